@@ -1,0 +1,53 @@
+// The order of a tensor's dims in memory, from outermost to innermost.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <numeric>
+#include <span>
+#include <vector>
+
+namespace ferrule {
+
+using DimOrder = std::vector<int32_t>;
+
+inline DimOrder contiguous_order(size_t rank) {
+  DimOrder order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  return order;
+}
+
+/// Moves `dim` to the innermost place.
+inline DimOrder with_innermost(DimOrder order, int64_t dim) {
+  std::stable_partition(order.begin(), order.end(), [&](int32_t other) { return other != dim; });
+  return order;
+}
+
+inline DimOrder channels_last_order(size_t rank) { return with_innermost(contiguous_order(rank), 1); }
+
+inline bool is_dim_order(std::span<const int32_t> order, size_t rank) {
+  const DimOrder dims = contiguous_order(rank);
+  return std::is_permutation(order.begin(), order.end(), dims.begin(), dims.end());
+}
+
+/// In elements, by logical dim.
+inline std::vector<int64_t> strides_of(std::span<const int64_t> shape, std::span<const int32_t> order) {
+  std::vector<int64_t> strides(shape.size());
+  int64_t stride = 1;
+  for (size_t place = order.size(); place-- > 0;) {
+    const auto dim = static_cast<size_t>(order[place]);
+    strides[dim] = stride;
+    stride *= shape[dim];
+  }
+  return strides;
+}
+
+/// Whether both orders put every element in the same place: dims of size 1 can stand anywhere.
+inline bool same_layout(std::span<const int64_t> shape, DimOrder left, DimOrder right) {
+  const auto is_unit = [&](int32_t dim) { return shape[static_cast<size_t>(dim)] == 1; };
+  std::erase_if(left, is_unit);
+  std::erase_if(right, is_unit);
+  return left == right || std::find(shape.begin(), shape.end(), 0) != shape.end();
+}
+
+}  // namespace ferrule

@@ -1,0 +1,203 @@
+// Describes a backend in C++ and publishes it through the C ABI.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "ferrule/plugin.h"
+#include "ferrule/plugin/visit.hpp"
+
+namespace ferrule::plugin {
+
+struct Visitor {
+  std::string target;
+  DTypeSet dtypes;
+  std::function<void(Visit&, const Node&)> visit;
+};
+
+struct Partition {
+  explicit Partition(const FerrulePartition& abi)
+      : inputs(values_of(abi.inputs, abi.input_count)),
+        outputs(values_of(abi.outputs, abi.output_count)),
+        constants(values_of(abi.constants, abi.constant_count)) {}
+
+  std::vector<Value> inputs;
+  std::vector<Value> outputs;
+  std::vector<Value> constants;
+};
+
+struct Payload {
+  explicit Payload(const FerrulePayload& abi)
+      : version(abi.version), bytes(static_cast<const std::byte*>(abi.bytes), abi.size) {}
+
+  uint32_t version;
+  std::span<const std::byte> bytes;
+};
+
+/// The fields mean what those of FerruleBackend do. A step backend stops at `visitors`.
+struct Backend {
+  std::string device = "CPU";
+  uint32_t flags = 0;
+  int32_t execution = FERRULE_EXECUTES_NATIVELY;
+  DType precision = DType::kFloat32;
+  int32_t priority = 0;
+  std::vector<Visitor> visitors{};
+
+  uint32_t payload_version = 0;
+  std::function<std::unique_ptr<PayloadBuilder>(const Partition&)> begin_partition{};
+  std::function<std::vector<std::byte>(const Partition&, const Payload&)> extract{};
+  std::function<Executable(const Partition&, const Payload&)> load{};
+};
+
+struct Option {
+  const char* key;
+  const char* default_value;
+  const char* help;
+  int32_t stage = FERRULE_OPTION_COMPILE_TIME;
+};
+
+/// Has a value for every declared key.
+using Options = std::map<std::string, std::string>;
+
+struct Plugin {
+  const char* name;
+  const char* version;
+  Backend (*create)(Host host, const Options& options);
+  std::vector<Option> options{};
+};
+
+namespace detail {
+
+inline void write_all(const FerruleSink* sink, const std::vector<std::byte>& bytes) {
+  if (sink->write(sink, bytes.data(), bytes.size()) != FERRULE_OK) throw Error("the host could not take the bytes");
+}
+
+/// Owns one backend and the C structs that point into it.
+class PublishedBackend {
+ public:
+  PublishedBackend(Host host, Backend backend) : host_(host), backend_(std::move(backend)) {
+    for (const Visitor& visitor : backend_.visitors) {
+      FerruleOperator& row = rows_.emplace_back();
+      row.struct_size = sizeof(row);
+      row.target = visitor.target.c_str();
+      row.dtypes = visitor.dtypes.bits;
+      row.visit = &visit;
+      row.plugin_data = this;
+    }
+    for (const FerruleOperator& row : rows_) row_pointers_.push_back(&row);
+    compiler_ = {sizeof(compiler_),
+                 backend_.payload_version,
+                 &begin_partition,
+                 &finish_partition,
+                 [](void* builder) { delete static_cast<PayloadBuilder*>(builder); },
+                 backend_.extract ? &extract : nullptr};
+    executor_ = {sizeof(executor_), 0, &load};
+  }
+
+  static void publish(std::unique_ptr<PublishedBackend> self, FerruleBackend& abi) {
+    const Backend& backend = self->backend_;
+    abi.flags = backend.flags;
+    abi.device = backend.device.c_str();
+    abi.execution = backend.execution;
+    abi.precision = static_cast<FerruleDType>(backend.precision);
+    abi.priority = backend.priority;
+    abi.operator_count = static_cast<uint32_t>(self->rows_.size());
+    abi.operators = self->row_pointers_.data();
+    abi.compiler = backend.begin_partition ? &self->compiler_ : nullptr;
+    abi.executor = backend.load ? &self->executor_ : nullptr;
+    abi.destroy = [](void* state) { delete static_cast<PublishedBackend*>(state); };
+    abi.state = self.release();
+  }
+
+ private:
+  static const Backend& backend_of(void* state) { return static_cast<PublishedBackend*>(state)->backend_; }
+
+  static FerruleStatus visit(const FerruleOperator* row, const FerruleVisit* abi, const FerruleNode* node,
+                             FerruleError* error) {
+    return guard(error, [&] {
+      const auto& self = *static_cast<PublishedBackend*>(row->plugin_data);
+      Visit offer(abi, self.host_);
+      self.backend_.visitors[static_cast<size_t>(row - self.rows_.data())].visit(offer, Node(node));
+    });
+  }
+
+  static FerruleStatus begin_partition(void* state, const FerrulePartition* partition, void** builder,
+                                       FerruleError* error) {
+    return guard(error, [&] { *builder = backend_of(state).begin_partition(Partition(*partition)).release(); });
+  }
+
+  static FerruleStatus finish_partition(void* builder, const FerruleSink* payload, FerruleError* error) {
+    return guard(error, [&] { write_all(payload, static_cast<PayloadBuilder*>(builder)->finish()); });
+  }
+
+  static FerruleStatus extract(void* state, const FerrulePartition* partition, const FerrulePayload* payload,
+                               const FerruleSink* file, FerruleError* error) {
+    return guard(error, [&] { write_all(file, backend_of(state).extract(Partition(*partition), Payload(*payload))); });
+  }
+
+  static FerruleStatus load(void* state, const FerrulePartition* partition, const FerrulePayload* payload,
+                            FerruleExecutable* executable, FerruleError* error) {
+    return guard(error, [&] { backend_of(state).load(Partition(*partition), Payload(*payload)).publish(*executable); });
+  }
+
+  Host host_;
+  Backend backend_;
+  std::vector<FerruleOperator> rows_;
+  std::vector<const FerruleOperator*> row_pointers_;
+  FerruleGraphCompiler compiler_{};
+  FerruleGraphExecutor executor_{};
+};
+
+/// The C description of the plugin that `Describe()` returns.
+template <class Describe>
+class PublishedPlugin {
+ public:
+  static const FerrulePlugin* abi() { return &instance().abi_; }
+
+ private:
+  PublishedPlugin() : plugin_(Describe()()) {
+    for (const Option& option : plugin_.options) {
+      options_.push_back({sizeof(FerruleOption), option.stage, option.key, option.default_value, option.help});
+    }
+    for (const FerruleOption& option : options_) option_pointers_.push_back(&option);
+    abi_ = {FERRULE_PLUGIN_VERSIONS, plugin_.name, plugin_.version, &create, options_.size(), option_pointers_.data()};
+  }
+
+  // Never destroyed: the host may still read it while the process exits.
+  static const PublishedPlugin& instance() {
+    static const auto* const published = new PublishedPlugin;
+    return *published;
+  }
+
+  static FerruleStatus create(const FerruleHost* host, const char* const* values, FerruleBackend* backend,
+                              FerruleError* error) {
+    return guard(error, [&] {
+      const Plugin& plugin = instance().plugin_;
+      Options options;
+      for (const Option& option : plugin.options) options[option.key] = *values++;
+      PublishedBackend::publish(std::make_unique<PublishedBackend>(Host(host), plugin.create(Host(host), options)),
+                                *backend);
+    });
+  }
+
+  Plugin plugin_;
+  std::vector<FerruleOption> options_;
+  std::vector<const FerruleOption*> option_pointers_;
+  FerrulePlugin abi_{};
+};
+
+}  // namespace detail
+}  // namespace ferrule::plugin
+
+/// Defines the plugin's entry point from the fields of a Plugin. Use it once, outside any namespace.
+#define FERRULE_PLUGIN(...)                                                     \
+  const FerrulePlugin* ferrule_plugin_entry(uint32_t, uint32_t) {               \
+    const auto describe = [] { return ferrule::plugin::Plugin{__VA_ARGS__}; };  \
+    return ferrule::plugin::detail::PublishedPlugin<decltype(describe)>::abi(); \
+  }
