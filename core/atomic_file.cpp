@@ -1,0 +1,43 @@
+#include "core/atomic_file.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <random>
+#include <system_error>
+
+#include "core/check.hpp"
+
+namespace ferrule::core {
+
+void write_atomically(const std::filesystem::path& path, std::span<const std::span<const std::byte>> parts) {
+  namespace fs = std::filesystem;
+  std::error_code failure;
+  // Resolving links first replaces the file that a link points to, not the link.
+  const fs::path target = fs::weakly_canonical(path, failure);
+  check(!failure, "cannot write {}: {}", path.string(), failure.message());
+  check(!fs::exists(target) || fs::is_regular_file(target), "cannot write {}: it is not an ordinary file",
+        path.string());
+
+  const fs::path temporary = target.parent_path() / fmt::format(".ferrule-{:08x}.tmp", std::random_device()());
+  std::FILE* file = std::fopen(temporary.c_str(), "wbx");
+  if (file == nullptr) fail("cannot write {}: {}", path.string(), std::generic_category().message(errno));
+
+  const auto write = [&](std::span<const std::byte> part) {
+    return part.empty() || std::fwrite(part.data(), 1, part.size(), file) == part.size();
+  };
+  if (!std::ranges::all_of(parts, write) || std::fflush(file) != 0 || fsync(fileno(file)) != 0) {
+    failure.assign(errno, std::generic_category());
+  }
+  if (std::fclose(file) != 0 && !failure) failure.assign(errno, std::generic_category());
+  if (!failure) fs::rename(temporary, target, failure);
+  if (failure) {
+    std::error_code ignored;
+    fs::remove(temporary, ignored);
+    fail("cannot write {}: {}", path.string(), failure.message());
+  }
+}
+
+}  // namespace ferrule::core

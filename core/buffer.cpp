@@ -1,0 +1,90 @@
+#include "core/buffer.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <system_error>
+
+#include "core/check.hpp"
+
+namespace ferrule::core {
+
+Buffer Buffer::allocate(size_t size) {
+  constexpr size_t kHugePage = size_t{2} << 20U;
+  Buffer buffer;
+  buffer.size_ = size;
+  buffer.readable_size_ = size + FERRULE_ALIGNMENT;
+  void* memory = nullptr;
+  const bool fits =
+      buffer.readable_size_ > size &&
+      posix_memalign(&memory, size >= kHugePage ? kHugePage : FERRULE_ALIGNMENT, buffer.readable_size_) == 0;
+  check(fits, "out of memory: cannot allocate {} bytes", size);
+#ifdef MADV_HUGEPAGE
+  // Kernels stride through weights and activations, which costs many TLB misses on small pages.
+  if (size >= kHugePage) madvise(memory, size, MADV_HUGEPAGE);
+#endif
+  buffer.data_.reset(static_cast<std::byte*>(memory), [](std::byte* data) { std::free(data); });
+  std::fill_n(buffer.mutable_data() + size, FERRULE_ALIGNMENT, std::byte{});
+  return buffer;
+}
+
+Buffer Buffer::copy_of(std::span<const std::byte> bytes) {
+  Buffer buffer = allocate(bytes.size());
+  std::ranges::copy(bytes, buffer.mutable_data());
+  return buffer;
+}
+
+Buffer Buffer::map(const std::filesystem::path& path) {
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (file < 0) fail("cannot open: {}", std::generic_category().message(errno));
+  const std::unique_ptr<const int, void (*)(const int*)> closer(&file, [](const int* opened) { close(*opened); });
+
+  struct stat status{};
+  check(fstat(file, &status) == 0 && !S_ISDIR(status.st_mode), "is a folder, not a file");
+  check(S_ISREG(status.st_mode), "is not an ordinary file");
+  const auto size = static_cast<size_t>(status.st_size);
+  check(size > 0, "the file is empty");
+  void* memory = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
+  if (memory == MAP_FAILED) fail("cannot read: {}", std::generic_category().message(errno));
+
+  Buffer buffer;
+  buffer.data_.reset(static_cast<std::byte*>(memory), [size](std::byte* data) { munmap(data, size); });
+  buffer.size_ = buffer.readable_size_ = size;
+  buffer.is_mapped_ = true;
+  return buffer;
+}
+
+Buffer Buffer::slice(size_t offset, size_t size) const {
+  check(offset <= size_ && size <= size_ - offset, "the file is truncated: {} bytes at {} lie past its {} bytes", size,
+        offset, size_);
+  Buffer part = *this;
+  part.data_ = {data_, data_.get() + offset};
+  part.size_ = size;
+  part.readable_size_ = readable_size_ - offset;
+  return part;
+}
+
+Buffer Buffer::aligned() const {
+  const bool is_aligned = reinterpret_cast<uintptr_t>(data()) % FERRULE_ALIGNMENT == 0;
+  return is_aligned && readable_size_ >= size_ + FERRULE_ALIGNMENT ? *this : copy_of(bytes());
+}
+
+void Buffer::drop_pages() const {
+  if (!is_mapped_) return;
+  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  const size_t before = reinterpret_cast<uintptr_t>(data()) % page;
+  madvise(data_.get() - before, before + size_, MADV_DONTNEED);
+}
+
+uint32_t checksum(std::span<const std::byte> bytes) {
+  return static_cast<uint32_t>(crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
+}
+
+}  // namespace ferrule::core

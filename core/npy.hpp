@@ -1,0 +1,16 @@
+// NumPy's .npy files.
+#pragma once
+
+#include <filesystem>
+
+#include "core/tensor.hpp"
+
+namespace ferrule::core {
+
+/// Reads either element order and either byte order. The result is on the heap.
+Tensor read_npy(const Buffer& file);
+
+/// NumPy has no bfloat16, so that is written as float32.
+void write_npy(const std::filesystem::path& path, const Tensor& tensor);
+
+}  // namespace ferrule::core

@@ -1,0 +1,51 @@
+#include "core/operator.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/operators/families.hpp"
+
+namespace ferrule::core {
+
+Operator::Operator(Kind kind, std::string name, std::string_view parameters, Rule rule, Aliasing aliasing)
+    : kind(kind),
+      name(std::move(name)),
+      parameters(parse_parameters(parameters)),
+      rule(std::move(rule)),
+      aliasing(aliasing) {}
+
+size_t Operator::position_of(std::string_view parameter) const {
+  const auto found = std::ranges::find(parameters, parameter, &Parameter::name);
+  check(found != parameters.end(), "{} has no argument called {}", name, parameter);
+  return static_cast<size_t>(found - parameters.begin());
+}
+
+bool Operator::has_parameter(std::string_view parameter) const {
+  return std::ranges::find(parameters, parameter, &Parameter::name) != parameters.end();
+}
+
+const OperatorTable& builtin_operators() {
+  static const OperatorTable table = [] {
+    OperatorTable all;
+    for (const auto family : {activation_operators, arithmetic_operators, convolution_operators, creation_operators,
+                              indexing_operators, logic_operators, matrix_operators, normalization_operators,
+                              pooling_operators, quantization_operators, reduction_operators, shape_operators}) {
+      for (const Row& row : family()) {
+        all.try_emplace(row.name, row.kind, row.name, row.parameters, row.rule, row.aliasing);
+      }
+    }
+    return all;
+  }();
+  return table;
+}
+
+const Operator* find_operator(std::string_view name, const OperatorTable& custom) {
+  for (const OperatorTable* table : {&builtin_operators(), &custom}) {
+    if (const auto found = table->find(name); found != table->end()) return &found->second;
+  }
+  return nullptr;
+}
+
+bool is_quantization_border(const Operator& op) { return op.name.starts_with("quantized_decomposed."); }
+
+}  // namespace ferrule::core

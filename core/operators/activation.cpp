@@ -1,0 +1,141 @@
+// Activations, softmax and dropout.
+#include <cmath>
+#include <numbers>
+
+#include "core/operators/families.hpp"
+#include "core/operators/promotion.hpp"
+
+namespace ferrule::core {
+namespace {
+
+/// A composite on a float tensor, whose parts work in at least float32.
+template <Traced (*Formula)(Call&, Traced)>
+Results activation(Call& call) {
+  const Traced self = expect_float(call.self());
+  return call.keep_whole([&] { return Formula(call, self.widened()).to(self.dtype()); });
+}
+
+Traced where_above(Traced x, Argument threshold, Traced above, Traced otherwise) {
+  return x.call("aten.gt.Tensor", {std::move(threshold)}).call("aten.where.self", {above, otherwise});
+}
+
+Results relu(Call& call) {
+  const Traced self = expect_number(call.self());
+  return call.keep_whole([&] { return self.call("aten.clamp.default", {0}); });
+}
+
+Results hardtanh(Call& call) {
+  const Traced self = expect_number(call.self());
+  const double low = call.number("min_val");
+  const double high = call.number("max_val");
+  check(low <= high, "min_val must not be above max_val");
+  if (!is_float(self.dtype())) return self.call("aten.clamp.default", {convert<int64_t>(low), convert<int64_t>(high)});
+  call["min_val"] = low;
+  call["max_val"] = high;
+  return call.keep_whole([&] { return self.call("aten.clamp.default", {low, high}); });
+}
+
+Results relu6(Call& call) { return call.self().call("aten.hardtanh.default", {0, 6}); }
+
+Traced hardsigmoid(Call& /*call*/, Traced x) { return (x + 3).call("aten.clamp.default", {0, 6}) * (1.0 / 6); }
+Traced hardswish(Call& /*call*/, Traced x) { return x * x.call("aten.hardsigmoid.default"); }
+Traced silu(Call& /*call*/, Traced x) { return x * x.call("aten.sigmoid.default"); }
+Traced mish(Call& /*call*/, Traced x) { return x * x.call("aten.softplus.default").call("aten.tanh.default"); }
+
+/// Needs no comparison, which some backends lack.
+Traced leaky(Traced x, const Argument& slope) {
+  return x.call("aten.relu.default") + x.call("aten.clamp.default", {None{}, 0}) * slope;
+}
+
+Traced leaky_relu(Call& call, Traced x) { return leaky(x, call["negative_slope"]); }
+
+Traced prelu(Call& call, Traced x) {
+  const Traced weight = call.tensor("weight");
+  Shape shape(x.shape().size(), 1);
+  if (x.rank() > 1) shape[1] = element_count(weight.shape());
+  const Traced result = leaky(x, weight.to(x.dtype()).view(shape));
+  check(result.shape() == x.shape(), "needs one weight, or one for each channel");
+  return result;
+}
+
+Traced elu(Call& call, Traced x) {
+  const Traced negative =
+      (x * call["input_scale"]).call("aten.expm1.default") * (call.number("alpha") * call.number("scale"));
+  return where_above(x, 0, call.number("scale") == 1 ? x : x * call["scale"], negative);
+}
+
+Traced softplus(Call& call, Traced x) {
+  const Traced scaled = x * call["beta"];
+  return where_above(scaled, call["threshold"], x,
+                     scaled.call("aten.exp.default").call("aten.log1p.default") / call["beta"]);
+}
+
+Traced gelu(Call& call, Traced x) {
+  const std::string& form = call.get<std::string>("approximate");
+  if (form == "none") return x * 0.5 * ((x * (1 / std::numbers::sqrt2)).call("aten.erf.default") + 1);
+  check(form == "tanh", "approximate must be none or tanh, not {}", form);
+  return x * 0.5 * (((x + x * x * x * 0.044715) * std::sqrt(2 / std::numbers::pi)).call("aten.tanh.default") + 1);
+}
+
+/// Backends get a tensor that is neither 0-d nor empty, and half_to_float as a cast.
+template <bool IsLog>
+Results softmax(Call& call) {
+  const Traced self = call.get<bool>("half_to_float") ? expect_float(call.self()).widened() : expect_float(call.self());
+  const int64_t dim = call.dim("dim", self.rank());
+  if (self.is_empty()) return self;
+  if (self.rank() == 0) return self.view({1}).call(call.op().name, {0, false}).view({});
+  call["self"] = self;
+  call["half_to_float"] = false;
+  return call.keep_whole([&] {
+    const Traced x = self.widened();
+    const Traced shifted = x - x.call("aten.amax.default", {dim, true});
+    const Traced powers = shifted.call("aten.exp.default");
+    const Traced total = powers.call("aten.sum.dim_IntList", {dim, true});
+    return (IsLog ? shifted - total.call("aten.log.default") : powers / total).to(self.dtype());
+  });
+}
+
+template <Name Target>
+Results softmax_in_dtype(Call& call) {
+  return call.self().to(call.get_or("dtype", call.self().dtype())).call(Target.text, {call["dim"], false});
+}
+
+Results dropout(Call& call) {
+  check(!call.get<bool>("train") || call.number("p") == 0, "is in training mode; call model.eval() before exporting");
+  return call.self();
+}
+
+}  // namespace
+
+std::vector<Row> activation_operators() {
+  constexpr const char* kUnary = "Tensor self";
+  constexpr const char* kSoftmax = "Tensor self, int dim, bool half_to_float";
+  constexpr const char* kSoftmaxInDType = "Tensor self, int dim, ScalarType? dtype=None";
+  constexpr const char* kDropout = "Tensor input, float p, bool train";
+  return {
+      {kComposite, "aten.relu.default", kUnary, relu},
+      {kComposite, "aten.hardtanh.default", "Tensor self, Scalar min_val=-1, Scalar max_val=1", hardtanh},
+      {kSpelling, "aten.relu6.default", kUnary, relu6},
+      {kComposite, "aten.hardsigmoid.default", kUnary, activation<hardsigmoid>},
+      {kComposite, "aten.hardswish.default", kUnary, activation<hardswish>},
+      {kComposite, "aten.silu.default", kUnary, activation<silu>},
+      {kComposite, "aten.mish.default", kUnary, activation<mish>},
+      {kComposite, "aten.leaky_relu.default", "Tensor self, float negative_slope=0.01", activation<leaky_relu>},
+      {kComposite, "aten.prelu.default", "Tensor self, Tensor weight", activation<prelu>},
+      {kComposite, "aten.elu.default", "Tensor self, float alpha=1, float scale=1, float input_scale=1",
+       activation<elu>},
+      {kComposite, "aten.softplus.default", "Tensor self, float beta=1, float threshold=20", activation<softplus>},
+      {kComposite, "aten.gelu.default", "Tensor self, str approximate='none'", activation<gelu>},
+
+      {kComposite, "aten._softmax.default", kSoftmax, softmax<false>},
+      {kComposite, "aten._log_softmax.default", kSoftmax, softmax<true>},
+      {kSpelling, "aten.softmax.int", kSoftmaxInDType, softmax_in_dtype<"aten._softmax.default">},
+      {kSpelling, "aten.log_softmax.int", kSoftmaxInDType, softmax_in_dtype<"aten._log_softmax.default">},
+
+      {kSpelling, "aten.dropout.default", kDropout, dropout, kAlways},
+      {kSpelling, "aten.feature_dropout.default", kDropout, dropout, kAlways},
+      {kSpelling, "aten.alpha_dropout.default", kDropout, dropout, kAlways},
+  };
+}
+
+}  // namespace ferrule::core

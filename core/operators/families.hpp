@@ -1,0 +1,52 @@
+// The rows of the operator table, by family.
+#pragma once
+
+#include <vector>
+
+#include "core/builder.hpp"
+#include "core/check.hpp"
+#include "core/operator.hpp"
+
+namespace ferrule::core {
+
+using enum Operator::Kind;
+using enum Operator::Aliasing;
+
+struct Row {
+  Operator::Kind kind;
+  const char* name;
+  /// ATen's names and order, less the arguments that only say where a tensor is stored.
+  const char* parameters;
+  Results (*rule)(Call&);
+  Operator::Aliasing aliasing = kNever;
+};
+
+std::vector<Row> activation_operators();
+std::vector<Row> arithmetic_operators();
+std::vector<Row> convolution_operators();
+std::vector<Row> creation_operators();
+std::vector<Row> indexing_operators();
+std::vector<Row> logic_operators();
+std::vector<Row> matrix_operators();
+std::vector<Row> normalization_operators();
+std::vector<Row> pooling_operators();
+std::vector<Row> quantization_operators();
+std::vector<Row> reduction_operators();
+std::vector<Row> shape_operators();
+
+/// An operator's name as a template argument.
+template <size_t Size>
+struct Name {
+  constexpr Name(const char (&name)[Size]) { std::copy_n(name, Size, text); }
+  char text[Size]{};
+};
+
+/// The rule of an operator that is another one under a second name.
+template <Name Target>
+Results same_as(Call& call) {
+  return call.builder().call(Target.text, call.arguments());
+}
+
+inline Results identity(Call& call) { return call.self(); }
+
+}  // namespace ferrule::core

@@ -1,0 +1,155 @@
+// Matrix products and attention.
+#include <cmath>
+#include <limits>
+
+#include "core/operators/families.hpp"
+#include "core/operators/promotion.hpp"
+
+namespace ferrule::core {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+void check_product(Traced left, Traced right, int64_t rank) {
+  check(left.rank() == rank && right.rank() == rank && left.size(-1) == right.size(-2) &&
+            (rank == 2 || left.size(0) == right.size(0)) && expect_number(left).dtype() == right.dtype(),
+        "cannot multiply {} by {}", left.type().to_string(), right.type().to_string());
+}
+
+Shape leading(const Shape& shape, int64_t dropped) { return {shape.begin(), shape.end() - dropped}; }
+
+Shape joined(Shape shape, std::initializer_list<int64_t> more) {
+  shape.insert(shape.end(), more);
+  return shape;
+}
+
+Results bmm(Call& call) {
+  const Traced left = call.self();
+  const Traced right = call.tensor("mat2");
+  check_product(left, right, 3);
+  return call.keep({left.dtype(), {left.size(0), left.size(1), right.size(2)}});
+}
+
+Results mm(Call& call) {
+  const Traced right = call.tensor("mat2");
+  check_product(call.self(), right, 2);
+  return call.keep_whole(
+      [&] { return call.self().unsqueeze(0).call("aten.bmm.default", {right.unsqueeze(0)}).squeeze(0); });
+}
+
+/// Backends get beta and alpha of 1, and a `self` with one element for each column.
+Results addmm(Call& call) {
+  const Traced bias = call.self();
+  const Traced right = call.tensor("mat2");
+  const auto product = [&] { return call.tensor("mat1").call("aten.mm.default", {right}); };
+  check(bias.dtype() == right.dtype(), "cannot add {} to a product of {}", bias.dtype(), right.dtype());
+  if (call.number("beta") == 0) return product() * call["alpha"];
+  if (call.number("beta") != 1 || call.number("alpha") != 1) return product() * call["alpha"] + bias * call["beta"];
+  if (bias.shape() != Shape{right.size(-1)}) return product() + bias;
+  call["beta"] = call["alpha"] = 1;
+  return call.keep_whole([&] { return product() + bias; });
+}
+
+/// Backends get a 2-D weight, and a bias with one element for each of its rows.
+Results linear(Call& call) {
+  const Traced input = call.self();
+  const Traced weight = call.tensor("weight");
+  const std::optional<Traced> bias = call.optional_tensor("bias");
+  if (weight.rank() != 2 || (bias && bias->shape() != Shape{weight.size(0)})) {
+    const Traced product = input.call("aten.matmul.default", {weight.call("aten.t.default")});
+    return bias ? product + *bias : product;
+  }
+  const int64_t depth = input.size(-1);
+  return call.keep_whole([&] {
+    const Shape batch = leading(input.shape(), 1);
+    const Traced rows = input.view({element_count(batch), depth});
+    const Traced columns = weight.transpose(0, 1);
+    const Traced product =
+        bias ? bias->call("aten.addmm.default", {rows, columns}) : rows.call("aten.mm.default", {columns});
+    return product.view(joined(batch, {weight.size(0)}));
+  });
+}
+
+Traced multiply(Traced left, Traced right) {
+  check(left.rank() > 0 && right.rank() > 0, "cannot multiply a 0-d tensor");
+  if (right.rank() == 1) return multiply(left, right.unsqueeze(1)).squeeze(-1);
+  if (left.rank() == 1) return multiply(left.unsqueeze(0), right).squeeze(-2);
+  if (right.rank() == 2) {
+    const Shape rows = leading(left.shape(), 1);
+    return left.view({element_count(rows), left.size(-1)})
+        .call("aten.mm.default", {right})
+        .view(joined(rows, {right.size(1)}));
+  }
+  const Shape batch = broadcast_shapes(leading(left.shape(), 2), leading(right.shape(), 2));
+  const auto stacked = [&](Traced matrices) {
+    const Traced expanded = matrices.expand(joined(batch, {matrices.size(-2), matrices.size(-1)}));
+    return expanded.view({element_count(batch), matrices.size(-2), matrices.size(-1)});
+  };
+  return stacked(left).call("aten.bmm.default", {stacked(right)}).view(joined(batch, {left.size(-2), right.size(-1)}));
+}
+
+Results matmul(Call& call) { return multiply(call.self(), call.tensor("other")); }
+
+/// Repeats each head of the keys or values for the queries that share it.
+Traced for_each_query_head(Traced heads, int64_t query_heads) {
+  check(heads.size(-3) > 0 && query_heads % heads.size(-3) == 0, "{} heads cannot share {}", query_heads,
+        heads.size(-3));
+  const Shape batch = leading(heads.shape(), 3);
+  return heads.unsqueeze(-3)
+      .expand(joined(batch, {heads.size(-3), query_heads / heads.size(-3), heads.size(-2), heads.size(-1)}))
+      .view(joined(batch, {query_heads, heads.size(-2), heads.size(-1)}));
+}
+
+Traced attention_parts(Call& call) {
+  const Traced query = call.self().widened();
+  Traced key = call.tensor("key").widened();
+  Traced value = call.tensor("value").widened();
+  if (call.get<bool>("enable_gqa")) {
+    key = for_each_query_head(key, query.size(-3));
+    value = for_each_query_head(value, query.size(-3));
+  }
+  Traced scores = multiply(query * call["scale"], key.transpose(-2, -1));
+  std::optional<Traced> mask = call.optional_tensor("attn_mask");
+  if (call.get<bool>("is_causal")) {
+    const auto positions = [&](int64_t dim) { return call.builder().call("aten.arange.default", {scores.size(dim)}); };
+    mask = positions(-2).unsqueeze(1).call("aten.ge.Tensor", {positions(-1)});
+  }
+  if (mask) {
+    scores =
+        scores +
+        (mask->dtype() == DType::kBool ? mask->call("aten.where.self", {0.0, -kInfinity}) : *mask).to(scores.dtype());
+  }
+  Traced weights = scores.call("aten._softmax.default", {-1, false});
+  if (call.has("attn_mask") && !scores.is_empty()) {
+    // A query that may see no key gives zeros, not NaN.
+    const Traced sees_nothing = scores.call("aten.amax.default", {-1, true}).call("aten.eq.Tensor", {-kInfinity});
+    weights = sees_nothing.call("aten.where.self", {0.0, weights});
+  }
+  return multiply(weights, value).to(call.self().dtype());
+}
+
+Results attention(Call& call) {
+  const Traced query = expect_float(call.self());
+  check(call.number("dropout_p") == 0, "has dropout; call model.eval() before exporting");
+  check(!call.get<bool>("is_causal") || !call.has("attn_mask"), "takes attn_mask or is_causal, not both");
+  if (!call.has("scale")) call["scale"] = 1 / std::sqrt(static_cast<double>(query.size(-1)));
+  return call.keep_whole([&] { return attention_parts(call); });
+}
+
+}  // namespace
+
+std::vector<Row> matrix_operators() {
+  return {
+      {kPrimitive, "aten.bmm.default", "Tensor self, Tensor mat2", bmm},
+      {kComposite, "aten.mm.default", "Tensor self, Tensor mat2", mm},
+      {kComposite, "aten.addmm.default", "Tensor self, Tensor mat1, Tensor mat2, Scalar beta=1, Scalar alpha=1", addmm},
+      {kComposite, "aten.linear.default", "Tensor input, Tensor weight, Tensor? bias=None", linear},
+      {kSpelling, "aten.matmul.default", "Tensor self, Tensor other", matmul},
+      {kComposite, "aten.scaled_dot_product_attention.default",
+       "Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, float dropout_p=0, bool is_causal=False, "
+       "float? scale=None, bool enable_gqa=False",
+       attention},
+  };
+}
+
+}  // namespace ferrule::core

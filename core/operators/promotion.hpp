@@ -1,0 +1,27 @@
+// PyTorch's type promotion and broadcasting, and the checks on operands that rules share.
+#pragma once
+
+#include <initializer_list>
+
+#include "core/builder.hpp"
+
+namespace ferrule::core {
+
+DType promote(DType left, DType right);
+
+/// The dtype that tensors and numbers are brought to. None is passed over.
+DType promoted_dtype(const Graph& graph, std::initializer_list<Argument> operands);
+
+/// float32 in place of an integer type or bool.
+inline DType as_float(DType dtype) { return is_float(dtype) ? dtype : DType::kFloat32; }
+
+Shape broadcast_shapes(const Shape& left, const Shape& right);
+
+/// Turns the arguments from `first` on, `count` of them, into tensors of the dtype. Returns their broadcast shape.
+Shape unify_operands(Call& call, DType dtype, size_t first = 0, size_t count = 2);
+
+/// These return their argument, or throw.
+Traced expect_float(Traced tensor);
+Traced expect_number(Traced tensor);
+
+}  // namespace ferrule::core

@@ -1,0 +1,171 @@
+// Reductions and scans. Backends get a sorted list of at least one dim, and any dtype argument as a cast before.
+#include <algorithm>
+#include <numeric>
+
+#include "core/operators/families.hpp"
+#include "core/operators/promotion.hpp"
+
+namespace ferrule::core {
+namespace {
+
+/// None and the empty list mean every dim.
+Ints reduced_dims(Call& call) {
+  const int64_t rank = call.self().rank();
+  Ints dims = call.get_or("dim", Ints{});
+  if (dims.empty()) {
+    dims.resize(static_cast<size_t>(rank));
+    std::iota(dims.begin(), dims.end(), 0);
+  }
+  for (int64_t& dim : dims) dim = wrap_dim(dim, rank);
+  std::ranges::sort(dims);
+  check(std::ranges::adjacent_find(dims) == dims.end(), "a dim is listed twice in {}", dims);
+  return rank == 0 ? Ints{} : dims;
+}
+
+int64_t reduced_count(Traced self, const Ints& dims) {
+  int64_t count = 1;
+  for (const int64_t dim : dims) count *= self.size(dim);
+  return count;
+}
+
+Shape reduced_shape(Call& call, const Ints& dims) {
+  Shape shape = call.self().shape();
+  for (auto dim = dims.rbegin(); dim != dims.rend(); ++dim) {
+    shape[*dim] = 1;
+    if (!call.get_or("keepdim", false)) shape.erase(shape.begin() + *dim);
+  }
+  return shape;
+}
+
+Results reduce(Call& call) {
+  const Ints dims = reduced_dims(call);
+  call["dim"] = dims;
+  return dims.empty() ? call.self() : call.keep({call.self().dtype(), reduced_shape(call, dims)});
+}
+
+/// Casts to the type that the sum is made in. Backends see that as `dtype` too.
+Traced cast_for_sum(Call& call) {
+  const DType dtype = call.get_or("dtype", is_float(call.self().dtype()) ? call.self().dtype() : DType::kInt64);
+  call["self"] = call.self().to(dtype);
+  call["dtype"] = dtype;
+  return expect_number(call.self());
+}
+
+Results sum(Call& call) {
+  cast_for_sum(call);
+  return reduce(call);
+}
+
+Results cumulative_sum(Call& call) {
+  const Traced self = cast_for_sum(call);
+  call.dim("dim", self.rank());
+  return self.rank() == 0 ? self : call.keep(self.type());
+}
+
+Results mean(Call& call) {
+  const Traced self = expect_float(cast_for_sum(call));
+  const Ints dims = reduced_dims(call);
+  if (dims.empty()) return self;
+  call["dim"] = dims;
+  return call.keep_whole([&] {
+    return (self.widened().call("aten.sum.dim_IntList", {dims, call["keepdim"]}) / reduced_count(self, dims))
+        .to(self.dtype());
+  });
+}
+
+Results extreme(Call& call) {
+  check(reduced_count(call.self(), reduced_dims(call)) > 0, "cannot reduce over a dim of size 0");
+  return reduce(call);
+}
+
+template <Name Target>
+Results over_all(Call& call) {
+  std::vector<Argument> rest{Ints{}, false};
+  if (call.has("dtype")) rest.push_back(call["dtype"]);
+  return call.self().call(Target.text, rest);
+}
+
+Results extreme_index(Call& call) {
+  const Traced self = expect_number(call.self());
+  if (!call.has("dim") || self.rank() == 0) {
+    const Traced index = self.view({-1}).call(call.op().name, {0});
+    return index.view(Shape(call.get<bool>("keepdim") ? self.shape().size() : 0, 1));
+  }
+  const int64_t dim = call.dim("dim", self.rank());
+  check(self.size(dim) > 0, "cannot reduce over a dim of size 0");
+  return call.keep({DType::kInt64, reduced_shape(call, {dim})});
+}
+
+template <Name Extreme, Name Index>
+Results extreme_and_index(Call& call) {
+  const Traced self = call.self();
+  const Traced ordered = self.dtype() == DType::kBool ? self.to(DType::kUInt8) : self;
+  return ValueIds{self.call(Extreme.text, {call["dim"], call["keepdim"]}),
+                  ordered.call(Index.text, {call["dim"], call["keepdim"]})};
+}
+
+template <bool IsAll>
+Results any_or_all(Call& call) {
+  const Traced self = call.self();
+  const DType dtype = self.dtype() == DType::kUInt8 ? DType::kUInt8 : DType::kBool;
+  // Unlike other reductions, these take an empty list to mean no dim.
+  const Ints dims = call.get_or("dim", Ints{0}).empty() ? Ints{} : reduced_dims(call);
+  if (self.is_empty()) return call.builder().call("aten.full.default", {reduced_shape(call, dims), IsAll, dtype});
+  const Traced flags = self.to(DType::kBool);
+  if (dims.empty()) return flags.to(dtype);
+  return flags.call(IsAll ? "aten.amin.default" : "aten.amax.default", {dims, call.get_or("keepdim", false)}).to(dtype);
+}
+
+Results variance(Call& call) {
+  const Traced self = expect_float(call.self());
+  const Ints dims = reduced_dims(call);
+  const double correction = call.get_or("correction", call.get_or("unbiased", true) ? 1.0 : 0.0);
+  const Traced x = self.widened();
+  const Traced centred = x - x.call("aten.mean.dim", {dims, true});
+  const Traced total = (centred * centred).call("aten.sum.dim_IntList", {dims, call.get_or("keepdim", false)});
+  return (total / std::max(0.0, static_cast<double>(reduced_count(self, dims)) - correction)).to(self.dtype());
+}
+
+Results deviation(Call& call) { return call.builder()[variance(call).ids.front()].call("aten.sqrt.default"); }
+
+}  // namespace
+
+std::vector<Row> reduction_operators() {
+  constexpr const char* kSum = "Tensor self, int[]? dim, bool keepdim=False, ScalarType? dtype=None";
+  constexpr const char* kSumOfAll = "Tensor self, ScalarType? dtype=None";
+  constexpr const char* kExtreme = "Tensor self, int[] dim=[], bool keepdim=False";
+  constexpr const char* kIndex = "Tensor self, int? dim=None, bool keepdim=False";
+  constexpr const char* kOneDim = "Tensor self, int dim, bool keepdim=False";
+  constexpr const char* kAny = "Tensor self, int[]? dim=None, bool keepdim=False";
+  constexpr const char* kCorrected = "Tensor self, int[]? dim=None, float? correction=None, bool keepdim=False";
+  constexpr const char* kUnbiased = "Tensor self, int[]? dim=None, bool unbiased=True, bool keepdim=False";
+  return {
+      {kPrimitive, "aten.sum.dim_IntList", kSum, sum},
+      {kComposite, "aten.mean.dim", kSum, mean},
+      {kPrimitive, "aten.amax.default", kExtreme, extreme},
+      {kPrimitive, "aten.amin.default", kExtreme, extreme},
+      {kPrimitive, "aten.argmax.default", kIndex, extreme_index},
+      {kPrimitive, "aten.argmin.default", kIndex, extreme_index},
+      {kPrimitive, "aten.cumsum.default", "Tensor self, int dim, ScalarType? dtype=None", cumulative_sum},
+      {kSpelling, "aten.sum.default", kSumOfAll, over_all<"aten.sum.dim_IntList">},
+      {kSpelling, "aten.mean.default", kSumOfAll, over_all<"aten.mean.dim">},
+      {kSpelling, "aten.max.default", "Tensor self", over_all<"aten.amax.default">},
+      {kSpelling, "aten.min.default", "Tensor self", over_all<"aten.amin.default">},
+      {kSpelling, "aten.max.dim", kOneDim, extreme_and_index<"aten.amax.default", "aten.argmax.default">},
+      {kSpelling, "aten.min.dim", kOneDim, extreme_and_index<"aten.amin.default", "aten.argmin.default">},
+      {kSpelling, "aten.any.default", kAny, any_or_all<false>},
+      {kSpelling, "aten.any.dim", kAny, any_or_all<false>},
+      {kSpelling, "aten.any.dims", kAny, any_or_all<false>},
+      {kSpelling, "aten.all.default", kAny, any_or_all<true>},
+      {kSpelling, "aten.all.dim", kAny, any_or_all<true>},
+      {kSpelling, "aten.all.dims", kAny, any_or_all<true>},
+      {kSpelling, "aten.var.correction", kCorrected, variance},
+      {kSpelling, "aten.var.default", kUnbiased, variance},
+      {kSpelling, "aten.var.dim", kUnbiased, variance},
+      {kSpelling, "aten.std.correction", kCorrected, deviation},
+      {kSpelling, "aten.std.default", kUnbiased, deviation},
+      {kSpelling, "aten.std.dim", kUnbiased, deviation},
+  };
+}
+
+}  // namespace ferrule::core

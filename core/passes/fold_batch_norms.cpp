@@ -1,0 +1,76 @@
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "core/builder.hpp"
+#include "core/operators/normalization.hpp"
+#include "core/passes/passes.hpp"
+
+namespace ferrule::core {
+namespace {
+
+bool has_constant_parameters(const Graph& graph, const Node& node) {
+  const ValueIds inputs = node.inputs();
+  return std::all_of(inputs.begin() + 1, inputs.end(), [&](ValueId id) { return graph[id].constant.has_value(); });
+}
+
+/// Whether dim 1 of the node's result is made by its weight's output channels.
+bool takes_a_norm(const Graph& graph, const Node& node) {
+  const bool is_layer = node.op->name == "aten.convolution.default" ||
+                        (node.op->name == "aten.linear.default" && graph[node.outputs[0]].type.shape.size() == 2);
+  return is_layer && has_constant_parameters(graph, node);
+}
+
+Traced scale_output_channels(const Node& layer, Traced weight, Traced scale) {
+  if (!layer.op->has_parameter("transposed") || !std::get<bool>(layer.argument("transposed"))) {
+    return (weight.view({weight.size(0), -1}) * scale.unsqueeze(1)).view(weight.shape());
+  }
+  // A transposed weight is [groups * inputs, outputs, ...].
+  const int64_t groups = std::get<int64_t>(layer.argument("groups"));
+  return (weight.view({groups, weight.size(0) / groups, weight.size(1), -1}) * scale.view({groups, 1, -1, 1}))
+      .view(weight.shape());
+}
+
+/// Appends the nodes for the new weight and bias, and points the layer at them. Another layer may share the old ones.
+void absorb(Graph& graph, Node& layer, const Node& norm) {
+  Builder builder(graph, layer.debug_handle, graph.name_of(layer));
+  const auto [scale, shift] = batch_norm_affine(builder, norm);
+  Argument& weight = layer.arguments[layer.op->position_of("weight")];
+  Argument& bias = layer.arguments[layer.op->position_of("bias")];
+  const Traced old_weight = builder[std::get<ValueId>(weight)];
+  weight = scale_output_channels(layer, old_weight.widened(), scale).to(old_weight.dtype());
+  bias = (std::holds_alternative<None>(bias) ? shift : scale * bias + shift).to(old_weight.dtype());
+}
+
+}  // namespace
+
+void fold_batch_norms(Graph& graph) {
+  std::vector<int> use_count(graph.values.size());
+  const auto count = [&](ValueId id) { ++use_count[index_of(id)]; };
+  for_each_result(graph, count);
+  std::unordered_map<ValueId, const Node*> norm_of;
+  const std::deque<Node> nodes = std::exchange(graph.nodes, {});
+  for (const Node& node : nodes) {
+    for_each_input(node, count);
+    if (node.op->name == kBatchNorm && has_constant_parameters(graph, node)) norm_of[node.inputs().front()] = &node;
+  }
+
+  std::unordered_map<ValueId, ValueId> replacements;
+  const auto replace = [&](ValueId& id) {
+    if (const auto found = replacements.find(id); found != replacements.end()) id = found->second;
+  };
+  for (Node node : nodes) {
+    const ValueId output = node.outputs.front();
+    if (replacements.contains(output)) continue;
+    for_each_input(node, replace);
+    const auto norm = norm_of.find(output);
+    if (norm != norm_of.end() && use_count[index_of(output)] == 1 && takes_a_norm(graph, node)) {
+      absorb(graph, node, *norm->second);
+      replacements[norm->second->outputs.front()] = output;
+    }
+    graph.nodes.push_back(std::move(node));
+  }
+  for_each_result(graph, replace);
+}
+
+}  // namespace ferrule::core

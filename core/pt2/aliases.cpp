@@ -1,0 +1,75 @@
+#include "core/pt2/aliases.hpp"
+
+#include <span>
+#include <utility>
+
+#include "core/check.hpp"
+
+namespace ferrule::core {
+namespace {
+
+Traced follow(const Node& step, Traced base) {
+  return base.call(step.op->name, {step.arguments.begin() + 1, step.arguments.end()});
+}
+
+/// The new value of `base` once its view through the path holds `value`.
+Traced write_through(std::span<const Node> path, Traced base, Traced value) {
+  std::vector<Traced> bases{base};
+  for (const Node& step : path) bases.push_back(follow(step, bases.back()));
+  for (size_t index = path.size(); index-- > 0;) {
+    const Node& step = path[index];
+    if (step.op->name == "aten.view.default") {
+      value = value.view(bases[index].shape());
+    } else if (step.op->name == "aten.permute.default") {
+      const auto& dims = std::get<Ints>(step.argument("dims"));
+      Ints inverse(dims.size());
+      for (int64_t place = 0; place < std::ssize(dims); ++place) inverse[dims[place]] = place;
+      value = value.permute(inverse);
+    } else {
+      check(step.op->name == "aten.slice.Tensor", "cannot write through {}", step.op->name);
+      std::vector<Argument> arguments = step.arguments;
+      arguments.front() = value;
+      value = bases[index].call("aten.slice_scatter.default", std::move(arguments));
+    }
+  }
+  return value;
+}
+
+}  // namespace
+
+void Aliases::define(const std::string& name, ValueId value) {
+  names_[name] = {std::make_shared<ValueId>(value), value, value, {}};
+}
+
+void Aliases::define_view(const std::string& name, const std::string& base, ValueId value, const Graph& graph,
+                          size_t first_node) {
+  Name view = names_.at(base);
+  const auto known = std::ssize(view.path);
+  ValueId wanted = value;
+  for (size_t index = graph.nodes.size(); wanted != view.value && index-- > first_node;) {
+    const Node& node = graph.nodes[index];
+    if (node.outputs.front() != wanted) continue;
+    view.path.insert(view.path.begin() + known, node);
+    wanted = node.inputs().front();
+  }
+  view.value = value;
+  names_[name] = std::move(view);
+}
+
+ValueId Aliases::read(const std::string& name, Builder& builder) {
+  Name& entry = names_.at(name);
+  if (entry.seen != *entry.storage && !builder[entry.value].is_empty()) {
+    entry.value = entry.seen = *entry.storage;
+    for (const Node& step : entry.path) entry.value = follow(step, builder[entry.value]);
+  }
+  return entry.value;
+}
+
+void Aliases::write(const std::string& name, ValueId value, Builder& builder) {
+  if (builder[value].is_empty()) return;
+  Name& entry = names_.at(name);
+  entry.seen = *entry.storage = write_through(entry.path, builder[*entry.storage], builder[value]);
+  entry.value = value;
+}
+
+}  // namespace ferrule::core

@@ -1,0 +1,39 @@
+// Makes in-place operators pure. PyTorch's tensors are names for shared storage, so a write through one name changes
+// what the others hold. Here each name is a path of view nodes from its storage: a write undoes the path to get the
+// storage's new value, and a read follows the path again if the storage has changed.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "core/builder.hpp"
+
+namespace ferrule::core {
+
+class Aliases {
+ public:
+  bool contains(const std::string& name) const { return names_.contains(name); }
+
+  /// The name gets a storage of its own.
+  void define(const std::string& name, ValueId value);
+  /// `value` was made from what `base` holds now, by view nodes from `first_node` on.
+  void define_view(const std::string& name, const std::string& base, ValueId value, const Graph& graph,
+                   size_t first_node);
+
+  ValueId read(const std::string& name, Builder& builder);
+  void write(const std::string& name, ValueId value, Builder& builder);
+
+ private:
+  struct Name {
+    std::shared_ptr<ValueId> storage;  ///< its value now
+    ValueId seen;                      ///< the storage's value when `value` was made
+    ValueId value;
+    std::vector<Node> path;
+  };
+
+  std::unordered_map<std::string, Name> names_;
+};
+
+}  // namespace ferrule::core
