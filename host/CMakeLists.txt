@@ -1,0 +1,47 @@
+find_package(Boost REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(range-v3 REQUIRED)
+
+# The host's insides, which the tests link too.
+add_library(ferrule_host_internals STATIC
+  abi_graph.cpp
+  backend.cpp
+  backend_set.cpp
+  catalog.cpp
+  compiled_model.cpp
+  compiler.cpp
+  extract.cpp
+  lowering.cpp
+  memory_plan.cpp
+  partition.cpp
+  placement.cpp
+  plugin_library.cpp
+  services.cpp
+  session.cpp
+  visit.cpp)
+ferrule_layer(ferrule_host_internals host)
+target_include_directories(ferrule_host_internals PUBLIC include)
+target_compile_definitions(ferrule_host_internals PRIVATE BOOST_DLL_USE_STD_FS)
+target_link_libraries(ferrule_host_internals
+  PUBLIC ferrule_core range-v3::range-v3
+  PRIVATE Boost::headers nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+
+add_library(ferrule_host SHARED api/options.cpp api/program.cpp api/registry.cpp api/runner.cpp api/tensor.cpp)
+add_library(Ferrule::host ALIAS ferrule_host)
+set_target_properties(ferrule_host PROPERTIES OUTPUT_NAME ferrule VERSION ${PROJECT_VERSION} SOVERSION 1)
+target_compile_definitions(ferrule_host PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")
+target_compile_features(ferrule_host PUBLIC cxx_std_20)
+target_include_directories(ferrule_host PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_link_libraries(ferrule_host PUBLIC Ferrule::plugin_api PRIVATE ferrule_host_internals)
+
+# The command has only the public API to work with.
+add_executable(ferrule_cli
+  cli/arguments.cpp
+  cli/capabilities.cpp
+  cli/main.cpp
+  cli/placement.cpp
+  cli/running.cpp
+  cli/terminal.cpp)
+set_target_properties(ferrule_cli PROPERTIES OUTPUT_NAME ferrule)
+target_link_libraries(ferrule_cli PRIVATE Ferrule::host CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json range-v3::range-v3)

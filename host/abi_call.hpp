@@ -1,0 +1,51 @@
+// The host's side of a call into a plugin.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <string>
+
+#include "ferrule/error.hpp"
+#include "ferrule/plugin.h"
+
+namespace ferrule::host {
+
+inline constexpr std::string_view kNoReason = "the plugin gave no reason";
+
+/// Room for a plugin's message.
+class ErrorSlot {
+ public:
+  ErrorSlot() { text_.front() = '\0'; }
+  ErrorSlot(const ErrorSlot&) = delete;
+  ErrorSlot& operator=(const ErrorSlot&) = delete;
+  ~ErrorSlot() = default;
+
+  FerruleError* abi() { return &abi_; }
+
+  std::string message() {
+    text_.back() = '\0';
+    return std::string(text_.front() == '\0' ? kNoReason : text_.data());
+  }
+
+  void throw_unless_ok(FerruleStatus status) {
+    if (status != FERRULE_OK) throw Error(message());
+  }
+
+ private:
+  std::array<char, 1024> text_;
+  FerruleError abi_{sizeof(abi_), sizeof(text_), text_.data()};
+};
+
+/// A copy of a plugin's struct at the host's size: fields that the plugin is too old to have are zero, and those that
+/// the host is too old to know are left out.
+template <class Struct>
+Struct read_struct(const Struct& theirs) {
+  Struct ours{};
+  std::memcpy(&ours, &theirs, std::min<size_t>(theirs.struct_size, sizeof(ours)));
+  return ours;
+}
+
+inline std::string text_or_empty(const char* text) { return text == nullptr ? "" : text; }
+
+}  // namespace ferrule::host

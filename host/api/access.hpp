@@ -1,0 +1,46 @@
+// The insides of the public classes.
+#pragma once
+
+#include <memory>
+#include <utility>
+
+#include "core/tensor.hpp"
+#include "ferrule/ferrule.hpp"
+#include "host/catalog.hpp"
+#include "host/compiled_model.hpp"
+#include "host/settings.hpp"
+
+namespace ferrule {
+
+struct Tensor::Impl {
+  core::TensorType type;
+  std::byte* data;
+  std::optional<core::Buffer> owner;  ///< none if borrowed
+};
+
+struct Options::Impl : host::Settings {};
+struct Registry::Impl : host::Catalog {};
+
+struct Program::Impl : host::CompiledModel {
+  using CompiledModel::CompiledModel;
+
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+};
+
+struct Access {
+  template <class Handle>
+  static const auto& impl(const Handle& handle) {
+    return handle.impl_;
+  }
+
+  /// The buffer must be on the heap.
+  static Tensor make_tensor(core::Tensor tensor) {
+    return Tensor(std::make_shared<Tensor::Impl>(
+        Tensor::Impl{std::move(tensor.type), tensor.buffer.mutable_data(), tensor.buffer}));
+  }
+
+  static Program make_program(core::Model model, const Registry& registry, const Options& options);
+};
+
+}  // namespace ferrule

@@ -1,0 +1,48 @@
+#include <utility>
+
+#include "core/check.hpp"
+#include "host/api/access.hpp"
+
+namespace ferrule {
+
+Options::Options() : impl_(std::make_unique<Impl>()) {}
+Options::Options(const Options& other) : impl_(std::make_unique<Impl>(*other.impl_)) {}
+Options::~Options() = default;
+
+Options& Options::operator=(const Options& other) {
+  if (this != &other) *impl_ = *other.impl_;
+  return *this;
+}
+
+Options& Options::backends(std::vector<std::string> names) {
+  impl_->backends = std::move(names);
+  return *this;
+}
+
+Options& Options::strict(bool is_strict) {
+  impl_->is_strict = is_strict;
+  return *this;
+}
+
+Options& Options::set(std::string_view key, std::string value) {
+  const size_t dot = key.find('.');
+  core::check(dot != std::string::npos, "the option '{}' needs its backend's name in front, as in backend.{}", key,
+              key);
+  impl_->options[std::string(key.substr(0, dot))][std::string(key.substr(dot + 1))] = std::move(value);
+  return *this;
+}
+
+Options& Options::threads(int count) {
+  constexpr int kMaxThreads = 1024;
+  core::check(count >= 0 && count <= kMaxThreads, "the number of threads must be from 0 to {}, not {}", kMaxThreads,
+              count);
+  impl_->threads = count;
+  return *this;
+}
+
+Options& Options::log(std::function<void(LogLevel, std::string_view)> handler) {
+  impl_->log = std::move(handler);
+  return *this;
+}
+
+}  // namespace ferrule

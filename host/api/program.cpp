@@ -1,0 +1,80 @@
+#include <utility>
+
+#include "core/check.hpp"
+#include "host/api/access.hpp"
+#include "host/extract.hpp"
+
+namespace ferrule {
+namespace {
+
+TensorInfo info_of(const core::Value& value) { return {value.name, value.type.dtype, value.type.shape}; }
+
+}  // namespace
+
+Program Access::make_program(core::Model model, const Registry& registry, const Options& options) {
+  auto impl = std::make_shared<Program::Impl>(std::move(model), registry.impl_, *options.impl_);
+  const core::Graph& graph = impl->model().graph;
+  for (const core::ValueId input : graph.inputs) impl->inputs.push_back(info_of(graph[input]));
+  for (const core::ValueId output : graph.outputs) impl->outputs.push_back(info_of(graph[output]));
+  return Program(std::move(impl));
+}
+
+Program compile(const Registry& registry, const std::filesystem::path& model, const Options& options) {
+  // A wrong name is no fault of the file, and should not wait for it to be read.
+  const host::Catalog& catalog = *Access::impl(registry);
+  for (const std::string& name : Access::impl(options)->backends) catalog.at(name);
+  return core::in_context(model.string(),
+                          [&] { return Access::make_program(read_model(model, catalog), registry, options); });
+}
+
+Program::Program(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
+
+const std::vector<TensorInfo>& Program::inputs() const { return impl_->inputs; }
+const std::vector<TensorInfo>& Program::outputs() const { return impl_->outputs; }
+
+std::vector<Tensor> Program::sample_inputs() const {
+  const core::Model& model = impl_->model();
+  core::check(model.sample_problem.empty(), "the model has no usable sample inputs: {}", model.sample_problem);
+  std::vector<Tensor> samples;
+  samples.reserve(model.samples.size());
+  for (const auto& [type, buffer] : model.samples)
+    samples.push_back(Access::make_tensor({type, core::Buffer::copy_of(buffer.bytes())}));
+  return samples;
+}
+
+std::vector<NodeInfo> Program::explain() const {
+  const std::shared_ptr<const core::Lowering> lowering = impl_->lowering();
+  const core::Graph& graph = lowering->graph;
+  std::vector<NodeInfo> nodes;
+  size_t step_count = 0;
+  for (size_t partition = 0; partition < lowering->partitions.size(); ++partition) {
+    for (const core::NodeRange step : lowering->partitions[partition].steps) {
+      for (size_t index = step.begin; index < step.end; ++index) {
+        const core::Node& node = graph.nodes[index];
+        const core::Origin& origin = graph.origins[node.debug_handle];
+        nodes.push_back({graph.name_of(node),
+                         node.op->name,
+                         origin.module_path,
+                         origin.name,
+                         origin.target,
+                         info_of(graph[node.outputs.front()]),
+                         lowering->partitions[partition].backend,
+                         partition,
+                         step_count,
+                         {}});
+        for (const auto& [backend, reason] : lowering->declines[index])
+          nodes.back().declined.push_back({backend, reason});
+      }
+      ++step_count;
+    }
+  }
+  return nodes;
+}
+
+void Program::save(const std::filesystem::path& path) const { impl_->save(path); }
+
+std::vector<std::filesystem::path> Program::extract(const std::filesystem::path& folder) const {
+  return host::extract(*impl_, folder);
+}
+
+}  // namespace ferrule

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "ferrule/plugin.h"
+#include "host/plugin_library.hpp"
+#include "host/services.hpp"
+#include "host/settings.hpp"
+
+namespace ferrule::host {
+
+/// One instance of a plugin's backend. The library and the services must outlive it.
+class Backend {
+ public:
+  /// Throws for an unknown option, or if the plugin fails.
+  Backend(const PluginLibrary& library, const OptionValues& options, const Services& services);
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  ~Backend() = default;
+
+  const std::string& name() const { return info_.name; }
+  const PluginInfo& info() const { return info_; }
+  const FerruleBackend& abi() const { return instance_.abi; }
+  /// With their defaults filled in.
+  const OptionValues& compile_time_options() const { return compile_time_options_; }
+
+  struct Visitor {
+    const FerruleOperator* original;  ///< what the plugin expects to be handed back
+    FerruleOperator row;
+  };
+  const Visitor* visitor_for(std::string_view target) const;
+
+  const std::optional<FerruleGraphCompiler>& compiler() const { return compiler_; }
+  const std::optional<FerruleGraphExecutor>& executor() const { return executor_; }
+
+ private:
+  struct Instance {
+    Instance() = default;
+    Instance(const Instance&) = delete;
+    Instance& operator=(const Instance&) = delete;
+    ~Instance();
+
+    FerruleBackend abi{};
+  };
+
+  void read_capabilities();
+
+  Instance instance_;
+  PluginInfo info_;
+  OptionValues compile_time_options_;
+  std::map<std::string, Visitor, std::less<>> visitors_;
+  std::optional<FerruleGraphCompiler> compiler_;
+  std::optional<FerruleGraphExecutor> executor_;
+};
+
+/// Throws for a key that the plugin does not declare.
+const OptionInfo& find_option(const PluginLibrary& library, const std::string& key);
+
+}  // namespace ferrule::host

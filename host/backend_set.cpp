@@ -1,0 +1,51 @@
+#include "host/backend_set.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/check.hpp"
+
+namespace ferrule::host {
+
+BackendSet::BackendSet(std::shared_ptr<const Catalog> catalog, Settings settings)
+    : catalog_(std::move(catalog)), settings_(std::move(settings)), services_(settings_) {
+  for (const std::string& name : settings_.backends) get(name);
+  for (const auto& [name, options] : settings_.options) get(name);
+}
+
+const Backend& BackendSet::get(const std::string& name) {
+  const auto options = settings_.options.find(name);
+  const OptionValues values = options == settings_.options.end() ? OptionValues{} : options->second;
+  return backends_.try_emplace(name, catalog_->at(name).library, values, services_).first->second;
+}
+
+Candidates BackendSet::fallbacks() {
+  Candidates found;
+  for (const std::string& name : {std::string("cpu"), std::string(kReferenceBackend)}) {
+    if (catalog_->find(name) != nullptr) found.backends.push_back(&get(name));
+  }
+  return found;
+}
+
+Candidates BackendSet::candidates(const std::vector<std::string>& names) {
+  Candidates found{.backends = {}, .is_strict = settings_.is_strict};
+  const auto add = [&](const Backend* backend) {
+    if (std::ranges::find(found.backends, backend) == found.backends.end()) found.backends.push_back(backend);
+  };
+  for (const std::string& name : names) add(&get(name));
+  if (names.empty()) {
+    for (const Catalog::Entry& entry : catalog_->entries()) {
+      if (entry.defaults.execution == Execution::kNative && !entry.defaults.operators.empty())
+        add(&get(entry.library.name));
+    }
+    std::ranges::stable_sort(found.backends, std::greater(),
+                             [](const Backend* backend) { return backend->info().priority; });
+  }
+  found.preferred = found.backends.size();
+  std::ranges::for_each(fallbacks().backends, add);
+  core::check(!found.backends.empty(),
+              "no backend that runs here was found; `ferrule plugins` lists what failed to load");
+  return found;
+}
+
+}  // namespace ferrule::host

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "host/backend.hpp"
+#include "host/catalog.hpp"
+#include "host/services.hpp"
+#include "host/settings.hpp"
+
+namespace ferrule::host {
+
+/// The backends that placement may use, in order of priority.
+struct Candidates {
+  std::vector<const Backend*> backends;
+  size_t preferred = 0;  ///< The rest are the fallbacks behind those that the user named.
+  bool is_strict = false;
+};
+
+/// The backends of one program, each made when it is first needed.
+class BackendSet {
+ public:
+  /// Throws if the settings name an unknown backend or option.
+  BackendSet(std::shared_ptr<const Catalog> catalog, Settings settings);
+
+  const Catalog& catalog() const { return *catalog_; }
+  const Settings& settings() const { return settings_; }
+  void warn(std::string_view message) { services_.log(LogLevel::kWarning, message); }
+
+  const Backend& get(const std::string& name);
+
+  /// The named backends with cpu and reference behind them; with no names, the native ones by priority.
+  Candidates candidates(const std::vector<std::string>& names);
+  /// Only cpu and reference, as far as they are installed.
+  Candidates fallbacks();
+
+ private:
+  std::shared_ptr<const Catalog> catalog_;
+  Settings settings_;
+  Services services_;
+  std::map<std::string, Backend> backends_;
+};
+
+inline constexpr std::string_view kReferenceBackend = "reference";
+
+}  // namespace ferrule::host

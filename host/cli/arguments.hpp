@@ -1,0 +1,32 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "ferrule/ferrule.hpp"
+
+namespace ferrule::cli {
+
+/// What the command line said. Each command reads the fields that it has flags for.
+struct Arguments {
+  std::string model;
+  std::vector<std::string> plugin_folders;
+  std::vector<std::string> backends;
+  std::vector<std::string> options;  ///< BACKEND.KEY=VALUE
+  std::vector<std::string> inputs;   ///< [NAME=]FILE
+  std::string output;
+  int threads = 0;
+  int repeat = 0;
+  bool is_strict = false;
+  bool wants_json = false;
+};
+
+Registry find_plugins(const Arguments& arguments);
+Options options_of(const Arguments& arguments);
+/// Also warns of the plugins that failed to load.
+Program open_model(const Arguments& arguments);
+/// The files given with -i, in the model's order; without any, the model's samples.
+std::vector<Tensor> read_inputs(const Program& program, const Arguments& arguments);
+
+}  // namespace ferrule::cli

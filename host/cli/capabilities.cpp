@@ -1,0 +1,100 @@
+// The commands `plugins` and `ops`.
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "commands.hpp"
+#include "terminal.hpp"
+
+namespace ferrule::cli {
+namespace {
+
+std::string execution_text(Execution execution) {
+  return std::array{"native", "emulated", "elsewhere"}.at(static_cast<size_t>(execution));
+}
+
+std::vector<std::string_view> names_of(const std::vector<DType>& dtypes) {
+  std::vector<std::string_view> names(dtypes.size());
+  std::ranges::transform(dtypes, names.begin(), name_of);
+  return names;
+}
+
+Json json_of(const PluginInfo& plugin) {
+  Json options = Json::array();
+  for (const OptionInfo& option : plugin.options) {
+    options.push_back({{"key", option.key},
+                       {"default", option.default_value},
+                       {"help", option.help},
+                       {"compile_time", option.is_compile_time}});
+  }
+  return {{"name", plugin.name},
+          {"version", plugin.version},
+          {"path", plugin.path.string()},
+          {"emulated", plugin.execution == Execution::kEmulated},
+          {"execution", execution_text(plugin.execution)},
+          {"device", plugin.device},
+          {"kind", plugin.is_graph_backend ? "graph" : "step"},
+          {"precision", name_of(plugin.precision)},
+          {"propagates_nan", plugin.propagates_nan},
+          {"priority", plugin.priority},
+          {"operators", plugin.operators.size()},
+          {"options", options}};
+}
+
+/// The named plugins, or all of them, under the given options.
+std::vector<PluginInfo> chosen_plugins(const Registry& registry, const Arguments& arguments) {
+  std::vector<std::string> names = arguments.backends;
+  if (names.empty()) {
+    for (const PluginInfo& plugin : registry.plugins()) names.push_back(plugin.name);
+  }
+  std::vector<PluginInfo> plugins;
+  plugins.reserve(names.size());
+  for (const std::string& name : names) plugins.push_back(registry.plugin(name, options_of(arguments)));
+  return plugins;
+}
+
+}  // namespace
+
+void list_plugins(const Arguments& arguments) {
+  const Registry registry = find_plugins(arguments);
+  const std::vector<PluginInfo> plugins = chosen_plugins(registry, arguments);
+  if (arguments.wants_json) {
+    Json json{{"plugins", Json::array()}, {"failed", Json::array()}};
+    for (const PluginInfo& plugin : plugins) json["plugins"].push_back(json_of(plugin));
+    for (const PluginFailure& failure : registry.failures())
+      json["failed"].push_back({{"path", failure.path.string()}, {"reason", failure.reason}});
+    say_json(json);
+    return;
+  }
+  std::vector<std::vector<std::string>> rows{{"NAME", "VERSION", "RUNS", "OPERATORS", "DEVICE", "PATH"}};
+  for (const PluginInfo& plugin : plugins) {
+    rows.push_back({plugin.name, plugin.version, execution_text(plugin.execution),
+                    std::to_string(plugin.operators.size()), plugin.device, plugin.path.string()});
+  }
+  say_table(rows);
+  for (const PluginInfo& plugin : plugins) {
+    for (const OptionInfo& option : plugin.options) {
+      say(fmt::format("option {}.{}: {} (default: {})", plugin.name, option.key, option.help, option.default_value));
+    }
+  }
+  for (const PluginFailure& failure : registry.failures())
+    say(fmt::format("not loaded: {}: {}", failure.path.string(), failure.reason));
+}
+
+void list_operators(const Arguments& arguments) {
+  Json json{{"backends", Json::object()}};
+  for (const PluginInfo& plugin : chosen_plugins(find_plugins(arguments), arguments)) {
+    Json& listed = json["backends"][plugin.name] = Json::object();
+    std::vector<std::vector<std::string>> rows;
+    for (const auto& [target, dtypes] : plugin.operators) {
+      listed[target] = names_of(dtypes);
+      rows.push_back({target, fmt::to_string(fmt::join(names_of(dtypes), " "))});
+    }
+    if (arguments.wants_json) continue;
+    say(fmt::format("{} ({})", plugin.name, counted(rows.size(), "operator")));
+    say_table(rows, "  ");
+  }
+  if (arguments.wants_json) say_json(json);
+}
+
+}  // namespace ferrule::cli

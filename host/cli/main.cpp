@@ -1,0 +1,133 @@
+// The grammar of the `ferrule` command.
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <exception>
+
+#include "commands.hpp"
+#include "terminal.hpp"
+
+namespace ferrule::cli {
+namespace {
+
+constexpr int kBadInput = 1;
+constexpr int kWrongUsage = 2;
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "ferrule " + std::string(version()));
+    app_.require_subcommand(0, 1);
+    app_.footer(
+        "MODEL is a .pt2 from torch.export.save or a .frl from `ferrule compile`.\n"
+        "Run `ferrule COMMAND --help` for a command's options and an example.\n"
+        "Exit status: 0 success, 1 bad input or a failed check, 2 wrong usage.");
+
+    add_json(add_command("plugins", "List the installed backends, and what failed to load", "--plugin-dir ./my-plugins",
+                         list_plugins));
+
+    CLI::App& ops = add_command("ops", "List the operators and dtypes of each backend", "onednn cpu", list_operators);
+    ops.add_option("BACKEND", arguments_.backends, "The backends to list (default: all)");
+    add_json(ops);
+
+    add_json(add_model_command("explain", "Show where each node goes, and why not elsewhere",
+                               "model.pt2 --backends cpu", explain_model));
+
+    CLI::App& compile = add_model_command("compile", "Write a .frl program that is ready to load",
+                                          "model.pt2 -o model.frl", compile_model);
+    compile.add_option("-o,--output", arguments_.output, "The file to write")->type_name("FILE.frl")->required();
+
+    CLI::App& run = add_model_command("run", "Run a model and summarise its outputs",
+                                      "model.pt2 -i image.npy -o results", run_model);
+    add_inputs(run, "Call one runner N times, and keep the last outputs");
+    run.add_option("-o,--output", arguments_.output, "Write output_0.npy, output_1.npy, ... to this folder")
+        ->type_name("DIR");
+
+    CLI::App& bench =
+        add_model_command("bench", "Time loading and running a model", "model.pt2 --threads 2", bench_model);
+    add_inputs(bench, "Time N calls (default: as many as fit in a second)");
+    add_json(bench);
+
+    CLI::App& extract = add_model_command("extract", "Write each graph backend's payload, and manifest.json",
+                                          "model.frl -o payloads", extract_payloads);
+    extract.add_option("-o,--output", arguments_.output, "The folder to write to")->type_name("DIR")->required();
+  }
+
+  int run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& request) {
+      return app_.exit(request);
+    } catch (const CLI::ParseError& error) {
+      const std::string command =
+          app_.get_subcommands().empty() ? "" : app_.get_subcommands().front()->get_name() + " ";
+      tell("error", fmt::format("{}\nRun `ferrule {}--help` for the usage.", error.what(), command));
+      return kWrongUsage;
+    }
+    if (app_.get_subcommands().empty()) {
+      fmt::print(stderr, "{}", app_.help());
+      return kWrongUsage;
+    }
+    if (std::fflush(stdout) != 0) throw Error("cannot write the results to stdout");
+    return 0;
+  }
+
+ private:
+  using Command = void (*)(const Arguments&);
+
+  /// An option that may be repeated, but takes one word each time, so that MODEL can follow it.
+  static CLI::Option* add_repeatable(CLI::App& command, const char* names, std::vector<std::string>& words,
+                                     const char* type, const char* help) {
+    return command.add_option(names, words, help)->type_name(type)->allow_extra_args(false);
+  }
+
+  CLI::App& add_command(const char* name, const char* help, const char* example, Command action) {
+    CLI::App& command = *app_.add_subcommand(name, help);
+    command.footer(fmt::format("Example: ferrule {} {}", name, example));
+    command.callback([this, action] { action(arguments_); });
+    add_repeatable(command, "--plugin-dir", arguments_.plugin_folders, "DIR",
+                   "Look for plugins here first; may be repeated");
+    add_repeatable(command, "--option", arguments_.options, "BACKEND.KEY=VALUE",
+                   "Set an option that `ferrule plugins` lists")
+        ->check([](const std::string& word) {
+          return word.find('=') == std::string::npos ? "write it as BACKEND.KEY=VALUE" : "";
+        });
+    return command;
+  }
+
+  CLI::App& add_model_command(const char* name, const char* help, const char* example, Command action) {
+    CLI::App& command = add_command(name, help, example, action);
+    command.add_option("MODEL", arguments_.model, "A .pt2 or .frl file")->type_name("FILE")->required();
+    add_repeatable(command, "--backends", arguments_.backends, "A,B",
+                   "An order of priority, with cpu and reference behind it")
+        ->delimiter(',');
+    command.add_flag("--strict", arguments_.is_strict,
+                     "Fail, with the reasons, if the named backends leave a node over");
+    command.add_option("--threads", arguments_.threads, "Use at most N threads (default: one for each core)")
+        ->type_name("N")
+        ->check(CLI::Range(1, 1024));
+    return command;
+  }
+
+  void add_inputs(CLI::App& command, const char* repeat_help) {
+    add_repeatable(command, "-i,--input", arguments_.inputs, "[NAME=]FILE.npy",
+                   "One for each input; unnamed ones go in order (default: the model's samples)");
+    command.add_option("--repeat", arguments_.repeat, repeat_help)->type_name("N")->check(CLI::Range(1, 1'000'000'000));
+  }
+
+  void add_json(CLI::App& command) { command.add_flag("--json", arguments_.wants_json, "Print JSON"); }
+
+  CLI::App app_{"Compiles and runs PyTorch models on backends that are loaded at run time.", "ferrule"};
+  Arguments arguments_;
+};
+
+}  // namespace
+}  // namespace ferrule::cli
+
+int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only if stderr itself fails
+  try {
+    return ferrule::cli::CommandLine().run(argc, argv);
+  } catch (const std::exception& error) {
+    ferrule::cli::tell("error", error.what());
+    return ferrule::cli::kBadInput;
+  }
+}

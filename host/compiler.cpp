@@ -1,0 +1,97 @@
+#include "host/compiler.hpp"
+
+#include <utility>
+
+#include "core/check.hpp"
+#include "host/session.hpp"
+
+namespace ferrule::host {
+namespace {
+
+Lowered lower_on(const core::Graph& graph, BackendSet& backends, const Candidates& candidates,
+                 const std::vector<std::string>& named_backends, const core::Evaluator& evaluate) {
+  Bans bans;
+  while (true) {
+    auto lowering = std::make_shared<core::Lowering>(arrange(place(graph, candidates, bans, evaluate), candidates));
+    lowering->named_backends = named_backends;
+    Lowered lowered{lowering, {}};
+    const Lowerer lowerer(lowering->graph);
+    const size_t known_bans = bans.size();
+    const auto attempt = [&](const Backend& backend, core::NodeRange nodes, const auto& work) {
+      try {
+        work();
+      } catch (const Error& error) {
+        backends.warn(fmt::format("{} failed while lowering, so the next backend gets those nodes: {}", backend.name(),
+                                  error.what()));
+        for (size_t node = nodes.begin; node < nodes.end; ++node) {
+          bans[{&backend, lowering->graph.nodes[node].debug_handle}] =
+              fmt::format("it failed while lowering: {}", error.what());
+        }
+      }
+    };
+    for (core::Partition& partition : lowering->partitions) {
+      const Backend& backend = backends.get(partition.backend);
+      if (backend.info().is_graph_backend) {
+        attempt(backend, partition.nodes(), [&] { partition.payload = lowerer.write_payload(backend, partition); });
+        continue;
+      }
+      for (const core::NodeRange step : partition.steps) {
+        attempt(backend, step, [&] { lowered.prepared.emplace(step.begin, lowerer.prepare_step(backend, step)); });
+      }
+    }
+    if (bans.size() == known_bans) return lowered;
+  }
+}
+
+/// Empty if there is no reference backend, which alone is sure to take every node.
+core::Evaluator evaluator_for(BackendSet& backends) {
+  if (backends.catalog().find(kReferenceBackend) == nullptr) return {};
+  return [&backends](const core::Graph& graph) {
+    const Plan plan = load(lower_on(graph, backends, backends.fallbacks(), {}, {}), backends);
+    return Session(plan).run({});
+  };
+}
+
+}  // namespace
+
+void simplify(core::Graph& graph, BackendSet& backends) {
+  remove_dead_code(graph);
+  if (const core::Evaluator evaluate = evaluator_for(backends)) core::simplify(graph, evaluate);
+}
+
+Lowered lower(const core::Graph& graph, BackendSet& backends, const std::vector<std::string>& named_backends) {
+  return lower_on(graph, backends, backends.candidates(named_backends), named_backends, evaluator_for(backends));
+}
+
+Plan load(Lowered lowered, BackendSet& backends) {
+  Plan plan{lowered.lowering, {}, {}};
+  const Lowerer lowerer(plan.graph());
+  for (const core::Partition& partition : plan.lowering->partitions) {
+    const Backend& backend = backends.get(partition.backend);
+    const auto describe = [&](const Error& error) {
+      return fmt::format("{} cannot load its partition: {}", backend.name(), error.what());
+    };
+    try {
+      if (partition.payload.has_value() != backend.info().is_graph_backend)
+        throw Incompatible("it is another kind of backend now");
+      if (partition.payload) {
+        plan.tasks.push_back(lowerer.load_payload(backend, partition.nodes(), *partition.payload));
+        continue;
+      }
+      for (const core::NodeRange step : partition.steps) {
+        auto prepared = lowered.prepared.extract(step.begin);
+        plan.tasks.push_back(prepared ? std::move(prepared.mapped()) : lowerer.prepare_step(backend, step));
+      }
+    } catch (const Incompatible& error) {
+      throw Incompatible(describe(error));
+    } catch (const Error& error) {
+      // Steps are not stored in any form that could be damaged: the plugin or the CPU has changed.
+      if (!partition.payload) throw Incompatible(describe(error));
+      throw Error(describe(error));
+    }
+  }
+  plan.memory = plan_memory(plan.graph(), plan.tasks);
+  return plan;
+}
+
+}  // namespace ferrule::host

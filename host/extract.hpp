@@ -1,0 +1,13 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "host/compiled_model.hpp"
+
+namespace ferrule::host {
+
+/// Writes the payloads and manifest.json, and returns the paths of the payloads.
+std::vector<std::filesystem::path> extract(CompiledModel& model, const std::filesystem::path& folder);
+
+}  // namespace ferrule::host

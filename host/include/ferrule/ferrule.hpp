@@ -1,0 +1,170 @@
+// Ferrule's C++ API. Every failure is a ferrule::Error whose message is meant for the user.
+//
+//   const ferrule::Program program = ferrule::compile(ferrule::Registry(), "model.pt2");
+//   ferrule::Runner runner(program);
+//   const std::vector<ferrule::Tensor> outputs = runner.run({ferrule::Tensor::load("input.npy")});
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <initializer_list>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ferrule/dtype.hpp"
+#include "ferrule/error.hpp"
+#include "ferrule/reports.hpp"
+
+#define FERRULE_EXPORT __attribute__((visibility("default")))
+
+namespace ferrule {
+
+struct Access;
+
+FERRULE_EXPORT std::string_view version();
+
+/// A dense array in C order. Copies of a Tensor share their elements.
+class FERRULE_EXPORT Tensor {
+ public:
+  /// Filled with zeros.
+  Tensor(DType dtype, std::vector<int64_t> shape);
+  /// Uses the caller's memory, which must outlive the tensor and be aligned for one element.
+  static Tensor borrow(DType dtype, std::vector<int64_t> shape, void* data);
+  /// Reads a .npy file.
+  static Tensor load(const std::filesystem::path& path);
+  /// Writes a .npy file; bfloat16 as float32.
+  void save(const std::filesystem::path& path) const;
+
+  DType dtype() const;
+  const std::vector<int64_t>& shape() const;
+  int64_t element_count() const;
+  void* data() const;
+  /// A copy with the elements converted as PyTorch's `to` does.
+  Tensor to(DType dtype) const;
+
+  /// Throws unless T is the type of the elements.
+  template <class T>
+  std::span<T> values() const {
+    if (!dispatch(dtype(), []<class Element>(Element) { return std::is_same_v<Element, std::remove_const_t<T>>; })) {
+      throw Error("the tensor's elements are " + std::string(name_of(dtype())));
+    }
+    return {static_cast<T*>(data()), static_cast<size_t>(element_count())};
+  }
+
+ private:
+  friend Access;
+  struct Impl;
+  explicit Tensor(std::shared_ptr<const Impl> impl);
+  std::shared_ptr<const Impl> impl_;
+};
+
+enum class LogLevel : uint8_t { kDebug, kInfo, kWarning };
+
+/// How to compile and run. Each setter returns the object, so that calls can be chained.
+class FERRULE_EXPORT Options {
+ public:
+  Options();
+  Options(const Options& other);
+  Options& operator=(const Options& other);
+  ~Options();
+
+  /// An order of priority, with cpu and reference behind it. By default, the native backends, fastest first.
+  Options& backends(std::vector<std::string> names);
+  /// Puts nothing behind the named backends, and never places a .frl anew without being asked.
+  Options& strict(bool is_strict = true);
+  /// Sets a backend's option. The key is "backend.option".
+  Options& set(std::string_view key, std::string value);
+  /// The most threads that one call may use. 0, the default, means one for each core.
+  Options& threads(int count);
+  /// Takes the messages of Ferrule and its plugins, one at a time. By default, warnings go to stderr.
+  Options& log(std::function<void(LogLevel, std::string_view)> handler);
+
+ private:
+  friend Access;
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+/// The plugins found in a list of folders. Immutable, cheap to copy, and safe to share between threads.
+class FERRULE_EXPORT Registry {
+ public:
+  enum class Search : uint8_t {
+    kInstalled,    ///< the named folders, then the plugins installed with Ferrule
+    kEnvironment,  ///< with FERRULE_PLUGIN_PATH and the user's data folder between those
+    kNamedOnly,
+  };
+
+  explicit Registry(const std::vector<std::filesystem::path>& folders = {}, Search search = Search::kInstalled);
+
+  /// In the order found, with their default options.
+  std::vector<PluginInfo> plugins() const;
+  /// One plugin's capabilities under the given options.
+  PluginInfo plugin(std::string_view name, const Options& options = {}) const;
+  /// Files that did not load, or whose name an earlier plugin had taken.
+  std::vector<PluginFailure> failures() const;
+
+ private:
+  friend Access;
+  struct Impl;
+  std::shared_ptr<const Impl> impl_;
+};
+
+/// A model that is placed and lowered. Cheap to copy, and safe to share between threads.
+class FERRULE_EXPORT Program {
+ public:
+  const std::vector<TensorInfo>& inputs() const;
+  /// The tensors that the model returns, flattened in order.
+  const std::vector<TensorInfo>& outputs() const;
+  /// Copies of the inputs that the model was exported with. Throws if it has none.
+  std::vector<Tensor> sample_inputs() const;
+
+  /// Every node in the order of execution, with where it went and why not elsewhere.
+  std::vector<NodeInfo> explain() const;
+
+  /// Writes a .frl file. A failure leaves an earlier file whole.
+  void save(const std::filesystem::path& path) const;
+  /// Writes each payload in a self-contained form, and manifest.json. Returns the paths of the payloads.
+  std::vector<std::filesystem::path> extract(const std::filesystem::path& folder) const;
+
+ private:
+  friend Access;
+  struct Impl;
+  explicit Program(std::shared_ptr<Impl> impl);
+  std::shared_ptr<Impl> impl_;
+};
+
+/// Compiles a .pt2 or loads a .frl, told apart by content. A .frl keeps its placement unless the options name
+/// backends or change a compile-time option. The file stays mapped: replace it if need be, but do not write over it.
+FERRULE_EXPORT Program compile(const Registry& registry, const std::filesystem::path& model,
+                               const Options& options = {});
+
+/// Runs a program, and holds its working memory and state. Use one for each thread.
+class FERRULE_EXPORT Runner {
+ public:
+  explicit Runner(const Program& program);
+  Runner(Runner&& other) noexcept;
+  Runner& operator=(Runner&& other) noexcept;
+  ~Runner();
+
+  /// Returns new tensors. The inputs are never written to.
+  std::vector<Tensor> run(std::span<const Tensor> inputs);
+  std::vector<Tensor> run(std::initializer_list<Tensor> inputs) { return run({inputs.begin(), inputs.size()}); }
+  /// Writes into the caller's tensors, and allocates nothing.
+  void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
+
+  /// Sets the buffers that the model changes back to their exported values.
+  void reset();
+  /// From any thread: makes the call that is running now fail soon. The runner stays usable.
+  void cancel();
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace ferrule

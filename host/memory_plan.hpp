@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "host/lowering.hpp"
+
+namespace ferrule::host {
+
+/// Where everything lies in a runner's one arena. Memory is used again once its value has been read for the last time.
+struct MemoryPlan {
+  std::vector<std::optional<size_t>> value_offsets;  ///< none for constants, states and values inside a task
+  std::vector<size_t> scratch_offsets;               ///< for each task
+  size_t size = 0;
+};
+
+MemoryPlan plan_memory(const core::Graph& graph, const std::vector<Task>& tasks);
+
+}  // namespace ferrule::host

@@ -1,0 +1,240 @@
+#include "host/placement.hpp"
+
+#include <algorithm>
+#include <optional>
+
+#include "core/builder.hpp"
+#include "core/check.hpp"
+
+namespace ferrule::host {
+namespace {
+
+using core::ValueId;
+
+class Placer {
+ public:
+  Placer(const core::Graph& graph, const Candidates& candidates, const Bans& bans, const core::Evaluator& evaluate)
+      : graph_(graph),
+        candidates_(candidates),
+        bans_(bans),
+        evaluate_(evaluate),
+        users_(graph),
+        states_(graph.nodes.size()) {}
+
+  Placement run() && {
+    for (size_t node = 0, count = graph_.nodes.size(); node < count; ++node)
+      place(node, !candidates_.is_strict || is_at_border(node));
+    if (left_over_.empty()) insert_conversions();
+    report_left_over();
+
+    Placement placement{std::move(graph_), {}, {}};
+    for (const size_t step : schedule_) placement.steps.push_back(std::move(steps_[step]));
+    for (NodeState& state : states_) placement.declines.push_back(std::move(state.declines));
+    return placement;
+  }
+
+ private:
+  struct NodeState {
+    std::optional<size_t> step;
+    std::vector<core::Decline> declines;
+  };
+
+  /// The sizes of everything that a trial of a decomposition adds to.
+  struct Trial {
+    core::Checkpoint graph;
+    size_t steps;
+    size_t schedule;
+    size_t replaced;
+  };
+
+  /// A cast, quantize or dequantize of the model's own inputs or outputs may fall back even when placement is strict.
+  bool is_at_border(size_t index) const {
+    const core::Node& node = graph_.nodes[index];
+    if (node.op->name != core::kCast && !is_quantization_border(*node.op)) return false;
+    return users_.is_result(node.outputs.front()) || std::ranges::count(graph_.inputs, node.inputs().front()) > 0;
+  }
+
+  void place(size_t node, bool may_fall_back) {
+    const size_t count = may_fall_back ? candidates_.backends.size() : candidates_.preferred;
+    for (size_t backend = 0; backend < count; ++backend) {
+      // Faster backends may take some of the parts, even though none took them all.
+      const std::string& name = candidates_.backends[backend]->name();
+      if (backend > 0 && name == kReferenceBackend && !states_[node].step && place_parts(node, may_fall_back)) return;
+      std::string refusal = offer(node, backend);
+      if (refusal.empty()) return;
+      states_[node].declines.push_back({name, std::move(refusal)});
+    }
+    const size_t known = left_over_.size();
+    if (count > 1 && place_parts(node, may_fall_back) && left_over_.size() == known) return;
+    left_over_.resize(known);
+    left_over_.push_back(node);
+  }
+
+  bool place_parts(size_t node, bool may_fall_back) {
+    const std::optional<core::NodeRange> parts = decompose(node);
+    if (!parts) return false;
+    for (size_t part = parts->begin; part < parts->end; ++part) place(part, may_fall_back);
+    return true;
+  }
+
+  /// Offers the node whole, then in parts. Returns the reason if the backend takes neither.
+  std::string offer(size_t node, size_t backend) {
+    std::string refusal = states_[node].step ? "" : offer_whole(node, backend);
+    if (const std::optional<size_t> step = states_[node].step) {
+      // A chain runs where its last node stood: only there is every input sure to exist.
+      if (steps_[*step].claim.nodes.back() == node) schedule_.push_back(*step);
+      return "";
+    }
+    const Trial trial{core::Checkpoint(graph_), steps_.size(), schedule_.size(), replaced_.size()};
+    const std::optional<core::NodeRange> parts = decompose(node);
+    if (!parts) return refusal;
+    for (size_t part = parts->begin; part < parts->end; ++part) {
+      if (const std::string reason = offer(part, backend); !reason.empty()) {
+        undo(trial);
+        return reason.starts_with(refusal) ? refusal : fmt::format("{}; in parts, {}", refusal, reason);
+      }
+    }
+    return "";
+  }
+
+  std::string offer_whole(size_t node, size_t backend) {
+    const Backend& candidate = *candidates_.backends[backend];
+    const auto ban_on = [&](size_t index) { return bans_.find({&candidate, graph_.nodes[index].debug_handle}); };
+    if (ban_on(node) != bans_.end()) return ban_on(node)->second;
+    const auto may_claim = [&](size_t other) { return !states_[other].step && ban_on(other) == bans_.end(); };
+    Claim claim = visit(candidate, {graph_, users_, node, may_claim});
+    if (!claim.refusal.empty()) return claim.refusal;
+
+    for (const size_t claimed : claim.nodes) states_[claimed].step = steps_.size();
+    for (const ValueId output : graph_.nodes[claim.nodes.back()].outputs)
+      graph_[output].order = claim.orders.at(output);
+    steps_.push_back({backend, std::move(claim)});
+    return "";
+  }
+
+  /// Replaces the node by its parts, the last of which makes the node's own value.
+  std::optional<core::NodeRange> decompose(size_t index) {
+    const core::Node& node = graph_.nodes[index];
+    const core::Checkpoint before(graph_);
+    core::Builder builder(graph_, node.debug_handle, graph_.name_of(node));
+    const std::optional<core::ValueIds> results = builder.decompose(node);
+    if (!results) return {};
+
+    const ValueId output = node.outputs.front();
+    if (graph_.nodes.size() == before.first_new_node() || graph_.nodes.back().outputs != *results) {
+      // A view is the one operator that can pass a value on unchanged.
+      const core::TensorType& type = graph_[output].type;
+      builder.append(*core::find_operator("aten.view.default"), {results->front(), type.shape}, {type});
+    }
+    graph_.nodes.back().outputs = {output};
+    if (evaluate_) fold_constants(graph_, before.first_new_node(), std::span(&output, 1), evaluate_);
+
+    users_.remove(graph_, index);
+    replaced_.push_back(index);
+    states_.resize(graph_.nodes.size());
+    for (size_t part = before.first_new_node(); part < graph_.nodes.size(); ++part) users_.add(graph_, part);
+    return core::NodeRange{static_cast<uint32_t>(before.first_new_node()), static_cast<uint32_t>(graph_.nodes.size())};
+  }
+
+  void undo(const Trial& trial) {
+    for (; steps_.size() > trial.steps; steps_.pop_back()) {
+      for (const size_t node : steps_.back().claim.nodes) states_[node].step.reset();
+    }
+    for (; replaced_.size() > trial.replaced; replaced_.pop_back()) users_.add(graph_, replaced_.back());
+    for (size_t part = trial.graph.first_new_node(); part < graph_.nodes.size(); ++part) users_.remove(graph_, part);
+    schedule_.resize(trial.schedule);
+    trial.graph.roll_back();
+    states_.resize(graph_.nodes.size());
+  }
+
+  void insert_conversions() {
+    for (const size_t step : std::exchange(schedule_, {})) {
+      const Claim& claim = steps_[step].claim;
+      for (const size_t node : claim.nodes) {
+        for_each_input(graph_.nodes[node], [&](ValueId& input) {
+          if (std::ranges::count(claim.inputs, input) == 0) return;
+          input = in_order(input, claim.orders.at(input), graph_.nodes[node].debug_handle);
+        });
+      }
+      schedule_.push_back(step);
+    }
+    std::map<ValueId, uint32_t> handles;
+    for (const core::Node& node : graph_.nodes) {
+      for (const ValueId output : node.outputs) {
+        if (users_.is_result(output)) handles[output] = node.debug_handle;
+      }
+    }
+    for_each_result(graph_, [&](ValueId& result) {
+      result = in_order(result, contiguous_order(graph_[result].order.size()), handles[result]);
+    });
+  }
+
+  /// The value itself if it lies that way already, else a conversion of it, made once.
+  ValueId in_order(ValueId id, const DimOrder& order, uint32_t debug_handle) {
+    const core::Value& value = graph_[id];
+    if (same_layout(value.type.shape, value.order, order)) return id;
+    const auto [entry, is_new] = conversions_.try_emplace({id, order}, id);
+    if (!is_new) return entry->second;
+
+    const std::string name = fmt::format("{}.order_{}", value.name, fmt::join(order, ""));
+    if (value.constant) {
+      entry->second = graph_.add_constant(name, {value.type, reordered(value, *value.constant, order)});
+      graph_[entry->second].order = order;
+      return entry->second;
+    }
+    core::Builder builder(graph_, debug_handle, name);
+    entry->second = builder.call(core::kReorder, {id, core::Ints(order.begin(), order.end())});
+    builder.name_last_node();
+    states_.resize(graph_.nodes.size());
+    place(graph_.nodes.size() - 1, true);
+    graph_[entry->second].order = order;
+    return entry->second;
+  }
+
+  static core::Buffer reordered(const core::Value& value, const core::Buffer& bytes, const DimOrder& order) {
+    const core::Ints strides = strides_of(value.type.shape, value.order);
+    core::Shape new_shape;
+    core::Ints new_strides;
+    for (const int32_t dim : order) {
+      new_shape.push_back(value.type.shape[dim]);
+      new_strides.push_back(strides[dim]);
+    }
+    return core::Tensor::gather(bytes, {value.type.dtype, new_shape}, new_strides).buffer;
+  }
+
+  void report_left_over() const {
+    constexpr size_t kShown = 20;
+    if (left_over_.empty()) return;
+    std::string lines;
+    for (const size_t index : std::span(left_over_).first(std::min(left_over_.size(), kShown))) {
+      const core::Node& node = graph_.nodes[index];
+      for (const auto& [backend, reason] : states_[index].declines) {
+        lines += fmt::format("\n  {}: {} declines {}: {}", graph_.describe(node), backend, node.op->name, reason);
+      }
+    }
+    if (left_over_.size() > kShown) lines += fmt::format("\n  and {} more nodes", left_over_.size() - kShown);
+    core::fail("no {}backend takes {} of the model's nodes:{}", candidates_.is_strict ? "named " : "",
+               left_over_.size(), lines);
+  }
+
+  core::Graph graph_;
+  const Candidates& candidates_;
+  const Bans& bans_;
+  const core::Evaluator& evaluate_;
+  Users users_;
+  std::vector<NodeState> states_;
+  std::deque<Step> steps_;
+  std::vector<size_t> schedule_;
+  std::vector<size_t> replaced_;
+  std::vector<size_t> left_over_;
+  std::map<std::pair<ValueId, DimOrder>, ValueId> conversions_;
+};
+
+}  // namespace
+
+Placement place(const core::Graph& graph, const Candidates& candidates, const Bans& bans,
+                const core::Evaluator& evaluate) {
+  return Placer(graph, candidates, bans, evaluate).run();
+}
+
+}  // namespace ferrule::host

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "ferrule/plugin.h"
+#include "ferrule/reports.hpp"
+
+namespace ferrule::host {
+
+/// A loaded plugin, before any backend is made from it.
+struct PluginLibrary {
+  /// Loads the file for good. Throws the reason if it is no usable plugin.
+  static PluginLibrary open(const std::filesystem::path& path);
+  /// Checks what an entry point returned.
+  static PluginLibrary from_abi(const FerrulePlugin* described, std::filesystem::path path);
+
+  std::string name;
+  std::string version;
+  std::filesystem::path path;
+  std::vector<OptionInfo> options;
+  FerrulePlugin abi;
+};
+
+bool is_plugin_name(std::string_view name);
+
+}  // namespace ferrule::host

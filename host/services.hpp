@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <string>
+#include <tuple>
+
+#include "core/buffer.hpp"
+#include "ferrule/plugin.h"
+#include "host/settings.hpp"
+
+namespace ferrule::host {
+
+/// What the host offers the backends of one program: a log, threads and the packed-weight cache.
+class Services {
+ public:
+  explicit Services(const Settings& settings);
+  Services(const Services&) = delete;
+  Services& operator=(const Services&) = delete;
+  ~Services() = default;
+
+  const FerruleHost* abi() const { return &abi_; }
+  void log(LogLevel level, std::string_view message);
+
+ private:
+  struct Packed {
+    core::Buffer original;  ///< held so that its address, part of the key, is not used again
+    core::Buffer bytes;
+  };
+  /// The original's address and view (dtype, shape and order), then the packing and its size.
+  using PackingKey = std::tuple<const void*, std::string, std::string, uint64_t>;
+
+  static const void* pack(const FerruleHost* host, const FerruleValue* constant, const char* packing, uint64_t size,
+                          FerruleStatus (*fill)(void*, void*), void* user) noexcept;
+
+  FerruleHost abi_{};
+  std::function<void(LogLevel, std::string_view)> log_;
+  std::mutex log_mutex_;
+  std::map<PackingKey, Packed> packed_;
+  std::mutex packed_mutex_;
+};
+
+}  // namespace ferrule::host

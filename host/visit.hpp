@@ -1,0 +1,43 @@
+// Offers one node to one backend. Placement and lowering both come through here, so they cannot disagree.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/graph.hpp"
+#include "host/backend.hpp"
+#include "host/users.hpp"
+
+namespace ferrule::host {
+
+struct Offer {
+  const core::Graph& graph;
+  const Users& users;
+  size_t node;
+  std::function<bool(size_t node)> may_claim;
+  void* builder = nullptr;  ///< With neither of these, it is a dry run.
+  FerruleExecutable* executable = nullptr;
+};
+
+struct Reuse {
+  core::ValueId output;
+  core::ValueId input;
+};
+
+/// What the visitor answered.
+struct Claim {
+  std::string refusal;  ///< empty if it took the node
+  std::vector<size_t> nodes;
+  core::ValueIds inputs;                     ///< as FerruleCall will hold them
+  std::map<core::ValueId, DimOrder> orders;  ///< of every input, and of the last node's outputs
+  std::vector<Reuse> reuses;
+};
+
+/// Starts a refusal that comes from a failure or a broken rule, not from a decline.
+inline constexpr const char* kVisitorFault = "its visitor failed: ";
+
+Claim visit(const Backend& backend, const Offer& offer);
+
+}  // namespace ferrule::host
