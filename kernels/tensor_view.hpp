@@ -1,0 +1,110 @@
+// One strided view for every kernel. It allocates nothing, so kernels can reshape views while they run.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "ferrule/dim_order.hpp"
+#include "ferrule/dtype.hpp"
+
+namespace ferrule::kernels {
+
+using Index = std::array<int64_t, FERRULE_MAX_RANK>;
+
+struct TensorView {
+  DType dtype = DType::kFloat32;
+  int64_t rank = 0;
+  Index shape{};
+  Index strides{};     ///< in elements; 0 repeats one
+  int64_t offset = 0;  ///< of the first element
+  void* data = nullptr;
+
+  static TensorView dense(DType dtype, std::span<const int64_t> shape, std::span<const int32_t> order) {
+    TensorView view{dtype, std::ssize(shape)};
+    std::ranges::copy(shape, view.shape.begin());
+    std::ranges::copy(strides_of(shape, order), view.strides.begin());
+    return view;
+  }
+
+  int64_t element_count() const {
+    int64_t count = 1;
+    for (int64_t dim = 0; dim < rank; ++dim) count *= shape[dim];
+    return count;
+  }
+
+  int64_t offset_of(const Index& index) const {
+    int64_t at = offset;
+    for (int64_t dim = 0; dim < rank; ++dim) at += index[dim] * strides[dim];
+    return at;
+  }
+
+  /// The first element. T must have the size of the dtype.
+  template <class T>
+  T* first() const {
+    return static_cast<T*>(data) + offset;
+  }
+
+  /// These two convert from and to any dtype.
+  template <class T>
+  T get(const Index& index) const {
+    return load_as<T>(dtype, data, offset_of(index));
+  }
+  template <class T>
+  void set(const Index& index, T value) const {
+    store_as(dtype, data, offset_of(index), value);
+  }
+
+  TensorView at(const void* buffer) const {
+    TensorView view = *this;
+    view.data = const_cast<void*>(buffer);  // One type serves inputs and outputs.
+    return view;
+  }
+
+  TensorView broadcast_to(const TensorView& other) const {
+    TensorView view{dtype, other.rank, other.shape, {}, offset, data};
+    for (int64_t dim = 0; dim < rank; ++dim) view.strides[dim + other.rank - rank] = shape[dim] == 1 ? 0 : strides[dim];
+    return view;
+  }
+
+  TensorView permuted(std::span<const int64_t> dims) const {
+    TensorView view = *this;
+    for (int64_t dim = 0; dim < rank; ++dim) {
+      view.shape[dim] = shape[dims[dim]];
+      view.strides[dim] = strides[dims[dim]];
+    }
+    return view;
+  }
+
+  TensorView sliced(int64_t dim, int64_t start, int64_t count, int64_t step = 1) const {
+    TensorView view = *this;
+    view.offset += start * strides[dim];
+    view.shape[dim] = count;
+    view.strides[dim] *= step;
+    return view;
+  }
+
+  /// With a new dim of size 1.
+  TensorView unsqueezed(int64_t dim) const {
+    TensorView view = *this;
+    std::copy(shape.begin() + dim, shape.begin() + rank, view.shape.begin() + dim + 1);
+    std::copy(strides.begin() + dim, strides.begin() + rank, view.strides.begin() + dim + 1);
+    view.shape[dim] = 1;
+    ++view.rank;
+    return view;
+  }
+};
+
+/// Calls the function with each index of the view, in C order.
+template <class Function>
+void for_each_index(const TensorView& view, const Function& function) {
+  Index index{};
+  for (int64_t left = view.element_count(); left > 0; --left) {
+    function(index);
+    for (int64_t dim = view.rank - 1; dim >= 0 && ++index[dim] == view.shape[dim]; --dim) index[dim] = 0;
+  }
+}
+
+}  // namespace ferrule::kernels

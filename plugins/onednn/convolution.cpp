@@ -1,0 +1,47 @@
+#include <utility>
+
+#include "primitive.hpp"
+#include "visitors.hpp"
+
+namespace ferrule::onednn {
+namespace {
+
+/// oneDNN wants [groups, outputs, inputs, ...], and no first dim if there is one group.
+Layout weight_layout(plugin::Value weight, int64_t groups, bool is_transposed) {
+  Dims shape = weight.shape();
+  Dims strides = strides_of(shape, weight.order());
+  shape[0] /= groups;
+  const int64_t group_stride = shape[0] * strides[0];
+  if (is_transposed) {
+    std::swap(shape[0], shape[1]);
+    std::swap(strides[0], strides[1]);
+  }
+  if (groups > 1) {
+    shape.insert(shape.begin(), groups);
+    strides.insert(strides.begin(), group_stride);
+  }
+  return strided(shape, strides);
+}
+
+}  // namespace
+
+void visit_convolution(plugin::Visit& visit, const plugin::Node& node) {
+  const plugin::Value input = node.value("input");
+  const plugin::Value weight = node.value("weight");
+  const bool is_transposed = node.flag("transposed");
+  Window window{node.integers("stride"), node.integers("dilation"), node.integers("padding"), node.integers("padding")};
+  for (size_t axis = 0; axis < window.gaps.size(); ++axis) {
+    --window.gaps[axis];
+    window.padding_after[axis] -= node.integers("output_padding")[axis];
+  }
+  const DimOrder order = channels_last_order(input.rank());
+  const Layer layer{
+      is_transposed ? Layer::Kind::kTransposedConvolution : Layer::Kind::kConvolution,
+      {input, visit.take(input, order), dense(input.shape(), order)},
+      {weight, visit.take(weight, weight.order()), weight_layout(weight, node.integer("groups"), is_transposed)},
+      dense(node.output().shape(), order),
+      window};
+  run_layer(visit, node, layer, node.optional_value("bias"), order);
+}
+
+}  // namespace ferrule::onednn

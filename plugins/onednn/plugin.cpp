@@ -1,0 +1,24 @@
+// Convolutions and matrix products through oneDNN.
+#include <oneapi/dnnl/dnnl.h>
+
+#include "visitors.hpp"
+
+namespace ferrule::onednn {
+namespace {
+
+plugin::Backend create(plugin::Host /*host*/, const plugin::Options& /*options*/) {
+  const dnnl_version_t& version = *dnnl_version();
+  // NaN is not declared: a fused ReLU turns it into zero.
+  plugin::Backend backend{.device = plugin::concatenate("CPU (oneDNN ", version.major, '.', version.minor, ')'),
+                          .flags = FERRULE_TAKES_PLAIN_BUFFERS,
+                          .priority = -100,
+                          .visitors = {{"aten.convolution.default", {DType::kFloat32}, visit_convolution}}};
+  for (const char* target : plugin::kMatrixProductTargets)
+    backend.visitors.push_back({target, {DType::kFloat32}, visit_matrix_product});
+  return backend;
+}
+
+}  // namespace
+}  // namespace ferrule::onednn
+
+FERRULE_PLUGIN("onednn", FERRULE_VERSION, ferrule::onednn::create)
