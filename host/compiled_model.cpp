@@ -45,7 +45,7 @@ core::Model read_model(const std::filesystem::path& path, const Catalog& catalog
                                : import_pt2(file, catalog.custom_operators());
 }
 
-CompiledModel::CompiledModel(core::Model model, std::shared_ptr<const Catalog> catalog, Settings settings)
+CompiledModel::CompiledModel(core::Model model, const std::shared_ptr<const Catalog>& catalog, Settings settings)
     : model_(std::move(model)),
       is_stored_(keeps_lowering(model_, settings)),
       backends_(catalog, with_stored_options(std::move(settings), model_, *catalog)) {

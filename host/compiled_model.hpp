@@ -13,7 +13,7 @@ namespace ferrule::host {
 class CompiledModel {
  public:
   /// Lowers the model, unless it has a lowering that the settings leave standing.
-  CompiledModel(core::Model model, std::shared_ptr<const Catalog> catalog, Settings settings);
+  CompiledModel(core::Model model, const std::shared_ptr<const Catalog>& catalog, Settings settings);
 
   /// Has no lowerings.
   const core::Model& model() const { return model_; }

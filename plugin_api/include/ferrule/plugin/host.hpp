@@ -22,6 +22,7 @@ class Host {
   /// Calls `body(begin, end)` or `body(begin, end, worker)` on ranges that cover [0, count). It must not throw.
   template <class Body>
   void parallel_for(int64_t count, int64_t grain, Body body) const {
+    // NOLINTNEXTLINE(bugprone-exception-escape): ending the process beats unwinding through the host's threads
     const auto task = [](void* user, int64_t begin, int64_t end, [[maybe_unused]] uint32_t worker) noexcept {
       if constexpr (std::is_invocable_v<Body, int64_t, int64_t>) {
         (*static_cast<Body*>(user))(begin, end);

@@ -1,0 +1,66 @@
+cmake_minimum_required(VERSION 3.25)
+project(Ferrule VERSION 0.1.0 LANGUAGES C CXX
+  DESCRIPTION "A compiler and runtime for PyTorch models, with backends as plugins")
+
+option(FERRULE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_C_STANDARD 99)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+add_compile_options(-Wall -Wextra -Wpedantic)
+# GCC 12 wrongly reports every moved std::variant.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+
+# The build tree has the layout of an installation, so the host finds its plugins the same way in both.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(FERRULE_PLUGIN_FOLDER ${PROJECT_BINARY_DIR}/lib/ferrule/plugins)
+
+find_package(fmt REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+
+# Lets the target, and whatever links it, include "<folder>/...". The source root is on no include path, so a layer
+# can include only the layers that it links.
+function(ferrule_layer target folder)
+  set(root ${PROJECT_BINARY_DIR}/layers/${folder})
+  file(MAKE_DIRECTORY ${root})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${root}/${folder} SYMBOLIC)
+  target_include_directories(${target} PUBLIC ${root})
+endfunction()
+
+add_custom_target(ferrule_generated) # all that the lint needs built
+
+# Generates <name>_generated.h from a schema, for this target alone.
+function(ferrule_flatbuffer target schema)
+  find_program(FLATC flatc REQUIRED)
+  cmake_path(GET schema STEM name)
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/generated)
+  add_custom_command(
+    OUTPUT ${folder}/${name}_generated.h
+    COMMAND ${FLATC} --cpp -o ${folder} ${CMAKE_CURRENT_SOURCE_DIR}/${schema}
+    DEPENDS ${schema})
+  add_custom_target(${target}_${name}_schema DEPENDS ${folder}/${name}_generated.h)
+  add_dependencies(${target} ${target}_${name}_schema)
+  add_dependencies(ferrule_generated ${target}_${name}_schema)
+  target_include_directories(${target} SYSTEM PRIVATE ${folder})
+  target_link_libraries(${target} PRIVATE flatbuffers::flatbuffers)
+endfunction()
+
+add_subdirectory(plugin_api)
+add_subdirectory(core)
+add_subdirectory(kernels)
+add_subdirectory(plugins)
+add_subdirectory(host)
+
+add_executable(ferrule_demo docs/demo/demo.cpp)
+target_link_libraries(ferrule_demo PRIVATE Ferrule::host)
+
+if(FERRULE_TESTS)
+  add_subdirectory(tests EXCLUDE_FROM_ALL)
+endif()

@@ -1,0 +1,188 @@
+"""Bad input gets one clear message and status 1; wrong usage gets status 2."""
+
+import json
+import resource
+import shutil
+import signal
+import zipfile
+
+import numpy as np
+import pytest
+from support.command import FILES, OPERATORS, ferrule, ferrule_json, refusal
+
+NETWORK = FILES / "network.pt2"
+
+
+def edited(source, target, suffix, change):
+    """A copy of the archive with one entry changed, or dropped if `change` returns None."""
+    with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
+        for name in old.namelist():
+            contents = change(old.read(name)) if name.endswith(suffix) else old.read(name)
+            if contents is not None:
+                new.writestr(name, contents)
+    return target
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        [],
+        ["frobnicate"],
+        ["run"],
+        ["compile", NETWORK],
+        ["run", NETWORK, "--threads", 0],
+        ["run", NETWORK, "--option", "cpu.x"],
+    ],
+)
+def test_wrong_usage(arguments):
+    result = ferrule(*arguments, status=2)
+    assert "--help" in result.stderr
+    assert result.stdout == ""
+
+
+@pytest.mark.parametrize(
+    ("contents", "words"),
+    [
+        (b"", "is empty"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "not a .pt2 archive or a .frl program"),
+        (NETWORK.read_bytes()[:5000], "truncated"),
+        (NETWORK.read_bytes()[:-10], "truncated"),
+        ((FILES / "state_dict.pt").read_bytes(), "torch.save file"),
+    ],
+    ids=["empty", "text", "half", "nearly_whole", "state_dict"],
+)
+def test_a_file_that_is_no_model(contents, words, tmp_path):
+    (tmp_path / "model.pt2").write_bytes(contents)
+    message = refusal("run", tmp_path / "model.pt2")
+    assert "model.pt2: " in message
+    assert words in message
+
+
+def test_a_missing_file_or_a_folder(tmp_path):
+    assert "nothing.pt2: cannot open: No such file" in refusal("run", tmp_path / "nothing.pt2")
+    assert "is a folder" in refusal("explain", tmp_path)
+
+
+def test_a_changed_weight_is_noticed(tmp_path):
+    contents = bytearray(NETWORK.read_bytes())
+    with zipfile.ZipFile(NETWORK) as archive:
+        weight = archive.read(next(name for name in archive.namelist() if name.endswith("weight_0")))
+    contents[contents.index(weight) + 5] ^= 1
+    (tmp_path / "model.pt2").write_bytes(contents)
+    assert "weight_0 is damaged" in refusal("run", tmp_path / "model.pt2")
+
+
+@pytest.mark.parametrize(
+    ("suffix", "change", "words"),
+    [
+        ("weight_0", lambda contents: contents[:8], "weight 0.weight: the data is truncated"),
+        ("weight_0", lambda _: None, "the archive lacks"),
+        ("model_weights_config.json", lambda _: None, "2.8 or older"),
+        ("models/model.json", lambda contents: contents[:100], "JSON is damaged"),
+        ("models/model.json", lambda contents: contents.replace(b'"major": 8', b'"major": 9'), "version 9"),
+        (
+            "models/model.json",
+            lambda contents: contents.replace(b'{"as_int": 72}', b'{"as_int": 73}'),
+            "but PyTorch recorded",
+        ),
+        ("sample_inputs/model.pt", lambda _: b"junk", "no usable sample inputs"),
+    ],
+)
+def test_a_damaged_archive(suffix, change, words, tmp_path):
+    assert words in refusal("run", edited(NETWORK, tmp_path / "model.pt2", suffix, change))
+
+
+def test_a_pickle_is_read_as_data_only(tmp_path):
+    def with_foreign_global(contents):
+        (tmp_path / "inner.zip").write_bytes(contents)
+        return edited(
+            tmp_path / "inner.zip",
+            tmp_path / "changed.zip",
+            "data.pkl",
+            lambda pickle: pickle.replace(b"collections\nOrderedDict", b"fractions\nFraction"),
+        ).read_bytes()
+
+    model = edited(NETWORK, tmp_path / "model.pt2", "sample_inputs/model.pt", with_foreign_global)
+    assert "an object of type fractions.Fraction" in refusal("run", model)
+    ferrule("run", model, "-i", FILES / "network_input.npy")
+
+
+def test_unsupported_operators_are_listed_all_at_once_with_their_modules():
+    message = refusal("run", FILES / "unsupported.pt2")
+    assert "aten.lgamma.default: Ferrule has no such operator\n    at lgamma (first), lgamma_1 (second)" in message
+    assert "digamma (second)" in message
+    assert "aten.nonzero.default" in message
+
+
+def test_what_would_give_wrong_numbers_is_refused():
+    assert refusal("run", FILES / "training.pt2").count("call model.eval()") == 2
+    assert "call model.eval()" in refusal("run", FILES / "training.core.pt2")
+    assert "result 2 of aten.max_pool2d_with_indices.default is not supported" in refusal(
+        "run", FILES / "pool_indices.pt2"
+    )
+
+
+def test_inputs_that_do_not_fit(tmp_path):
+    def refusal_of(array, model=NETWORK, *more):
+        np.save(tmp_path / "x.npy", array)
+        return refusal("run", model, *more, "-i", tmp_path / "x.npy")
+
+    image = FILES / "network_input.npy"
+    assert "input must be float32[1, 3, 8, 8], but is float32[3, 8, 8]" in refusal_of(np.zeros((3, 8, 8), np.float32))
+    assert "but is uint8[1, 3, 8, 8]" in refusal_of(np.zeros((1, 3, 8, 8), np.uint8))
+    assert "dtype <c8 is not supported" in refusal_of(np.zeros(1, np.complex64))
+    assert "has 1 input (input: float32[1, 3, 8, 8]), but got 2" in refusal_of(np.zeros(1), NETWORK, "-i", image)
+    assert "do not fit int8" in refusal_of(np.array([1, 2, 300]), FILES / "keywords.pt2", "-i", image)
+    assert "no input called x" in refusal("run", NETWORK, "-i", f"x={image}")
+    assert "not a .npy file" in refusal("run", NETWORK, "-i", NETWORK)
+
+
+@pytest.mark.parametrize("backend", ["cpu", "reference"])
+def test_an_index_out_of_range_is_an_error(backend, tmp_path):
+    np.save(tmp_path / "words.npy", np.array([[0, 6], [1, 1]]))
+    message = refusal("run", OPERATORS / "embedding.pt2", "-i", tmp_path / "words.npy", "--backends", backend)
+    assert f"{backend} failed in node" in message
+    assert "the index 6 is out of range" in message
+
+
+def test_unknown_backends_and_options():
+    assert "unknown backend 'onedn'; the installed ones are: cpu, onednn" in refusal(
+        "run", NETWORK, "--backends", "onedn"
+    )
+    assert "unknown backend 'x'" in refusal("ops", "x")
+    assert "unknown backend 'x'" in refusal("ops", "--option", "x.y=1")
+    assert "unknown option cpu.speed" in refusal("run", NETWORK, "--option", "cpu.speed=11")
+
+
+def test_strict_gives_the_reasons():
+    assert "node max_pool2d (3): onednn declines aten.max_pool2d.default" in refusal(
+        "run", NETWORK, "--backends", "onednn", "--strict"
+    )
+
+
+def test_names_from_a_model_put_no_control_codes_on_the_terminal(tmp_path):
+    name = "\x1b[2J\x9b"
+    model = edited(
+        NETWORK,
+        tmp_path / "model.pt2",
+        "models/model.json",
+        lambda text: text.replace(b'conv2d"', json.dumps(name)[1:].encode()),
+    )
+    assert "\\x1b[2J\\u009b" in ferrule("explain", model).stdout
+    assert name in [node["name"] for node in ferrule_json("explain", model)["nodes"]]
+
+
+def test_a_failed_write_leaves_the_earlier_file_whole(tmp_path):
+    def limit_file_size():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    (tmp_path / "model.frl").write_text("earlier")
+    assert "cannot write" in refusal("compile", NETWORK, "-o", tmp_path / "model.frl", preexec_fn=limit_file_size)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"model.frl": "earlier"}
+    assert "cannot write" in refusal("compile", NETWORK, "-o", tmp_path / "no/such/folder.frl")
+
+
+def test_compile_does_not_replace_the_export_itself(tmp_path):
+    model = shutil.copy(NETWORK, tmp_path)
+    assert "would replace the model" in refusal("compile", model, "-o", model)

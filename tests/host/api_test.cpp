@@ -1,0 +1,146 @@
+// Uses only the public API.
+#include <sys/wait.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <new>
+#include <thread>
+
+#include "ferrule/ferrule.hpp"
+#include "support/expectations.hpp"
+
+namespace {
+std::atomic<size_t> allocations;
+}  // namespace
+
+#ifndef __SANITIZE_ADDRESS__
+void* operator new(size_t size) {
+  ++allocations;
+  if (void* memory = std::malloc(size)) return memory;
+  throw std::bad_alloc();
+}
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t /*size*/) noexcept { std::free(memory); }
+#endif
+
+namespace ferrule {
+namespace {
+
+using testing::FloatNear;
+using testing::Pointwise;
+
+std::vector<float> floats_of(const Tensor& tensor) {
+  return {tensor.values<float>().begin(), tensor.values<float>().end()};
+}
+
+class Api : public testing::Test {
+ protected:
+  Registry registry_;
+  Program network_ = compile(registry_, FIXTURES "/files/network.pt2", Options().threads(2));
+  Tensor input_ = Tensor::load(FIXTURES "/files/network_input.npy");
+  std::vector<float> expected_ = floats_of(Tensor::load(FIXTURES "/files/network_output.npy"));
+};
+
+TEST_F(Api, ListsCapabilitiesWithoutAModel) {
+  const PluginInfo onednn = registry_.plugin("onednn");
+  EXPECT_EQ(onednn.execution, Execution::kNative);
+  EXPECT_THAT(onednn.operators, testing::Contains(testing::Field(&OperatorInfo::target, "aten.convolution.default")));
+  EXPECT_REFUSAL(registry_.plugin("acme"), "unknown backend 'acme'; the installed ones are: cpu, onednn, reference");
+}
+
+TEST_F(Api, WritesIntoTheCallersMemoryAndNowhereElse) {
+  std::array<float, 6> memory{7, 0, 0, 0, 0, 7};
+  const Tensor output = Tensor::borrow(DType::kFloat32, {1, 4}, &memory[1]);
+  Runner(network_).run({&input_, 1}, {&output, 1});
+  EXPECT_THAT(floats_of(output), Pointwise(FloatNear(1e-5F), expected_));
+  EXPECT_EQ(memory.front() + memory.back(), 14);
+}
+
+TEST_F(Api, AnOutputMayBeAnInputsOwnMemory) {
+  const Program program = compile(registry_, FIXTURES "/operators/partition_would_cycle.pt2");
+  const Program chain = compile(registry_, FIXTURES "/files/chain.pt2");
+  for (const Program& model : {program, chain}) {
+    const std::vector<Tensor> inputs = model.sample_inputs();
+    Runner runner(model);
+    const std::vector<float> expected = floats_of(runner.run(inputs)[0]);
+    runner.run(inputs, {inputs.data(), 1});
+    EXPECT_EQ(floats_of(inputs[0]), expected);
+  }
+}
+
+TEST_F(Api, RefusesTensorsThatDoNotFit) {
+  Runner runner(network_);
+  const Tensor wrong(DType::kFloat32, {4});
+  EXPECT_REFUSAL(runner.run({}), "the model has 1 input (input), but got 0");
+  EXPECT_REFUSAL(runner.run({input_.to(DType::kFloat64)}), "must be float32[1, 3, 8, 8], but is float64[1, 3, 8, 8]");
+  EXPECT_REFUSAL(runner.run({&input_, 1}, {&wrong, 1}), "must be float32[1, 4], but is float32[4]");
+  EXPECT_REFUSAL(wrong.values<int32_t>(), "float32");
+}
+
+TEST_F(Api, ACallAllocatesNothingOnceWarm) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "AddressSanitizer has its own operator new";
+#endif
+  for (const auto& file : std::filesystem::directory_iterator(FIXTURES "/operators")) {
+    if (file.path().extension() != ".pt2") continue;
+    // Not on onednn: the library itself allocates in every call.
+    for (const char* backend : {"cpu", "reference"}) {
+      const Program program = compile(registry_, file.path(), Options().backends({backend}));
+      const std::vector<Tensor> inputs = program.sample_inputs();
+      Runner runner(program);
+      const size_t cold = allocations;
+      const std::vector<Tensor> outputs = runner.run(inputs);
+      const size_t warm = allocations;
+      runner.run(inputs, outputs);
+      ASSERT_EQ(allocations.load(), warm) << file << " on " << backend;
+      ASSERT_GT(warm, cold) << "allocations are not being counted";
+    }
+  }
+}
+
+TEST_F(Api, RunnersOfOneProgramWorkAtOnce) {
+  std::vector<std::jthread> threads;
+  threads.reserve(4);
+  for (int thread = 0; thread < 4; ++thread) {
+    threads.emplace_back([&] {
+      Runner runner(network_);
+      for (int call = 0; call < 20; ++call)
+        EXPECT_THAT(floats_of(runner.run({input_})[0]), Pointwise(FloatNear(1e-5F), expected_));
+    });
+  }
+}
+
+TEST_F(Api, EachRunnerHasItsOwnStateAndCanResetIt) {
+  const Program program = compile(registry_, FIXTURES "/operators/state_accumulates.pt2");
+  const Tensor step(DType::kFloat32, {3});
+  step.values<float>()[0] = 1;
+  Runner runner(program);
+  const auto first_of = [&](Runner& which) { return which.run({step})[0].values<float>()[0]; };
+  EXPECT_EQ(first_of(runner), 4);
+  EXPECT_EQ(first_of(runner), 6);
+  Runner other(program);
+  EXPECT_EQ(first_of(other), 4);
+  runner.reset();
+  EXPECT_EQ(first_of(runner), 4);
+}
+
+TEST_F(Api, ARunnerOutlivesItsProgramAndRegistry) {
+  Runner runner(compile(Registry(), FIXTURES "/files/network.pt2"));
+  EXPECT_THAT(floats_of(runner.run({input_})[0]), Pointwise(FloatNear(1e-5F), expected_));
+}
+
+TEST_F(Api, AChildForkedAfterARunCanRunToo) {
+  Runner runner(network_);
+  const std::vector<float> before = floats_of(runner.run({input_})[0]);
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(20);
+    _exit(floats_of(runner.run({input_})[0]) == before ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+}
+
+}  // namespace
+}  // namespace ferrule

@@ -1,0 +1,168 @@
+#include <gtest/gtest.h>
+#include <rapidcheck/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/passes/passes.hpp"
+#include "support/expectations.hpp"
+#include "support/graphs.hpp"
+
+namespace ferrule::host {
+namespace {
+
+using core::Traced;
+using test::on;
+using test::placement_of;
+using test::TestGraph;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+/// Returns the placement, once it has checked the results against the reference backend's.
+std::vector<std::string> placed(const core::Model& model, const Settings& settings,
+                                const std::vector<const FerrulePlugin*>& more = {}) {
+  CompiledModel compiled(model, test::catalog(more), settings);
+  EXPECT_THAT(test::run(compiled), testing::Pointwise(testing::FloatNear(1e-5F), test::run_on_reference(model)));
+  return placement_of(compiled);
+}
+
+Traced convolve(TestGraph& test, Traced image) {
+  return image.call("aten.conv2d.default",
+                    {test.constant({image.size(1), image.size(1), 3, 3}), test.constant({image.size(1)}), 1, 1});
+}
+
+TEST(Placement, ByDefaultOnlyNativeBackendsAreUsedAndLayoutsChangeAtTheBorders) {
+  TestGraph test;
+  const Traced pooled = convolve(test, test.input({1, 3, 6, 6})).call("aten.max_pool2d.default", {2});
+  EXPECT_THAT(placed(test.returning({convolve(test, pooled * pooled)}), on({})),
+              ElementsAre("reorder@cpu", "convolution@onednn", "max_pool2d@cpu", "mul@cpu", "convolution@onednn",
+                          "reorder@cpu"));
+}
+
+TEST(Placement, OrdersThatDifferOnlyInUnitDimsNeedNoConversion) {
+  TestGraph test;
+  EXPECT_THAT(placed(test.returning({convolve(test, test.input({1, 4, 1, 1}))}), on({})),
+              ElementsAre("convolution@onednn"));
+}
+
+TEST(Placement, AChainIsOneStepAndWaitsForItsLastOperand) {
+  TestGraph test;
+  const Traced image = test.input({1, 1, 4, 4});
+  const Traced convolved = convolve(test, image);
+  const core::Model model = test.returning({(convolved + image.call("aten.exp.default")).call("aten.relu.default")});
+  EXPECT_THAT(placed(model, on({})), ElementsAre("exp@cpu", "convolution@onednn", "add@onednn", "relu@onednn"));
+  EXPECT_EQ(CompiledModel(model, test::catalog(), on({})).plan().tasks.size(), 2);
+}
+
+TEST(Placement, ABackendGetsADecompositionOnlyIfItTakesEveryPart) {
+  TestGraph test;
+  const core::Model model = test.returning({test.input({4}).call("aten.silu.default")});
+  Settings settings = on({"tape_a"});
+  EXPECT_THAT(placed(model, settings), ElementsAre("sigmoid@tape_a", "mul@tape_a"));
+  settings.options["tape_a"]["operations"] = "sigmoid";
+  EXPECT_THAT(placed(model, settings), ElementsAre("silu@cpu"));
+  EXPECT_THAT(CompiledModel(model, test::catalog(), settings).lowering()->declines.at(0).at(0).reason,
+              HasSubstr("in parts, it has no visitor for aten.mul.Tensor"));
+}
+
+TEST(Placement, PartsArePlacedOneByOneBeforeANodeFallsToReference) {
+  TestGraph test;
+  const std::vector<std::string> placement = placed(test.returning({test.input({4}).call("aten.elu.default")}), on({}));
+  EXPECT_THAT(placement, testing::IsSupersetOf({"mul@cpu", "expm1@reference"}));
+}
+
+TEST(Placement, StrictListsEveryNodeLeftOverButSparesConversionsAndBorderCasts) {
+  TestGraph test;
+  const Traced x = test.input({2, 3}, DType::kFloat64).to(DType::kFloat32).call("aten.tanh.default");
+  Settings settings = on({"tape_a"});
+  settings.is_strict = true;
+  settings.options["tape_a"]["order"] = "reversed";
+  EXPECT_THAT(placed(test.returning({x}), settings),
+              ElementsAre("_to_copy@reference", "reorder@cpu", "tanh@tape_a", "reorder@cpu"));
+
+  const core::Model model = test.returning({x.call("aten.exp.default") + 1});
+  EXPECT_REFUSAL(CompiledModel(model, test::catalog(), settings),
+                 "(module): tape_a declines aten.exp.default: it has no visitor");
+  EXPECT_REFUSAL(CompiledModel(model, test::catalog(), settings),
+                 "tape_a declines aten.add.Tensor: it cannot broadcast");
+}
+
+TEST(Placement, ABackendThatFailsWhileLoweringLosesItsPartitionWithAWarning) {
+  TestGraph test;
+  Settings settings = on({"tape_a", "tape_b"});
+  settings.options["tape_a"]["fails"] = "yes";
+  std::vector<std::string> warnings;
+  settings.log = [&](LogLevel, std::string_view message) { warnings.emplace_back(message); };
+  EXPECT_THAT(placed(test.returning({test.input({3}).call("aten.tanh.default")}), settings),
+              ElementsAre("tanh@tape_b"));
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("the tape ran out")));
+}
+
+TEST(Placement, AVisitorThatClaimsAChainWithAnOutsideUserIsRefused) {
+  const FerrulePlugin* greedy = test::plugin_of([] {
+    return plugin::Plugin{"greedy", "1", [](plugin::Host, const plugin::Options&) {
+                            const auto visit = [](plugin::Visit& offer, const plugin::Node& node) {
+                              plugin::require(offer.claim(offer.users(node.output()).at(0)), "taken");
+                            };
+                            return plugin::Backend{.visitors = {{"aten.exp.default", kFloats, visit}}};
+                          }};
+  });
+  TestGraph test;
+  const Traced x = test.input({3}).call("aten.exp.default");
+  const core::Model model = test.returning({x.call("aten.tanh.default") + x});
+  EXPECT_THAT(placed(model, on({"greedy"}), {greedy}), ElementsAre("exp@cpu", "tanh@cpu", "add@cpu"));
+}
+
+size_t below(size_t limit) { return *rc::gen::resize(100, rc::gen::inRange<size_t>(0, limit)); }
+
+/// Every value has the same shape, so that any can feed any.
+core::Model random_model() {
+  TestGraph test;
+  const core::Shape shape{2, 3, 3, 3};
+  std::vector<Traced> values{test.input(shape), test.input(shape), test.constant(shape)};
+  const auto any = [&] { return values[values.size() - 1 - below(std::min<size_t>(values.size(), 5))]; };
+  const auto dim = [] { return static_cast<int64_t>(1 + below(3)); };
+  const std::vector<std::function<Traced(Traced)>> makers{
+      [&](Traced x) { return x + any(); },
+      [&](Traced x) { return x * any().call("aten.tanh.default"); },
+      [&](Traced x) { return x.call("aten.relu.default"); },
+      [&](Traced x) { return x.call("aten.silu.default"); },
+      [&](Traced x) { return x.call("aten.mish.default"); },
+      [&](Traced x) { return convolve(test, x); },
+      [&](Traced x) { return x.call("aten.linear.default", {test.constant({3, 3}), test.constant({3})}); },
+      [&](Traced x) { return x.call("aten.max_pool2d.default", {3, 1, 1}); },
+      [&](Traced x) { return x.call("aten.cumsum.default", {dim()}); },
+      [&](Traced x) { return x.call("aten.softmax.int", {dim()}); },
+      [&](Traced x) { return x - x.call("aten.mean.dim", {dim(), true}); },
+      [&](Traced x) { return x.transpose(1, dim()); },
+      [&](Traced x) {
+        return test.builder().call("aten.cat.default", {core::ValueIds{x.slice(1, 0, 1), any().slice(1, 1, 3)}, 1});
+      },
+  };
+  for (size_t count = 1 + below(20); count > 0; --count) values.push_back(makers[below(makers.size())](any()));
+  return test.returning({values.back(), any(), values[below(values.size())]});
+}
+
+RC_GTEST_PROP(Placement, RandomGraphsOnRandomBackendsHaveNoCycleAndKeepTheirResults, ()) {
+  const core::Model model = random_model();
+  std::vector<std::string> names{"tape_a", "tape_b", "onednn", "cpu", "reference"};
+  Settings settings = on({});
+  for (size_t count = 1 + below(4); count > 0; --count) settings.backends.push_back(names[below(names.size())]);
+  for (const char* tape : {"tape_a", "tape_b"}) {
+    OptionValues& options = settings.options[tape];
+    options = {{"order", below(2) == 0 ? "plain" : "reversed"}, {"operations", ""}};
+    for (const char* operation : {"add", "mul", "clamp", "tanh", "sigmoid"})
+      options["operations"] += below(3) == 0 ? "" : operation;
+  }
+  CompiledModel compiled(model, test::catalog(), settings);
+  // The nodes stand in the order of their partitions, so a cycle would show as a use before its definition.
+  verify(compiled.lowering()->graph);
+
+  const std::vector<float> expected = test::run_on_reference(model);
+  const std::vector<float> actual = test::run(compiled);
+  const float largest = std::abs(std::ranges::max(expected, {}, [](float x) { return std::abs(x); }));
+  RC_ASSERT(std::ranges::equal(actual, expected, [&](float x, float y) { return std::abs(x - y) <= 5e-4F * largest; }));
+}
+
+}  // namespace
+}  // namespace ferrule::host

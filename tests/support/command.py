@@ -1,0 +1,69 @@
+"""Runs the built `ferrule` command, and says what matching PyTorch means."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).parents[2]
+BUILD = Path(os.environ.get("FERRULE_BUILD", ROOT / "build/release"))
+PLUGINS = BUILD / "lib/ferrule/plugins"
+TEST_PLUGINS = BUILD / "test_plugins"
+OPERATORS = ROOT / "tests/fixtures/operators"
+FILES = ROOT / "tests/fixtures/files"
+
+
+def ferrule(*arguments, status=0, program=BUILD / "bin/ferrule", environment=None, **options):
+    """The user's own plugins are kept out."""
+    variables = os.environ | {"FERRULE_PLUGIN_PATH": "", "XDG_DATA_HOME": str(BUILD / "no_data")} | (environment or {})
+    result = subprocess.run(
+        [program, *map(str, arguments)], capture_output=True, text=True, timeout=300, env=variables, **options
+    )
+    assert result.returncode == status, result.stdout + result.stderr
+    return result
+
+
+def ferrule_json(*arguments, **options):
+    return json.loads(ferrule(*arguments, "--json", **options).stdout)
+
+
+def refusal(*arguments, **options):
+    """The one message of a command that fails on bad input."""
+    result = ferrule(*arguments, status=1, **options)
+    assert result.stdout == ""
+    assert result.stderr.count("error: ") == 1
+    return result.stderr
+
+
+def backends_of(model, *arguments, **options):
+    """The backends that get each operator."""
+    found = {}
+    for node in ferrule_json("explain", model, *arguments, **options)["nodes"]:
+        found.setdefault(node["target"], set()).add(node["backend"])
+    return found
+
+
+def outputs_of(model, folder, *arguments, **options):
+    for stale in folder.glob("output_*.npy"):
+        stale.unlink()
+    assert "warning" not in ferrule("run", model, "-o", folder, *arguments, **options).stderr
+    return [np.load(folder / f"output_{index}.npy") for index in range(len(list(folder.glob("output_*.npy"))))]
+
+
+def assert_operator_matches(actual, expected, dtype, label=""):
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), label
+    if expected.dtype.kind != "f":
+        np.testing.assert_array_equal(actual, expected, label)
+        return
+    largest = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
+    relative, absolute = {"float16": (0, 2e-3 * largest), "bfloat16": (0, 2e-2 * largest)}.get(
+        dtype, (1e-4, 1e-5 * max(largest, 1))
+    )
+    np.testing.assert_allclose(actual.astype(float), expected.astype(float), relative, absolute, err_msg=label)
+
+
+def assert_model_matches(actual, expected):
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    np.testing.assert_allclose(actual, expected, 0, 5e-4 * np.abs(expected).max(), equal_nan=False)

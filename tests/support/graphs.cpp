@@ -1,0 +1,86 @@
+#include "support/graphs.hpp"
+
+#include <utility>
+
+#include "host/session.hpp"
+#include "plugins/tape.hpp"
+
+namespace ferrule::test {
+
+core::Tensor TestGraph::random(const core::TensorType& type) {
+  core::Tensor tensor = core::Tensor::allocate(type);
+  for (int64_t index = 0; index < core::element_count(type.shape); ++index) {
+    store_as(type.dtype, tensor.buffer.mutable_data(), index, std::uniform_real_distribution(-1.0, 1.0)(random_));
+  }
+  return tensor;
+}
+
+core::Traced TestGraph::input(core::Shape shape, DType dtype) {
+  const core::Tensor& sample = model_.samples.emplace_back(random({dtype, std::move(shape)}));
+  return builder_[graph().inputs.emplace_back(graph().add_value("input", sample.type))];
+}
+
+core::Traced TestGraph::constant(core::Shape shape) {
+  return builder_.constant(random({DType::kFloat32, std::move(shape)}));
+}
+
+core::Model TestGraph::returning(const core::ValueIds& outputs) {
+  graph().outputs = outputs;
+  return model_;
+}
+
+std::shared_ptr<const host::Catalog> catalog(const std::vector<const FerrulePlugin*>& more) {
+  auto found = std::make_shared<host::Catalog>(host::Catalog::discover({PLUGINS}, Registry::Search::kNamedOnly));
+  std::vector plugins{plugin_of([] { return plugin::Plugin{"tape_a", "1", tape::create, tape::options()}; }),
+                      plugin_of([] { return plugin::Plugin{"tape_b", "1", tape::create, tape::options()}; })};
+  plugins.insert(plugins.end(), more.begin(), more.end());
+  for (const FerrulePlugin* plugin : plugins) found->add(host::PluginLibrary::from_abi(plugin, "in this process"));
+  return found;
+}
+
+host::Settings on(std::vector<std::string> backends) {
+  host::Settings settings;
+  settings.backends = std::move(backends);
+  settings.log = [](LogLevel, std::string_view message) {
+    throw std::logic_error("unexpected: " + std::string(message));
+  };
+  return settings;
+}
+
+std::vector<float> run(host::CompiledModel& model) {
+  std::vector<float> all;
+  for (const auto& [type, buffer] : host::Session(model.plan()).run(model.model().samples)) {
+    for (int64_t index = 0; index < core::element_count(type.shape); ++index)
+      all.push_back(load_as<float>(type.dtype, buffer.data(), index));
+  }
+  return all;
+}
+
+std::vector<float> run_on_reference(const core::Model& model) {
+  // Lowered as it is, so that no pass has a hand in the expected values.
+  host::BackendSet backends(catalog(), on({}));
+  core::Model lowered = model;
+  lowered.lowerings = {*lower(model.graph, backends, {"reference"}).lowering};
+  host::CompiledModel compiled(lowered, catalog(), on({}));
+  return run(compiled);
+}
+
+std::vector<std::string> operators_of(const core::Graph& graph) {
+  std::vector<std::string> names;
+  for (const core::Node& node : graph.nodes) {
+    const size_t start = node.op->name.find('.') + 1;
+    names.push_back(node.op->name.substr(start, node.op->name.rfind('.') - start));
+  }
+  return names;
+}
+
+std::vector<std::string> placement_of(const host::CompiledModel& model) {
+  std::vector<std::string> names = operators_of(model.lowering()->graph);
+  for (const core::Partition& partition : model.lowering()->partitions) {
+    for (size_t node = partition.nodes().begin; node < partition.nodes().end; ++node)
+      names[node] += "@" + partition.backend;
+  }
+  return names;
+}
+
+}  // namespace ferrule::test
