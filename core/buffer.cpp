@@ -40,6 +40,13 @@ Buffer Buffer::copy_of(std::span<const std::byte> bytes) {
   return buffer;
 }
 
+Buffer Buffer::borrow(std::span<std::byte> bytes) {
+  Buffer buffer;
+  buffer.data_ = {std::shared_ptr<void>(), bytes.data()};
+  buffer.size_ = buffer.readable_size_ = bytes.size();
+  return buffer;
+}
+
 Buffer Buffer::map(const std::filesystem::path& path) {
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);

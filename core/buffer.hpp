@@ -22,6 +22,8 @@ class Buffer {
   /// Aligned and padded as the plugin ABI promises. The contents are arbitrary.
   static Buffer allocate(size_t size);
   static Buffer copy_of(std::span<const std::byte> bytes);
+  /// The memory must outlive the buffer.
+  static Buffer borrow(std::span<std::byte> bytes);
   /// Read-only. The file may be deleted or replaced meanwhile, but not written over.
   static Buffer map(const std::filesystem::path& path);
 

@@ -143,6 +143,9 @@ Argument Parameter::coerce(Argument argument) const {
 }
 
 std::vector<Parameter> parse_parameters(std::string_view text) {
+  if (const size_t arrow = text.rfind("->"); arrow != std::string_view::npos) {
+    text = text.substr(0, text.rfind(')', arrow)).substr(text.find('(') + 1);
+  }
   std::vector<Parameter> parameters;
   for (const std::string_view part : split(text)) {
     if (part != "*") parameters.push_back(parse_parameter(part));

@@ -36,6 +36,7 @@ struct Parameter {
   Argument coerce(Argument argument) const;
 };
 
+/// Also takes a whole schema, "name(parameters) -> results".
 std::vector<Parameter> parse_parameters(std::string_view text);
 
 }  // namespace ferrule::core

@@ -11,6 +11,7 @@ add_library(ferrule_host_internals STATIC
   catalog.cpp
   compiled_model.cpp
   compiler.cpp
+  custom_operators.cpp
   extract.cpp
   lowering.cpp
   memory_plan.cpp
@@ -29,7 +30,7 @@ target_link_libraries(ferrule_host_internals
 
 add_library(ferrule_host SHARED api/options.cpp api/program.cpp api/registry.cpp api/runner.cpp api/tensor.cpp)
 add_library(Ferrule::host ALIAS ferrule_host)
-set_target_properties(ferrule_host PROPERTIES OUTPUT_NAME ferrule VERSION ${PROJECT_VERSION} SOVERSION 1)
+set_target_properties(ferrule_host PROPERTIES OUTPUT_NAME ferrule EXPORT_NAME host VERSION ${PROJECT_VERSION} SOVERSION 1)
 target_compile_definitions(ferrule_host PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")
 target_compile_features(ferrule_host PUBLIC cxx_std_20)
 target_include_directories(ferrule_host PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
@@ -39,9 +40,37 @@ target_link_libraries(ferrule_host PUBLIC Ferrule::plugin_api PRIVATE ferrule_ho
 add_executable(ferrule_cli
   cli/arguments.cpp
   cli/capabilities.cpp
+  cli/conformance/conformance.cpp
+  cli/conformance/report.cpp
+  cli/conformance/shrink.cpp
+  cli/conformance/worker_process.cpp
   cli/main.cpp
+  cli/new_plugin.cpp
   cli/placement.cpp
   cli/running.cpp
   cli/terminal.cpp)
-set_target_properties(ferrule_cli PROPERTIES OUTPUT_NAME ferrule)
+add_executable(Ferrule::cli ALIAS ferrule_cli)
+set_target_properties(ferrule_cli PROPERTIES OUTPUT_NAME ferrule EXPORT_NAME cli INSTALL_RPATH $ORIGIN/../lib)
 target_link_libraries(ferrule_cli PRIVATE Ferrule::host CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json range-v3::range-v3)
+
+add_library(ferrule_conformance STATIC
+  conformance/case_maker.cpp
+  conformance/cases.cpp
+  conformance/exports.cpp
+  conformance/guarded_memory.cpp
+  conformance/guarded_run.cpp
+  conformance/oracle.cpp
+  conformance/recipes.cpp
+  conformance/subject.cpp)
+target_link_libraries(ferrule_conformance PUBLIC ferrule_host_internals)
+
+add_executable(ferrule_conformance_worker conformance/worker.cpp)
+set_target_properties(ferrule_conformance_worker PROPERTIES
+  OUTPUT_NAME conformance-worker
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/ferrule)
+target_link_libraries(ferrule_conformance_worker PRIVATE ferrule_conformance nlohmann_json::nlohmann_json)
+add_dependencies(ferrule_cli ferrule_conformance_worker)
+
+install(TARGETS ferrule_host ferrule_cli EXPORT Ferrule LIBRARY DESTINATION lib RUNTIME DESTINATION bin INCLUDES DESTINATION include)
+install(TARGETS ferrule_conformance_worker DESTINATION lib/ferrule)
+install(DIRECTORY include/ DESTINATION include)

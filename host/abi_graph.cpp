@@ -14,25 +14,26 @@ DType dtype_of(const core::Graph& graph, const core::Node& node) {
     if (const auto* self = std::get_if<ValueId>(&node.argument("self"))) return graph[*self].type.dtype;
   }
   const ValueIds inputs = node.inputs();
+  if (inputs.empty() && node.outputs.empty()) return DType::kFloat32;
   return graph[inputs.empty() ? node.outputs.front() : inputs.front()].type.dtype;
 }
 
 const FerruleValue* AbiGraph::value(ValueId id) {
   if (const auto found = values_.find(id); found != values_.end()) return found->second;
   const core::Value& source = (*graph_)[id];
-  auto& value = make_struct<FerruleValue>();
+  auto& value = make<FerruleValue>();
   value.id = static_cast<uint32_t>(id);
-  value.name = source.name.c_str();
+  value.name = copy(source.name);
   value.dtype = static_cast<FerruleDType>(source.type.dtype);
   value.rank = static_cast<uint32_t>(source.type.shape.size());
-  value.shape = source.type.shape.data();
-  value.order = source.order.data();
+  value.shape = copy(source.type.shape);
+  value.order = copy(source.order);
   value.element_count = core::element_count(source.type.shape);
   value.constant = source.constant ? source.constant->data() : nullptr;
   value.host_data = &source;
   if (const auto& from = source.quantization) {
     auto& to = make<FerruleQuantization>();
-    to = {sizeof(to),    from->axis,   from->scales.size(), from->scales.data(), from->zero_points.data(),
+    to = {sizeof(to),    from->axis,   from->scales.size(), copy(from->scales), copy(from->zero_points),
           from->minimum, from->maximum};
     value.quantization = &to;
   }
@@ -40,23 +41,24 @@ const FerruleValue* AbiGraph::value(ValueId id) {
 }
 
 const FerruleValue* const* AbiGraph::values(const ValueIds& ids) {
-  auto& list = make<std::vector<const FerruleValue*>>();
+  std::vector<const FerruleValue*> list;
+  list.reserve(ids.size());
   for (const ValueId id : ids) list.push_back(value(id));
-  return list.data();
+  return copy(list);
 }
 
-const FerruleArgument* AbiGraph::argument(const core::Argument& source, const char* name) {
-  auto& argument = make_struct<FerruleArgument>();
+const FerruleArgument* AbiGraph::argument(const core::Argument& source, const std::string& name) {
+  auto& argument = make<FerruleArgument>();
   argument.kind = static_cast<int32_t>(source.index());
-  argument.name = name;
+  argument.name = copy(name);
   std::visit(
       [&]<class T>(const T& held) {
         if constexpr (std::is_integral_v<T> || std::is_same_v<T, DType>) argument.integer = static_cast<int64_t>(held);
         if constexpr (std::is_arithmetic_v<T>) argument.real = static_cast<double>(held);
-        if constexpr (std::is_same_v<T, std::string>) argument.text = held.c_str();
+        if constexpr (std::is_same_v<T, std::string>) argument.text = copy(held);
         if constexpr (std::is_same_v<T, ValueId>) argument.value = value(held);
-        if constexpr (std::is_same_v<T, core::Ints>) argument.integers = held.data();
-        if constexpr (std::is_same_v<T, core::Floats>) argument.reals = held.data();
+        if constexpr (std::is_same_v<T, core::Ints>) argument.integers = copy(held);
+        if constexpr (std::is_same_v<T, core::Floats>) argument.reals = copy(held);
         if constexpr (std::is_same_v<T, ValueIds>) argument.values = values(held);
         if constexpr (requires { held.size(); }) argument.count = held.size();
       },
@@ -67,26 +69,27 @@ const FerruleArgument* AbiGraph::argument(const core::Argument& source, const ch
 const FerruleNode* AbiGraph::node(size_t index) {
   if (const auto found = nodes_.find(index); found != nodes_.end()) return found->second;
   const core::Node& source = graph_->nodes[index];
-  auto& arguments = make<std::vector<const FerruleArgument*>>();
+  std::vector<const FerruleArgument*> arguments;
+  arguments.reserve(source.arguments.size());
   for (size_t position = 0; position < source.arguments.size(); ++position) {
-    arguments.push_back(argument(source.arguments[position], source.op->parameters[position].name.c_str()));
+    arguments.push_back(argument(source.arguments[position], source.op->parameters[position].name));
   }
-  auto& node = make_struct<FerruleNode>();
+  auto& node = make<FerruleNode>();
   node.id = static_cast<uint32_t>(index);
-  node.target = source.op->name.c_str();
-  node.name = graph_->name_of(source).c_str();
-  node.module_path = graph_->origins[source.debug_handle].module_path.c_str();
+  node.target = copy(source.op->name);
+  node.name = copy(source.outputs.empty() ? source.op->name : graph_->name_of(source));
+  node.module_path = copy(graph_->origins[source.debug_handle].module_path);
   node.debug_handle = source.debug_handle;
   node.dtype = static_cast<FerruleDType>(dtype_of(*graph_, source));
   node.argument_count = static_cast<uint32_t>(arguments.size());
   node.output_count = static_cast<uint32_t>(source.outputs.size());
-  node.arguments = arguments.data();
+  node.arguments = copy(arguments);
   node.outputs = values(source.outputs);
   return nodes_[index] = &node;
 }
 
 const FerrulePartition* AbiGraph::partition(const Border& border) {
-  auto& partition = make_struct<FerrulePartition>();
+  auto& partition = make<FerrulePartition>();
   partition.input_count = static_cast<uint32_t>(border.inputs.size());
   partition.output_count = static_cast<uint32_t>(border.outputs.size());
   partition.constant_count = static_cast<uint32_t>(border.constants.size());

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <memory>
+#include <memory_resource>
 #include <unordered_map>
-#include <vector>
 
 #include "core/graph.hpp"
 #include "core/model.hpp"
@@ -18,10 +18,14 @@ struct Border {
   core::ValueIds constants;
 };
 
-/// Shows the parts of a graph that a plugin asks for as C structs, which live as long as this object.
+/// Shows the parts of a graph that a plugin asks for as C structs. They, and all that they point to but the elements
+/// of constants, live as long as this object.
 class AbiGraph {
  public:
-  explicit AbiGraph(const core::Graph& graph) : graph_(&graph) {}
+  /// Where they are allocated. The conformance kit puts memory here that faults once it is freed.
+  static inline std::pmr::memory_resource* memory = std::pmr::new_delete_resource();
+
+  explicit AbiGraph(const core::Graph& graph) : graph_(&graph), arena_(4000, memory) {}
 
   const FerruleValue* value(core::ValueId id);
   const FerruleNode* node(size_t index);
@@ -32,25 +36,26 @@ class AbiGraph {
   }
 
  private:
-  template <class T>
-  T& make() {
-    auto object = std::make_shared<T>();
-    owned_.push_back(object);
-    return *object;
-  }
-
   template <class Struct>
-  Struct& make_struct() {
-    auto& object = make<Struct>();
+  Struct& make() {
+    Struct& object = *std::pmr::polymorphic_allocator<>(&arena_).new_object<Struct>();
     object.struct_size = sizeof(Struct);
     return object;
   }
 
+  /// With a zero behind the items, which ends a string.
+  template <class Items, class Item = typename Items::value_type>
+  const Item* copy(const Items& items) {
+    Item* first = std::pmr::polymorphic_allocator<>(&arena_).allocate_object<Item>(items.size() + 1);
+    std::construct_at(std::uninitialized_copy(items.begin(), items.end(), first));
+    return first;
+  }
+
   const FerruleValue* const* values(const core::ValueIds& ids);
-  const FerruleArgument* argument(const core::Argument& source, const char* name);
+  const FerruleArgument* argument(const core::Argument& source, const std::string& name);
 
   const core::Graph* graph_;
-  std::vector<std::shared_ptr<void>> owned_;
+  std::pmr::monotonic_buffer_resource arena_;
   std::unordered_map<core::ValueId, const FerruleValue*> values_;
   std::unordered_map<size_t, const FerruleNode*> nodes_;
 };

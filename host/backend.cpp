@@ -68,20 +68,17 @@ void Backend::read_capabilities() {
 
   for (const FerruleOperator* original : std::span(abi.operators, abi.operator_count)) {
     const FerruleOperator row = read_struct(*original);
-    check(row.target != nullptr && row.visit != nullptr, "one of its operators lacks a target or a visitor");
+    check(row.target != nullptr && (row.visit != nullptr || row.infer != nullptr),
+          "one of its operators lacks a target or a visitor");
     check(visitors_.try_emplace(row.target, Visitor{original, row}).second, "it declares {} twice", row.target);
   }
   for (const auto& [target, visitor] : visitors_) {
+    if (visitor.row.visit == nullptr) continue;
     OperatorInfo& described = info_.operators.emplace_back(OperatorInfo{target, {}});
     for (const DTypeInfo& type : kDTypeTable) {
       if ((visitor.row.dtypes & DTypeSet{type.dtype}.bits) != 0) described.dtypes.push_back(type.dtype);
     }
   }
-}
-
-const Backend::Visitor* Backend::visitor_for(std::string_view target) const {
-  const auto found = visitors_.find(target);
-  return found == visitors_.end() ? nullptr : &found->second;
 }
 
 }  // namespace ferrule::host

@@ -30,7 +30,8 @@ class Backend {
     const FerruleOperator* original;  ///< what the plugin expects to be handed back
     FerruleOperator row;
   };
-  const Visitor* visitor_for(std::string_view target) const;
+  /// By target. A row that only declares a custom operator has no `visit`.
+  const std::map<std::string, Visitor, std::less<>>& visitors() const { return visitors_; }
 
   const std::optional<FerruleGraphCompiler>& compiler() const { return compiler_; }
   const std::optional<FerruleGraphExecutor>& executor() const { return executor_; }

@@ -28,7 +28,7 @@ Candidates BackendSet::fallbacks() {
 }
 
 Candidates BackendSet::candidates(const std::vector<std::string>& names) {
-  Candidates found{.backends = {}, .is_strict = settings_.is_strict};
+  Candidates found{.backends = {}, .is_strict = settings_.is_strict, .on_refusal = settings_.on_refusal};
   const auto add = [&](const Backend* backend) {
     if (std::ranges::find(found.backends, backend) == found.backends.end()) found.backends.push_back(backend);
   };

@@ -17,6 +17,7 @@ struct Candidates {
   std::vector<const Backend*> backends;
   size_t preferred = 0;  ///< The rest are the fallbacks behind those that the user named.
   bool is_strict = false;
+  decltype(Settings::on_refusal) on_refusal{};
 };
 
 /// The backends of one program, each made when it is first needed.

@@ -10,7 +10,7 @@
 
 #include "core/check.hpp"
 #include "host/abi_call.hpp"
-#include "host/backend.hpp"
+#include "host/custom_operators.hpp"
 
 namespace ferrule::host {
 namespace {
@@ -18,6 +18,8 @@ namespace {
 namespace fs = std::filesystem;
 
 std::string environment(const char* name) { return text_or_empty(std::getenv(name)); }
+
+}  // namespace
 
 std::vector<fs::path> environment_folders() {
   std::vector<fs::path> folders;
@@ -31,8 +33,6 @@ std::vector<fs::path> environment_folders() {
   if (data.is_absolute()) folders.push_back(data / "ferrule/plugins");
   return folders;
 }
-
-}  // namespace
 
 fs::path library_folder() { return fs::canonical(boost::dll::this_line_location()).parent_path(); }
 
@@ -76,9 +76,10 @@ void Catalog::add(PluginLibrary library) {
     failures_.push_back({library.path, fmt::format("shadowed by {}", earlier->library.path.string()), true});
     return;
   }
-  const Services services({});
-  PluginInfo defaults = Backend(library, {}, services).info();
-  entries_.push_back({std::move(library), std::move(defaults)});
+  const auto defaults = std::make_shared<const DefaultBackend>(library);
+  // Built-in operators are looked up first, and of two declarations the first stays.
+  custom_operators_.merge(custom_operators_of(defaults));
+  entries_.push_back({std::move(library), defaults->backend.info()});
 }
 
 const Catalog::Entry* Catalog::find(std::string_view name) const {

@@ -41,7 +41,10 @@ class Catalog {
   core::OperatorTable custom_operators_;
 };
 
-/// The folder of the host library.
+/// Those of FERRULE_PLUGIN_PATH, then the user's data folder.
+std::vector<std::filesystem::path> environment_folders();
+
+/// The folder of the library or program that holds this code.
 std::filesystem::path library_folder();
 
 }  // namespace ferrule::host

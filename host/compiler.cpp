@@ -24,8 +24,7 @@ Lowered lower_on(const core::Graph& graph, BackendSet& backends, const Candidate
         backends.warn(fmt::format("{} failed while lowering, so the next backend gets those nodes: {}", backend.name(),
                                   error.what()));
         for (size_t node = nodes.begin; node < nodes.end; ++node) {
-          bans[{&backend, lowering->graph.nodes[node].debug_handle}] =
-              fmt::format("it failed while lowering: {}", error.what());
+          bans[{&backend, lowering->graph.nodes[node].debug_handle}] = std::string(kLoweringFailure) + error.what();
         }
       }
     };

@@ -11,6 +11,9 @@
 
 namespace ferrule::host {
 
+/// Starts the refusal of a node that the backend took in its dry run.
+inline constexpr std::string_view kLoweringFailure = "it failed while lowering: ";
+
 /// A lowering, with any steps that were prepared on the way to it.
 struct Lowered {
   std::shared_ptr<const core::Lowering> lowering;

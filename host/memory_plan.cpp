@@ -67,6 +67,11 @@ class RangeAllocator {
 
 }  // namespace
 
+bool may_share(const core::Graph& graph, const Task& task, Reuse reuse) {
+  return std::ranges::count(task.inputs, reuse.input) == 1 &&
+         graph[reuse.input].type.byte_count() == graph[reuse.output].type.byte_count();
+}
+
 MemoryPlan plan_memory(const core::Graph& graph, const std::vector<Task>& tasks) {
   const size_t never = tasks.size();
   std::vector<size_t> last_use(graph.values.size());
@@ -88,9 +93,8 @@ MemoryPlan plan_memory(const core::Graph& graph, const std::vector<Task>& tasks)
   for (size_t index = 0; index < tasks.size(); ++index) {
     const Task& task = tasks[index];
     for (const auto& [output, input] : task.reuses) {
-      const bool is_spare = live.contains(input) && !callers.contains(input) && last_use[index_of(input)] == index &&
-                            std::ranges::count(task.inputs, input) == 1;
-      if (is_spare && !live.contains(output) && size_of_value(input) == size_of_value(output))
+      const bool is_spare = live.contains(input) && !callers.contains(input) && last_use[index_of(input)] == index;
+      if (is_spare && !live.contains(output) && may_share(graph, task, {output, input}))
         put(output, live.extract(input).mapped());
     }
     for (const ValueId output : task.outputs) {

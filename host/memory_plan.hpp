@@ -15,6 +15,9 @@ struct MemoryPlan {
   size_t size = 0;
 };
 
+/// Whether the host would act on a visitor's leave to reuse a buffer, if this were the input's last use.
+bool may_share(const core::Graph& graph, const Task& task, Reuse reuse);
+
 MemoryPlan plan_memory(const core::Graph& graph, const std::vector<Task>& tasks);
 
 }  // namespace ferrule::host

@@ -80,6 +80,8 @@ class Placer {
   /// Offers the node whole, then in parts. Returns the reason if the backend takes neither.
   std::string offer(size_t node, size_t backend) {
     std::string refusal = states_[node].step ? "" : offer_whole(node, backend);
+    if (!refusal.empty() && candidates_.on_refusal)
+      candidates_.on_refusal(candidates_.backends[backend]->name(), refusal);
     if (const std::optional<size_t> step = states_[node].step) {
       // A chain runs where its last node stood: only there is every input sure to exist.
       if (steps_[*step].claim.nodes.back() == node) schedule_.push_back(*step);

@@ -58,7 +58,8 @@ void Services::log(LogLevel level, std::string_view message) {
   if (log_) {
     log_(level, message);
   } else if (level == LogLevel::kWarning) {
-    fmt::print(stderr, "ferrule: warning: {}\n", message);
+    // Escaped, because it may hold names from the model.
+    fmt::print(stderr, "ferrule: warning: {:?}\n", message);
   }
 }
 

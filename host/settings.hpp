@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/check.hpp"
 #include "ferrule/ferrule.hpp"
 
 namespace ferrule::host {
@@ -19,6 +20,16 @@ struct Settings {
   std::map<std::string, OptionValues> options;  ///< by backend
   int threads = 0;
   std::function<void(LogLevel, std::string_view)> log;
+  /// Sees every refusal during placement, also those that no node of the result records.
+  std::function<void(std::string_view backend, std::string_view refusal)> on_refusal;
+
+  /// The key is "backend.option".
+  void set_option(std::string_view key, std::string value) {
+    const size_t dot = key.find('.');
+    core::check(dot != std::string::npos, "the option '{}' needs its backend's name in front, as in backend.{}", key,
+                key);
+    options[std::string(key.substr(0, dot))][std::string(key.substr(dot + 1))] = std::move(value);
+  }
 };
 
 }  // namespace ferrule::host

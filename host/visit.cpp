@@ -145,12 +145,15 @@ Claim refuse(std::string reason) {
 Claim visit(const Backend& backend, const Offer& offer) {
   const core::Node& node = offer.graph.nodes[offer.node];
   if (backend.executor() && !backend.compiler()) return refuse("only its executor is installed");
-  const Backend::Visitor* visitor = backend.visitor_for(node.op->name);
-  if (visitor == nullptr) return refuse(fmt::format("it has no visitor for {}", node.op->name));
+  const auto found = backend.visitors().find(node.op->name);
+  if (found == backend.visitors().end() || found->second.row.visit == nullptr) {
+    return refuse(fmt::format("it has no visitor for {}", node.op->name));
+  }
+  const Backend::Visitor& visitor = found->second;
   const DType dtype = dtype_of(offer.graph, node);
-  if ((visitor->row.dtypes & DTypeSet{dtype}.bits) == 0)
+  if ((visitor.row.dtypes & DTypeSet{dtype}.bits) == 0)
     return refuse(fmt::format("it does not take {} in {}", node.op->name, dtype));
-  return Visit(offer).run(*visitor);
+  return Visit(offer).run(visitor);
 }
 
 }  // namespace ferrule::host

@@ -21,3 +21,6 @@ if(DNNL_LIBRARY AND DNNL_INCLUDE_DIR)
 else()
   message(NOTICE "oneDNN was not found, so the onednn plugin is left out")
 endif()
+
+get_directory_property(shipped BUILDSYSTEM_TARGETS)
+install(TARGETS ${shipped} DESTINATION lib/ferrule/plugins)

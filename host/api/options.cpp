@@ -25,10 +25,7 @@ Options& Options::strict(bool is_strict) {
 }
 
 Options& Options::set(std::string_view key, std::string value) {
-  const size_t dot = key.find('.');
-  core::check(dot != std::string::npos, "the option '{}' needs its backend's name in front, as in backend.{}", key,
-              key);
-  impl_->options[std::string(key.substr(0, dot))][std::string(key.substr(dot + 1))] = std::move(value);
+  impl_->set_option(key, std::move(value));
   return *this;
 }
 

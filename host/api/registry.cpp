@@ -3,6 +3,7 @@
 namespace ferrule {
 
 std::string_view version() { return FERRULE_VERSION; }
+std::filesystem::path installation_prefix() { return host::library_folder().parent_path(); }
 
 Registry::Registry(const std::vector<std::filesystem::path>& folders, Search search)
     : impl_(std::make_shared<Impl>(Impl{host::Catalog::discover(folders, search)})) {}

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,7 @@ namespace ferrule::cli {
 /// What the command line said. Each command reads the fields that it has flags for.
 struct Arguments {
   std::string model;
+  std::string name;  ///< of a plugin
   std::vector<std::string> plugin_folders;
   std::vector<std::string> backends;
   std::vector<std::string> options;  ///< BACKEND.KEY=VALUE
@@ -20,6 +22,12 @@ struct Arguments {
   int repeat = 0;
   bool is_strict = false;
   bool wants_json = false;
+
+  std::string filter;
+  std::string replay;
+  std::optional<size_t> cases;
+  uint32_t seed = 1;
+  double timeout = 10;
 };
 
 Registry find_plugins(const Arguments& arguments);

@@ -50,6 +50,12 @@ class CommandLine {
     CLI::App& extract = add_model_command("extract", "Write each graph backend's payload, and manifest.json",
                                           "model.frl -o payloads", extract_payloads);
     extract.add_option("-o,--output", arguments_.output, "The folder to write to")->type_name("DIR")->required();
+
+    add_conformance();
+
+    CLI::App& scaffold =
+        add_bare_command("new-plugin", "Write a small backend project to start from", "acme", write_new_plugin);
+    scaffold.add_option("NAME", arguments_.name, "The backend's name, and the new folder's")->required();
   }
 
   int run(int argc, char** argv) {
@@ -80,10 +86,15 @@ class CommandLine {
     return command.add_option(names, words, help)->type_name(type)->allow_extra_args(false);
   }
 
-  CLI::App& add_command(const char* name, const char* help, const char* example, Command action) {
+  CLI::App& add_bare_command(const char* name, const char* help, const char* example, Command action) {
     CLI::App& command = *app_.add_subcommand(name, help);
     command.footer(fmt::format("Example: ferrule {} {}", name, example));
     command.callback([this, action] { action(arguments_); });
+    return command;
+  }
+
+  CLI::App& add_command(const char* name, const char* help, const char* example, Command action) {
+    CLI::App& command = add_bare_command(name, help, example, action);
     add_repeatable(command, "--plugin-dir", arguments_.plugin_folders, "DIR",
                    "Look for plugins here first; may be repeated");
     add_repeatable(command, "--option", arguments_.options, "BACKEND.KEY=VALUE",
@@ -102,10 +113,33 @@ class CommandLine {
         ->delimiter(',');
     command.add_flag("--strict", arguments_.is_strict,
                      "Fail, with the reasons, if the named backends leave a node over");
+    add_threads(command);
+    return command;
+  }
+
+  void add_threads(CLI::App& command) {
     command.add_option("--threads", arguments_.threads, "Use at most N threads (default: one for each core)")
         ->type_name("N")
         ->check(CLI::Range(1, 1024));
-    return command;
+  }
+
+  void add_conformance() {
+    CLI::App& command = add_command("conformance", "Test a plugin against the reference backend and the ABI's rules",
+                                    "build/libferrule_acme.so --filter conv", check_conformance);
+    command.add_option("PLUGIN", arguments_.name, "A backend's name, or the path of a library")->required();
+    command.add_option("--filter", arguments_.filter, "Only the cases whose OPERATOR/DTYPE contains this");
+    command.add_option("--seed", arguments_.seed, "Makes other cases (default: 1)")->type_name("N");
+    command.add_option("--cases", arguments_.cases, "How many to make (default: at least 1000)")
+        ->type_name("N")
+        ->check(CLI::Range(0, 100'000'000));
+    command.add_option("--timeout", arguments_.timeout, "The time for one case (default: 10)")
+        ->type_name("SECONDS")
+        ->check(CLI::Range(0.01, 86400.0));
+    command.add_option("--replay", arguments_.replay, "Run one printed case in this process, for a debugger")
+        ->type_name("CASE");
+    command.add_option("--junit", arguments_.output, "Also write the results as JUnit XML")->type_name("FILE");
+    add_threads(command);
+    add_json(command);
   }
 
   void add_inputs(CLI::App& command, const char* repeat_help) {

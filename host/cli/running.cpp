@@ -1,11 +1,11 @@
 // The commands `run` and `bench`.
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <numeric>
 
 #include "commands.hpp"
+#include "stopwatch.hpp"
 #include "terminal.hpp"
 
 namespace ferrule::cli {
@@ -28,16 +28,6 @@ std::string summary_of(const Tensor& tensor) {
   return fmt::format("min {:.4g}, mean {:.4g}, max {:.4g} at index {}", std::ranges::min(values), mean, *largest,
                      largest - values.begin());
 }
-
-class Stopwatch {
- public:
-  double milliseconds() const {
-    return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start_).count();
-  }
-
- private:
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-};
 
 }  // namespace
 

@@ -1,6 +1,9 @@
 #include "terminal.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <cctype>
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
@@ -30,6 +33,8 @@ std::string printable(std::string_view text, bool keeps_lines = false) {
 void say(std::string_view line) { fmt::print("{}\n", printable(line)); }
 
 void tell(std::string_view kind, std::string_view message) {
+  std::fflush(stdout);  // so that the two streams keep their order in one log
+
   fmt::print(stderr, "{}: {}\n", kind, printable(message, true));
 }
 
@@ -48,6 +53,22 @@ void say_table(const std::vector<std::vector<std::string>>& rows, std::string_vi
 }
 
 void say_json(const Json& json) { fmt::print("{}\n", json.dump(2, ' ', true, Json::error_handler_t::replace)); }
+
+void show_progress(std::string_view line) {
+  constexpr size_t kWidth = 79;
+  if (isatty(STDERR_FILENO) != 0) fmt::print(stderr, "\r\x1b[K{}", printable(line).substr(0, kWidth));
+}
+
+std::string shell_word(const std::string& word) {
+  const auto is_plain = [](char letter) {
+    return std::isalnum(static_cast<unsigned char>(letter)) != 0 ||
+           std::string_view("_-+=.,:/").find(letter) != std::string_view::npos;
+  };
+  if (std::ranges::all_of(word, is_plain)) return word;
+  std::string text = "'";
+  for (const char letter : word) text += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
+  return text + "'";
+}
 
 std::string counted(size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");

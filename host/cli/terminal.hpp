@@ -22,6 +22,11 @@ void tell(std::string_view kind, std::string_view message);
 void say_table(const std::vector<std::vector<std::string>>& rows, std::string_view indent = "");
 void say_json(const Json& json);
 
+/// Replaces the last such line on stderr, if that is a terminal. An empty one clears it.
+void show_progress(std::string_view line);
+
+/// Quoted for a shell, if it needs to be.
+std::string shell_word(const std::string& word);
 /// "1 node", "2 nodes"
 std::string counted(size_t count, std::string_view noun);
 /// "float32[1, 3]"

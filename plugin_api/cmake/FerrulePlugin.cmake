@@ -23,3 +23,10 @@ function(ferrule_add_plugin name)
       "LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/plugin.map" LINKER:--no-undefined)
   endif()
 endfunction()
+
+# ferrule_add_conformance_test(<name> [<argument>...])
+#
+# Adds the CTest test <name>_conformance, which runs `ferrule conformance` on the plugin with these arguments.
+function(ferrule_add_conformance_test name)
+  add_test(NAME ${name}_conformance COMMAND Ferrule::cli conformance $<TARGET_FILE:ferrule_${name}> ${ARGN})
+endfunction()

@@ -27,6 +27,8 @@ namespace ferrule {
 struct Access;
 
 FERRULE_EXPORT std::string_view version();
+/// The folder that holds this Ferrule's `bin`, `lib` and `share`.
+FERRULE_EXPORT std::filesystem::path installation_prefix();
 
 /// A dense array in C order. Copies of a Tensor share their elements.
 class FERRULE_EXPORT Tensor {

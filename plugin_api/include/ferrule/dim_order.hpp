@@ -19,7 +19,7 @@ inline DimOrder contiguous_order(size_t rank) {
 
 /// Moves `dim` to the innermost place.
 inline DimOrder with_innermost(DimOrder order, int64_t dim) {
-  std::stable_partition(order.begin(), order.end(), [&](int32_t other) { return other != dim; });
+  if (std::erase(order, dim) > 0) order.push_back(static_cast<int32_t>(dim));
   return order;
 }
 

@@ -260,6 +260,15 @@ struct FerruleVisit {
   int32_t (*input_index)(const FerruleVisit* visit, const FerruleValue* value);
 };
 
+/* Takes the types of a custom operator's results, in order. */
+typedef struct FerruleResults FerruleResults;
+struct FerruleResults {
+  uint32_t struct_size;
+  uint32_t reserved;
+  void* host_data;
+  void (*add)(const FerruleResults* results, FerruleDType dtype, uint32_t rank, const int64_t* shape);
+};
+
 /* One row of a backend's capabilities. */
 typedef struct FerruleOperator FerruleOperator;
 struct FerruleOperator {
@@ -272,6 +281,15 @@ struct FerruleOperator {
   FerruleStatus (*visit)(const FerruleOperator* self, const FerruleVisit* visit, const FerruleNode* node,
                          FerruleError* error);
   void* plugin_data;
+
+  /* These two declare a custom operator, such as "acme.fused_thing.default", and are otherwise NULL. The host reads
+   * them from a backend with default options. An executor-only plugin declares them too, with no visitor.
+   * The parameters are written as for torch.library: "Tensor x, float scale=1.0". */
+  const char* parameters;
+  /* The shape rule: adds each result, or fails if the arguments do not fit. The node has no outputs yet, and its
+   * constants are not shown. [concurrent] */
+  FerruleStatus (*infer)(const FerruleOperator* self, const FerruleNode* node, const FerruleResults* results,
+                         FerruleError* error);
 };
 
 /* ---- Graph backends --------------------------------------------------------------------------------------------- */

@@ -15,10 +15,19 @@
 
 namespace ferrule::plugin {
 
+struct ResultType {
+  DType dtype;
+  std::vector<int64_t> shape;
+};
+
 struct Visitor {
   std::string target;
   DTypeSet dtypes;
   std::function<void(Visit&, const Node&)> visit;
+
+  // Only for a custom operator: its parameters, as for torch.library, and its shape rule, which may throw.
+  std::string parameters{};
+  std::function<std::vector<ResultType>(const Node&)> infer{};
 };
 
 struct Partition {
@@ -87,8 +96,10 @@ class PublishedBackend {
       row.struct_size = sizeof(row);
       row.target = visitor.target.c_str();
       row.dtypes = visitor.dtypes.bits;
-      row.visit = &visit;
+      row.visit = visitor.visit ? &visit : nullptr;
       row.plugin_data = this;
+      row.parameters = visitor.infer ? visitor.parameters.c_str() : nullptr;
+      row.infer = visitor.infer ? &infer : nullptr;
     }
     for (const FerruleOperator& row : rows_) row_pointers_.push_back(&row);
     compiler_ = {sizeof(compiler_),
@@ -118,12 +129,25 @@ class PublishedBackend {
  private:
   static const Backend& backend_of(void* state) { return static_cast<PublishedBackend*>(state)->backend_; }
 
+  static const Visitor& visitor_of(const FerruleOperator* row) {
+    const auto& self = *static_cast<PublishedBackend*>(row->plugin_data);
+    return self.backend_.visitors[static_cast<size_t>(row - self.rows_.data())];
+  }
+
   static FerruleStatus visit(const FerruleOperator* row, const FerruleVisit* abi, const FerruleNode* node,
                              FerruleError* error) {
     return guard(error, [&] {
-      const auto& self = *static_cast<PublishedBackend*>(row->plugin_data);
-      Visit offer(abi, self.host_);
-      self.backend_.visitors[static_cast<size_t>(row - self.rows_.data())].visit(offer, Node(node));
+      Visit offer(abi, static_cast<PublishedBackend*>(row->plugin_data)->host_);
+      visitor_of(row).visit(offer, Node(node));
+    });
+  }
+
+  static FerruleStatus infer(const FerruleOperator* row, const FerruleNode* node, const FerruleResults* results,
+                             FerruleError* error) {
+    return guard(error, [&] {
+      for (const auto& [dtype, shape] : visitor_of(row).infer(Node(node))) {
+        results->add(results, static_cast<FerruleDType>(dtype), static_cast<uint32_t>(shape.size()), shape.data());
+      }
     });
   }
 

@@ -1,0 +1,223 @@
+#include "host/conformance/case_maker.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "core/check.hpp"
+#include "core/passes/passes.hpp"
+
+namespace ferrule::conformance {
+namespace {
+
+using core::Shape;
+using core::Traced;
+
+enum class Style : uint8_t { kSmall, kWhole, kLarge, kSpecial };
+
+double uniform(std::mt19937_64& random) { return static_cast<double>(random() >> 11U) * 0x1p-52 - 1; }
+
+double draw_float(Style style, bool may_be_nan, std::mt19937_64& random) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  const std::array special{kInfinity, -kInfinity, -0.0, may_be_nan ? std::numeric_limits<double>::quiet_NaN() : 0.0};
+  const double number = uniform(random);
+  switch (style) {
+    case Style::kSmall: return number;
+    case Style::kWhole: return std::round(number * 8) / 2;
+    case Style::kLarge: return number * 10;
+    case Style::kSpecial: return random() % 3 == 0 ? special[random() % special.size()] : number * 4;
+  }
+  return number;
+}
+
+int64_t draw_integer(Style style, DType dtype, std::mt19937_64& random) {
+  if (dtype == DType::kBool) return static_cast<int64_t>(random() % 2);
+  // Storing cuts these down to any value of the dtype.
+  if (style == Style::kSpecial) return static_cast<int64_t>(random());
+  const int64_t limit = style == Style::kLarge ? 100 : 4;
+  return static_cast<int64_t>(random() % (2 * limit + 1)) - (dtype == DType::kUInt8 ? 0 : limit);
+}
+
+std::string text_of(const core::Graph& graph, const core::Argument& argument) {
+  const auto text = [&]<class T>(const T& held) -> std::string {
+    if constexpr (std::is_same_v<T, core::None>) {
+      return "None";
+    } else if constexpr (std::is_same_v<T, core::ValueId>) {
+      return graph[held].name;
+    } else if constexpr (std::is_same_v<T, core::ValueIds>) {
+      std::vector<std::string> names(held.size());
+      std::ranges::transform(held, names.begin(), [&](core::ValueId id) { return graph[id].name; });
+      return fmt::format("[{}]", fmt::join(names, ", "));
+    } else {
+      return fmt::format("{}", held);
+    }
+  };
+  return std::visit(text, argument);
+}
+
+std::string text_of(const core::TensorType& type, const core::Buffer& buffer) {
+  constexpr int64_t kShown = 8;
+  std::vector<double> numbers(static_cast<size_t>(std::min(core::element_count(type.shape), kShown)));
+  for (int64_t index = 0; index < std::ssize(numbers); ++index)
+    numbers[index] = load_as<double>(type.dtype, buffer.data(), index);
+  return fmt::format("{} {{{:.4g}{}}}", type.to_string(), fmt::join(numbers, ", "),
+                     core::element_count(type.shape) > kShown ? ", ..." : "");
+}
+
+}  // namespace
+
+CaseMaker::CaseMaker(Choices& choices, const PluginInfo& subject, DType dtype)
+    : choices_(&choices), subject_(&subject), dtype_(dtype) {
+  case_.graph.origins.push_back({"case", "", ""});
+}
+
+int64_t CaseMaker::size(int64_t limit) {
+  static constexpr std::array<int64_t, 19> kSizes{1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 9, 15, 16, 17, 31, 32, 33, 64, 65};
+  return kSizes[choose().below(std::ranges::upper_bound(kSizes, std::max<int64_t>(limit, 1)) - kSizes.begin())];
+}
+
+Shape CaseMaker::shape(int64_t lowest_rank, int64_t highest_rank) {
+  Shape shape(static_cast<size_t>(choose().between(lowest_rank, highest_rank)), 1);
+  if (shape.empty()) return shape;
+  // Sizes are drawn from any dim on, as the first ones drawn get most of the room.
+  const int64_t first = choose().below(std::ssize(shape));
+  const int64_t long_dims = choose().below(4) == 0 ? 1 : std::ssize(shape);
+  for (int64_t dim = 0; dim < long_dims; ++dim) {
+    shape[(first + dim) % std::ssize(shape)] =
+        size(std::min<int64_t>(3000 / core::element_count(shape) >> (long_dims - dim - 1), 65));
+  }
+  // Large enough to be split between threads, or empty.
+  if (!is_calm_ && choose().one_in(16)) shape[first] *= 40000 / core::element_count(shape) + 1;
+  if (!is_calm_ && choose().one_in(12)) shape[first] = 0;
+  return shape;
+}
+
+Shape CaseMaker::narrower(Shape shape) {
+  if (!choose().flag()) return shape;
+  shape.erase(shape.begin(), shape.begin() + choose().between(0, std::ssize(shape)));
+  for (int64_t& size : shape) size = choose().flag() ? 1 : size;
+  return shape;
+}
+
+DimOrder CaseMaker::order(size_t rank) {
+  DimOrder dims = contiguous_order(rank);
+  const int64_t kind = rank < 2 ? 0 : choose().below(4);
+  if (kind == 2) return channels_last_order(rank);
+  for (int64_t place = 0; kind == 3 && place < std::ssize(dims); ++place)
+    std::swap(dims[place], dims[choose().between(place, std::ssize(dims) - 1)]);
+  return dims;
+}
+
+CaseMaker::Fill CaseMaker::fill_with(Numbers numbers, DType dtype) {
+  const auto style = static_cast<Style>(numbers == Numbers::kAny && !is_calm_ ? choose().below(4) : 0);
+  // A backend that computes float32 in less is given only numbers that it can hold.
+  const DType precision = dtype == DType::kFloat32 ? subject_->precision : dtype;
+  return [=, may_be_nan = subject_->propagates_nan](const core::Tensor& tensor, std::mt19937_64& random) {
+    for (int64_t index = 0, count = core::element_count(tensor.type.shape); index < count; ++index) {
+      if (!is_float(dtype)) {
+        const int64_t number = draw_integer(style, dtype, random);
+        store_as(dtype, tensor.buffer.mutable_data(), index, numbers == Numbers::kPositive ? std::abs(number) : number);
+        continue;
+      }
+      double number = draw_float(style, may_be_nan, random);
+      if (numbers == Numbers::kPositive) number = 1.25 + number;
+      store_as(dtype, tensor.buffer.mutable_data(), index,
+               dispatch(precision, [&]<class T>(T) { return convert<double>(convert<T>(number)); }));
+    }
+  };
+}
+
+Traced CaseMaker::add(const core::TensorType& type, bool is_constant, const Fill& fill) {
+  constexpr int64_t kLargest = 200000;
+  core::check(core::element_count(type.shape) <= kLargest, "the case is too large");
+  const DimOrder dims = order(type.shape.size());
+  std::mt19937_64 random(static_cast<uint64_t>(choose().below(1000)) * 1000 + case_.graph.values.size());
+  const auto filled = [&] {
+    core::Tensor tensor = core::Tensor::allocate(type);
+    fill(tensor, random);
+    return tensor;
+  };
+  core::Graph& graph = case_.graph;
+  if (is_constant) {
+    const core::ValueId constant = graph.add_constant(fmt::format("constant_{}", graph.values.size()), filled());
+    graph[constant].order = dims;
+    return builder_[constant];
+  }
+  for (std::vector<core::Tensor>& set : case_.inputs) set.push_back(filled());
+  const Traced value =
+      builder_[graph.inputs.emplace_back(graph.add_value(fmt::format("input_{}", graph.inputs.size()), type))];
+  if (same_layout(type.shape, dims, graph[value].order)) return value;
+  return value.call(core::kReorder, {core::Ints(dims.begin(), dims.end())});
+}
+
+Traced CaseMaker::operand(const Shape& shape, Numbers numbers, std::optional<DType> dtype) {
+  const bool is_constant = choose().flag();
+  return add({dtype.value_or(dtype_), shape}, is_constant, fill_with(numbers, dtype.value_or(dtype_)));
+}
+
+Traced CaseMaker::input(const Shape& shape, Numbers numbers) {
+  return add({dtype_, shape}, false, fill_with(numbers, dtype_));
+}
+
+core::Argument CaseMaker::optional_operand(const Shape& shape) {
+  if (choose().below(3) == 0) return core::None{};
+  return operand(shape, Numbers::kSmall);
+}
+
+Traced CaseMaker::indices(const Shape& shape, int64_t limit) {
+  core::check(limit > 0, "there is nothing to index");
+  const DType dtype = choose().among({DType::kInt64, DType::kInt32});
+  return add({dtype, shape}, choose().flag(), [&](const core::Tensor& tensor, std::mt19937_64& random) {
+    for (int64_t index = 0; index < core::element_count(shape); ++index) {
+      store_as(dtype, tensor.buffer.mutable_data(), index,
+               static_cast<int64_t>(random() % static_cast<uint64_t>(limit)));
+    }
+  });
+}
+
+Case CaseMaker::finish(const core::ValueIds& outputs, int depth) && {
+  core::Graph& graph = case_.graph;
+  for (const core::ValueId output : outputs) {
+    const DimOrder plain = contiguous_order(graph[output].order.size());
+    graph.outputs.push_back(graph[output].order == plain
+                                ? output
+                                : builder_[output].call(core::kReorder, {core::Ints(plain.begin(), plain.end())}));
+  }
+  remove_dead_code(graph);
+  // With a handle each, a failure to lower one node bans no other.
+  for (core::Node& node : graph.nodes) {
+    node.debug_handle = static_cast<uint32_t>(graph.origins.size());
+    graph.origins.push_back({graph.name_of(node), node.op->name, ""});
+  }
+  case_.depth = depth;
+  return std::move(case_);
+}
+
+std::string describe(const Case& test) {
+  const core::Graph& graph = test.graph;
+  std::vector<std::string> lines;
+  lines.reserve(graph.values.size() + 1);
+  for (size_t index = 0; index < graph.inputs.size(); ++index) {
+    const core::Tensor& input = test.inputs[0][index];
+    lines.push_back(fmt::format("{} = {}", graph[graph.inputs[index]].name, text_of(input.type, input.buffer)));
+  }
+  for (const core::Value& value : graph.values) {
+    if (!value.constant) continue;
+    const std::string order = std::ranges::is_sorted(value.order) ? "" : fmt::format(" in the order {}", value.order);
+    lines.push_back(fmt::format("{} = {}{}", value.name, text_of(value.type, *value.constant), order));
+  }
+  for (const core::Node& node : graph.nodes) {
+    std::vector<std::string> arguments;
+    arguments.reserve(node.arguments.size());
+    for (size_t index = 0; index < node.arguments.size(); ++index) {
+      arguments.push_back(fmt::format("{}={}", node.op->parameters[index].name, text_of(graph, node.arguments[index])));
+    }
+    lines.push_back(fmt::format("{} = {}({}) -> {}", text_of(graph, node.outputs.front()), node.op->name,
+                                fmt::join(arguments, ", "), graph[node.outputs.front()].type.to_string()));
+  }
+  lines.push_back("return " + text_of(graph, graph.outputs));
+  return fmt::to_string(fmt::join(lines, "\n"));
+}
+
+}  // namespace ferrule::conformance

@@ -1,0 +1,75 @@
+// Builds one test case out of choices.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/builder.hpp"
+#include "core/model.hpp"
+#include "ferrule/reports.hpp"
+#include "host/conformance/choices.hpp"
+
+namespace ferrule::conformance {
+
+struct Case {
+  core::Graph graph;
+  /// Two sets, so that a backend cannot pass by remembering the first.
+  std::array<std::vector<core::Tensor>, 2> inputs;
+  int depth = 1;  ///< how many operators' errors can add up
+};
+
+/// Which numbers a tensor may hold.
+enum class Numbers : uint8_t {
+  kAny,    ///< also large ones, whole ones, infinities, and NaN if the backend declares it
+  kSmall,  ///< from -1 to 1, for operators that add up many
+  kPositive,
+};
+
+/// What a recipe works with.
+class CaseMaker {
+ public:
+  CaseMaker(Choices& choices, const PluginInfo& subject, DType dtype);
+
+  Choices& choose() { return *choices_; }
+  core::Builder& builder() { return builder_; }
+  DType dtype() const { return dtype_; }
+  /// From now on only small numbers are drawn.
+  void keep_numbers_small() { is_calm_ = true; }
+
+  /// Favours sizes around vector widths.
+  int64_t size(int64_t limit = 65);
+  core::Shape shape(int64_t lowest_rank, int64_t highest_rank);
+  /// A shape that broadcasts to the given one.
+  core::Shape narrower(core::Shape shape);
+  DimOrder order(size_t rank);
+
+  /// A new input or constant, in any dim order.
+  core::Traced operand(const core::Shape& shape, Numbers numbers = Numbers::kAny, std::optional<DType> dtype = {});
+  core::Traced input(const core::Shape& shape, Numbers numbers);
+  /// An operand, or sometimes None.
+  core::Argument optional_operand(const core::Shape& shape);
+  /// Integers from 0 up to `limit`.
+  core::Traced indices(const core::Shape& shape, int64_t limit);
+
+  Case finish(const core::ValueIds& outputs, int depth) &&;
+
+ private:
+  using Fill = std::function<void(const core::Tensor&, std::mt19937_64&)>;
+
+  core::Traced add(const core::TensorType& type, bool is_constant, const Fill& fill);
+  Fill fill_with(Numbers numbers, DType dtype);
+
+  Choices* choices_;
+  const PluginInfo* subject_;
+  DType dtype_;
+  bool is_calm_ = false;
+  Case case_;
+  core::Builder builder_{case_.graph, 0, "value"};
+};
+
+/// One line for each input, constant and node.
+std::string describe(const Case& test);
+
+}  // namespace ferrule::conformance

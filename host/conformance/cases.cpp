@@ -1,0 +1,167 @@
+#include "host/conformance/cases.hpp"
+
+#include <algorithm>
+
+#include "core/check.hpp"
+#include "host/abi_graph.hpp"
+#include "host/conformance/protocol.hpp"
+#include "host/conformance/recipes.hpp"
+
+namespace ferrule::conformance {
+namespace {
+
+using core::Argument;
+using core::Traced;
+
+std::string group_name(std::string_view target, DType dtype) { return fmt::format("{}/{}", target, dtype); }
+
+std::vector<std::string> smooth_targets(const PluginInfo& subject, DType dtype) {
+  std::vector<std::string> targets;
+  for (const auto& [target, dtypes] : subject.operators) {
+    const auto recipe = recipes().find(target);
+    if (recipe != recipes().end() && recipe->second.is_smooth && target != core::kReorder &&
+        std::ranges::count(dtypes, dtype) > 0) {
+      targets.push_back(target);
+    }
+  }
+  return targets;
+}
+
+Traced apply(CaseMaker& maker, std::string_view target, Traced first) {
+  return maker.builder().call(target, recipes().find(target)->second.arguments(maker, first));
+}
+
+/// What backends claim as a chain: an addition, then an activation. Returns how many nodes it added.
+int add_epilogue(CaseMaker& maker, Traced& result) {
+  const int64_t kind = maker.choose().below(4);
+  if (kind >= 2) result = result + maker.operand(result.shape(), Numbers::kSmall);
+  if (kind % 2 == 1) {
+    const char* activation =
+        maker.choose().among({"aten.relu.default", "aten.hardtanh.default", "aten.clamp.default",
+                              "aten.leaky_relu.default", "aten.hardswish.default", "aten.hardsigmoid.default",
+                              "aten.sigmoid.default", "aten.silu.default", "aten.tanh.default", "aten.gelu.default"});
+    result = apply(maker, activation, result);
+  }
+  return static_cast<int>(kind / 2 + kind % 2);
+}
+
+Case one_operator(CaseMaker& maker, std::string_view target, const Recipe& recipe) {
+  Traced result =
+      apply(maker, target, maker.operand(maker.shape(recipe.lowest_rank, recipe.highest_rank), recipe.numbers));
+  const bool is_layer = recipe.numbers == Numbers::kSmall && recipe.is_smooth && is_float(result.dtype());
+  const int depth = 1 + (is_layer && maker.choose().flag() ? add_epilogue(maker, result) : 0);
+  return std::move(maker).finish({result}, depth);
+}
+
+Case many_operators(CaseMaker& maker, std::vector<std::string> targets) {
+  // With these between, the plugin's nodes fall into several partitions.
+  if (is_float(maker.dtype())) targets.insert(targets.end(), {"aten.relu.default", "aten.sin.default"});
+  maker.keep_numbers_small();
+  std::vector<Traced> values{maker.input(maker.shape(2, 4), Numbers::kSmall)};
+  const auto recent = [&] { return values.end()[-1 - maker.choose().below(std::min<int64_t>(std::ssize(values), 3))]; };
+  const auto count = static_cast<int>(maker.choose().between(1, 8));
+  for (int node = 0; node < count; ++node) {
+    const Traced first = recent();
+    const Traced second = recent();
+    if (maker.choose().one_in(3) && first.type() == second.type()) {
+      values.push_back(maker.choose().flag() ? first * second : first + second);
+      continue;
+    }
+    const std::string& target = targets[maker.choose().below(std::ssize(targets))];
+    const Recipe& recipe = recipes().at(target);
+    if (first.rank() >= recipe.lowest_rank && first.rank() <= recipe.highest_rank)
+      values.push_back(apply(maker, target, first));
+  }
+  return std::move(maker).finish({values.back(), values[maker.choose().below(std::ssize(values))]}, count);
+}
+
+/// Only the plugin's shape rule knows what fits, so this guesses, with few different sizes.
+Case custom_operator(CaseMaker& maker, const core::Operator& op) {
+  using Type = core::Parameter::Type;
+  const core::Shape first = maker.shape(0, 4);
+  const std::array sizes{first.empty() ? 1 : first.back(), first.size() < 2 ? 1 : first[1], maker.size()};
+  const auto tensor = [&] {
+    core::Shape shape = first;
+    if (!maker.builder().graph().values.empty() && maker.choose().flag()) {
+      shape.resize(static_cast<size_t>(maker.choose().between(0, 4)));
+      for (int64_t& size : shape) size = sizes[maker.choose().below(3)];
+    }
+    return maker.operand(shape, Numbers::kSmall);
+  };
+  const auto any_argument = [&](const core::Parameter& parameter) -> Argument {
+    if (parameter.default_value && !maker.choose().one_in(3)) return *parameter.default_value;
+    if (parameter.is_optional && !maker.choose().flag()) return core::None{};
+    switch (parameter.type) {
+      case Type::kTensor:
+      case Type::kOperand: return tensor();
+      case Type::kTensors: return core::ValueIds{tensor(), tensor()};
+      case Type::kScalar:
+      case Type::kFloat: return maker.choose().among({1.0, 0.5, -2.0});
+      case Type::kBool: return maker.choose().flag();
+      case Type::kInt:
+      case Type::kInts: return maker.choose().among({1, 0, 2});
+      case Type::kFloats: return core::Floats{1.0};
+      case Type::kString: return parameter.default_value.value_or("");
+      case Type::kDType: return maker.dtype();
+    }
+    return core::None{};
+  };
+  std::vector<Argument> arguments;
+  arguments.reserve(op.parameters.size());
+  for (const core::Parameter& parameter : op.parameters) arguments.push_back(any_argument(parameter));
+  const core::ValueIds results = maker.builder().call(op, arguments);
+  return std::move(maker).finish(results, 1);
+}
+
+}  // namespace
+
+std::vector<std::string> groups_of(const PluginInfo& subject) {
+  std::vector<std::string> groups;
+  for (const auto& [target, dtypes] : subject.operators) {
+    for (const DType dtype : dtypes) groups.push_back(group_name(target, dtype));
+  }
+  for (const DTypeInfo& type : kDTypeTable) {
+    if (!smooth_targets(subject, type.dtype).empty()) groups.push_back(group_name(kGraphTarget, type.dtype));
+  }
+  return groups;
+}
+
+std::string group_of(const core::Graph& graph, const core::Node& node) {
+  return group_name(node.op->name, host::dtype_of(graph, node));
+}
+
+std::optional<Case> make_case(const std::string& group, Choices& choices, const PluginInfo& subject,
+                              const core::OperatorTable& custom_operators) {
+  const std::string target = group.substr(0, group.rfind('/'));
+  const auto* type = std::ranges::find(kDTypeTable, group.substr(group.rfind('/') + 1), &DTypeInfo::name);
+  const core::Operator* op = find_operator(target, custom_operators);
+  if (type == kDTypeTable.end()) return {};
+  CaseMaker maker(choices, subject, type->dtype);
+  std::optional<Case> made;
+  try {
+    if (const auto targets = smooth_targets(subject, type->dtype); target == kGraphTarget && !targets.empty()) {
+      made = many_operators(maker, targets);
+    } else if (recipes().contains(target)) {
+      made = one_operator(maker, target, recipes().at(target));
+    } else if (op != nullptr && op->kind == core::Operator::Kind::kCustom) {
+      made = custom_operator(maker, *op);
+    }
+  } catch (const Error&) {
+    return {};  // The operator's rule refused what was drawn.
+  }
+  if (!made) return {};
+
+  // The host folds a node of constants, so no backend is asked to run one.
+  const core::Graph& graph = made->graph;
+  const auto is_constant = [&](core::ValueId id) { return graph[id].constant.has_value(); };
+  const auto would_fold = [&](const core::Node& node) {
+    return !node.inputs().empty() && std::ranges::all_of(node.inputs(), is_constant);
+  };
+  const auto belongs = [&](const core::Node& node) {
+    return target == kGraphTarget ? node.op->name != core::kReorder : group_of(graph, node) == group;
+  };
+  return std::ranges::any_of(graph.nodes, belongs) && std::ranges::none_of(graph.nodes, would_fold) ? made
+                                                                                                    : std::nullopt;
+}
+
+}  // namespace ferrule::conformance

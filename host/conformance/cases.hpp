@@ -1,0 +1,22 @@
+// Cases come in groups: one for each operator and dtype that the plugin declares, and one of graphs for each dtype.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/operator.hpp"
+#include "host/conformance/case_maker.hpp"
+
+namespace ferrule::conformance {
+
+std::vector<std::string> groups_of(const PluginInfo& subject);
+
+/// The group that the node belongs to: "aten.add.Tensor/float32".
+std::string group_of(const core::Graph& graph, const core::Node& node);
+
+/// Returns nothing if these choices make no case of the group.
+std::optional<Case> make_case(const std::string& group, Choices& choices, const PluginInfo& subject,
+                              const core::OperatorTable& custom_operators);
+
+}  // namespace ferrule::conformance

@@ -1,0 +1,382 @@
+#include "host/conformance/recipes.hpp"
+
+#include <algorithm>
+
+#include "core/check.hpp"
+
+namespace ferrule::conformance {
+namespace {
+
+using core::Argument;
+using core::Ints;
+using core::None;
+using core::Shape;
+using core::Traced;
+using Arguments = std::vector<Argument>;
+
+int64_t any_dim(CaseMaker& maker, Traced x) { return maker.choose().below(x.rank()); }
+
+Ints per_axis(CaseMaker& maker, int64_t axes, int64_t low, int64_t high) {
+  Ints list(static_cast<size_t>(axes));
+  for (int64_t& number : list) number = maker.choose().between(low, high);
+  return list;
+}
+
+Ints any_order(CaseMaker& maker, Traced x) {
+  const DimOrder order = maker.order(x.shape().size());
+  return {order.begin(), order.end()};
+}
+
+Shape with_size(Shape shape, int64_t dim, int64_t size) {
+  shape.at(dim) = size;
+  return shape;
+}
+
+Argument bound(CaseMaker& maker, Traced x) {
+  if (maker.choose().below(4) == 0) return None{};
+  if (!is_float(x.dtype())) return maker.choose().among<int64_t>({0, 3, -2, 1000});
+  return maker.choose().among({0.0, 6.0, -0.25, 0.75});
+}
+
+// ---- Element-wise ----
+
+Arguments unary(CaseMaker& /*maker*/, Traced x) { return {x}; }
+
+Arguments binary(CaseMaker& maker, Traced x) {
+  if (maker.choose().one_in(10)) return {x, x};
+  Shape shape = maker.narrower(x.shape());
+  // Both sides may broadcast.
+  if (x.rank() == std::ssize(shape) && x.rank() > 0 && x.size(-1) == 1 && maker.choose().flag())
+    shape.back() = maker.size(9);
+  const Traced other = maker.operand(shape);
+  return maker.choose().flag() ? Arguments{other, x} : Arguments{x, other};
+}
+
+Arguments power(CaseMaker& maker, Traced x) {
+  const Shape shape = maker.narrower(x.shape());
+  return {x, maker.operand(shape, is_float(x.dtype()) ? Numbers::kAny : Numbers::kPositive)};
+}
+
+Arguments cast(CaseMaker& maker, Traced x) {
+  const DType dtype = kDTypeTable[maker.choose().below(std::ssize(kDTypeTable))].dtype;
+  // PyTorch leaves it undefined what a float becomes in an integer type that cannot hold it.
+  return {is_float(x.dtype()) && is_integer(dtype)
+              ? maker.input(x.shape(), dtype == DType::kUInt8 ? Numbers::kPositive : Numbers::kSmall)
+              : x,
+          dtype};
+}
+
+Arguments where(CaseMaker& maker, Traced x) {
+  return {maker.operand(maker.narrower(x.shape()), Numbers::kAny, DType::kBool), x,
+          maker.operand(maker.narrower(x.shape()))};
+}
+
+Arguments clamp(CaseMaker& maker, Traced x) { return {x, bound(maker, x), bound(maker, x)}; }
+Arguments hardtanh(CaseMaker& maker, Traced x) {
+  return {x, maker.choose().among({0.0, -1.0, 0.5}), maker.choose().among({6.0, 1.0, 0.5})};
+}
+Arguments leaky_relu(CaseMaker& maker, Traced x) { return {x, maker.choose().among({0.01, 0.2, 3.0, -0.5})}; }
+Arguments gelu(CaseMaker& maker, Traced x) { return {x, maker.choose().among({"none", "tanh"})}; }
+Arguments softplus(CaseMaker& maker, Traced x) {
+  return {x, maker.choose().among({1.0, 2.0}), maker.choose().among({20.0, 8.0})};
+}
+Arguments prelu(CaseMaker& maker, Traced x) {
+  return {x, maker.operand({maker.choose().flag() ? x.size(1) : 1}, Numbers::kSmall)};
+}
+
+Arguments elu(CaseMaker& maker, Traced x) {
+  return {x, maker.choose().among({1.0, 0.3}), maker.choose().among({1.0, 1.5}), maker.choose().among({1.0, 0.5})};
+}
+
+Arguments quantize(CaseMaker& maker, Traced x) {
+  const DType dtype =
+      is_float(x.dtype()) ? maker.choose().among({DType::kInt8, DType::kUInt8, DType::kInt16}) : x.dtype();
+  core::check(is_integer(dtype), "bool cannot be dequantized");
+  const int64_t low = dtype == DType::kUInt8 ? 0 : -128;
+  return {x,    maker.choose().among({0.02, 0.0039, 1.0}), low + maker.choose().among({128, 0, 37}), low, low + 255,
+          dtype};
+}
+
+// ---- Reductions and normalisation ----
+
+Arguments reduction(CaseMaker& maker, Traced x) {
+  Ints dims;
+  for (int64_t dim = 0; dim < x.rank(); ++dim) {
+    if (maker.choose().flag()) dims.push_back(dim);
+  }
+  return {x, dims, maker.choose().flag()};
+}
+
+Arguments sum(CaseMaker& maker, Traced x) {
+  Arguments arguments = reduction(maker, x);
+  arguments.emplace_back(x.dtype());
+  return arguments;
+}
+
+Arguments index_of_extreme(CaseMaker& maker, Traced x) { return {x, any_dim(maker, x), maker.choose().flag()}; }
+Arguments cumulative_sum(CaseMaker& maker, Traced x) { return {x, any_dim(maker, x), x.dtype()}; }
+Arguments softmax(CaseMaker& maker, Traced x) { return {x, any_dim(maker, x), false}; }
+
+Arguments batch_norm(CaseMaker& maker, Traced x) {
+  const Shape channels{x.size(1)};
+  return {x,
+          maker.optional_operand(channels),
+          maker.optional_operand(channels),
+          maker.operand(channels, Numbers::kSmall),
+          maker.operand(channels, Numbers::kPositive),
+          false,
+          0.1,
+          maker.choose().among({1e-5, 0.1})};
+}
+
+Arguments layer_norm(CaseMaker& maker, Traced x) {
+  const Shape normalized(x.shape().end() - maker.choose().between(1, std::min<int64_t>(x.rank(), 2)), x.shape().end());
+  // A few numbers can lie so close together that dividing by their spread magnifies rounding.
+  const double epsilon = core::element_count(normalized) < 7 || maker.choose().flag() ? 0.1 : 1e-5;
+  return {x, normalized, maker.optional_operand(normalized), maker.optional_operand(normalized), epsilon};
+}
+
+// ---- Layers ----
+
+int64_t any_divisor(CaseMaker& maker, int64_t number) {
+  Ints divisors{1};
+  for (int64_t divisor = 2; divisor <= std::min<int64_t>(number, 65); ++divisor) {
+    if (number % divisor == 0) divisors.push_back(divisor);
+  }
+  return divisors[maker.choose().below(std::ssize(divisors))];
+}
+
+/// The reference backend has to compute the case too.
+void check_work(int64_t products) { core::check(products <= 1500000, "the case is too large"); }
+
+Arguments convolution(CaseMaker& maker, Traced x) {
+  const int64_t axes = x.rank() - 2;
+  const int64_t kind = maker.choose().below(4);
+  const int64_t groups = kind == 3 ? std::max<int64_t>(x.size(1), 1) : any_divisor(maker, kind == 2 ? x.size(1) : 1);
+  const int64_t outputs = kind == 3 ? maker.choose().among({1, 1, 2}) : maker.size(65 / groups);
+  const bool is_transposed = maker.choose().one_in(5);
+  Shape weight = is_transposed ? Shape{x.size(1), outputs} : Shape{groups * outputs, x.size(1) / groups};
+  for (int64_t axis = 0; axis < axes; ++axis) weight.push_back(maker.choose().among({1, 3, 3, 2, 5, 7}));
+  const Ints stride = per_axis(maker, axes, 1, maker.choose().among({1, 2, 3}));
+  const Ints padding = per_axis(maker, axes, 0, maker.choose().among({0, 1, 3}));
+  const Ints dilation = per_axis(maker, axes, 1, maker.choose().among({1, 1, 2}));
+  Ints output_padding(stride.size());
+  for (size_t axis = 0; is_transposed && axis < stride.size(); ++axis)
+    output_padding[axis] = maker.choose().below(stride[axis]);
+  check_work(core::element_count(x.shape()) / std::max<int64_t>(x.size(1), 1) * core::element_count(weight) *
+             (is_transposed ? core::element_count(stride) : 1));
+  return {x,
+          maker.operand(weight, Numbers::kSmall),
+          maker.optional_operand({groups * outputs}),
+          stride,
+          padding,
+          dilation,
+          is_transposed,
+          output_padding,
+          groups};
+}
+
+Traced right_side(CaseMaker& maker, Traced x) {
+  const int64_t columns = maker.size();
+  check_work(core::element_count(x.shape()) * columns);
+  return maker.operand(with_size(with_size(x.shape(), x.rank() - 2, x.size(-1)), x.rank() - 1, columns),
+                       Numbers::kSmall);
+}
+
+Arguments product(CaseMaker& maker, Traced x) { return {x, right_side(maker, x)}; }
+
+Arguments addmm(CaseMaker& maker, Traced x) {
+  const Traced right = right_side(maker, x);
+  return {maker.operand({right.size(1)}, Numbers::kSmall), x, right};
+}
+
+Arguments linear(CaseMaker& maker, Traced x) {
+  const int64_t columns = maker.size();
+  check_work(core::element_count(x.shape()) * columns);
+  return {x, maker.operand({columns, x.size(-1)}, Numbers::kSmall), maker.optional_operand({columns})};
+}
+
+Arguments attention(CaseMaker& maker, Traced query) {
+  const bool shares_heads = maker.choose().one_in(4);
+  const Shape keys{query.size(0), shares_heads ? any_divisor(maker, query.size(1)) : query.size(1), maker.size(17),
+                   query.size(3)};
+  const Traced key = maker.operand(keys, Numbers::kSmall);
+  const Traced value = maker.operand(with_size(keys, 3, maker.size(17)), Numbers::kSmall);
+  const int64_t masking = maker.choose().below(4);
+  Argument mask;
+  if (masking >= 2)
+    mask = maker.operand({query.size(2), keys[2]}, Numbers::kSmall, masking == 2 ? DType::kBool : query.dtype());
+  return {query, key, value, mask, 0.0, masking == 1, maker.choose().flag() ? Argument(0.3) : None{}, shares_heads};
+}
+
+/// The kernel, stride and padding.
+Arguments pool(CaseMaker& maker, Traced x) {
+  const Ints kernel = per_axis(maker, 2, 1, 4);
+  return {x, kernel, per_axis(maker, 2, 1, 3),
+          Ints{maker.choose().between(0, kernel[0] / 2), maker.choose().between(0, kernel[1] / 2)}};
+}
+
+Arguments max_pool(CaseMaker& maker, Traced x) {
+  Arguments arguments = pool(maker, x);
+  // On a tiny image, a dilated window can hold nothing but padding.
+  const int64_t dilation = std::min(x.size(2), x.size(3)) > 2 ? maker.choose().among({1, 1, 2}) : 1;
+  arguments.insert(arguments.end(), {dilation, maker.choose().flag()});
+  return arguments;
+}
+
+Arguments average_pool(CaseMaker& maker, Traced x) {
+  Arguments arguments = pool(maker, x);
+  arguments.insert(arguments.end(),
+                   {maker.choose().flag(), maker.choose().flag(), maker.choose().one_in(6) ? Argument(3) : None{}});
+  return arguments;
+}
+
+Arguments adaptive_pool(CaseMaker& maker, Traced x) { return {x, per_axis(maker, 2, 1, 7)}; }
+
+Arguments resize_nearest(CaseMaker& maker, Traced x) {
+  if (maker.choose().flag()) return {x, per_axis(maker, 2, 1, 12), None{}};
+  return {x, None{},
+          core::Floats{maker.choose().among({2.0, 1.0, 0.5, 1.7}), maker.choose().among({2.0, 1.0, 0.5, 1.7})}};
+}
+
+Arguments resize_bilinear(CaseMaker& maker, Traced x) {
+  Arguments arguments = resize_nearest(maker, x);
+  arguments.insert(arguments.begin() + 2, maker.choose().flag());
+  return arguments;
+}
+
+// ---- Movement ----
+
+Arguments rearrange(CaseMaker& maker, Traced x) { return {x, any_order(maker, x)}; }
+
+Arguments view(CaseMaker& maker, Traced x) {
+  Shape shape = x.shape();
+  if (maker.choose().flag()) {
+    const int64_t count = core::element_count(shape);
+    const int64_t first = any_divisor(maker, count);
+    shape = {first, count / first};
+  }
+  if (maker.choose().flag()) std::erase(shape, 1);
+  if (maker.choose().flag()) shape.insert(shape.begin() + maker.choose().between(0, std::ssize(shape)), 1);
+  return {x, shape};
+}
+
+Arguments expand(CaseMaker& maker, Traced x) {
+  Shape shape = x.shape();
+  for (int64_t& size : shape) size = size == 1 ? maker.size(9) : size;
+  if (maker.choose().flag()) shape.insert(shape.begin(), maker.size(3));
+  return {x, shape};
+}
+
+Arguments slice(CaseMaker& maker, Traced x) {
+  const int64_t dim = any_dim(maker, x);
+  const int64_t start = maker.choose().between(0, x.size(dim) / 2);
+  return {x, dim, start, x.size(dim) - maker.choose().between(0, x.size(dim) / 2), maker.choose().among({1, 1, 2, 3})};
+}
+
+Arguments slice_scatter(CaseMaker& maker, Traced x) {
+  Arguments arguments = slice(maker, x);
+  const Shape shape = maker.builder().call("aten.slice.Tensor", arguments).shape();
+  arguments.insert(arguments.begin() + 1, maker.operand(shape));
+  return arguments;
+}
+
+Arguments concatenate(CaseMaker& maker, Traced x) {
+  const int64_t dim = any_dim(maker, x);
+  core::ValueIds tensors{x};
+  for (int64_t more = maker.choose().among({1, 2, 5}); more > 0; --more) {
+    tensors.push_back(maker.choose().one_in(5) ? x : maker.operand(with_size(x.shape(), dim, maker.size(9))));
+  }
+  return {tensors, dim};
+}
+
+Arguments pad(CaseMaker& maker, Traced x) {
+  const int64_t dims = maker.choose().between(1, std::min<int64_t>(x.rank(), 3));
+  return {x, per_axis(maker, 2 * dims, 0, 2),
+          is_float(x.dtype()) ? Argument(maker.choose().among({0.0, -0.75})) : maker.choose().among({0, 1})};
+}
+
+Arguments index_select(CaseMaker& maker, Traced x) {
+  const int64_t dim = any_dim(maker, x);
+  return {x, dim, maker.indices({maker.size(9)}, x.size(dim))};
+}
+
+Arguments embedding(CaseMaker& maker, Traced x) {
+  return {x, maker.indices({maker.size(3), maker.size(9)}, x.size(0))};
+}
+
+}  // namespace
+
+const std::map<std::string, Recipe, std::less<>>& recipes() {
+  constexpr Numbers kAny = Numbers::kAny;
+  constexpr Numbers kSmall = Numbers::kSmall;
+  static const auto table = [] {
+    const std::vector<std::pair<std::vector<const char*>, Recipe>> rows{
+        {{"aten.abs.default", "aten.neg.default", "aten.cos.default", "aten.sin.default", "aten.erf.default",
+          "aten.sigmoid.default", "aten.tanh.default", "aten.relu.default", "aten.hardsigmoid.default",
+          "aten.hardswish.default", "aten.silu.default", "aten.mish.default", "aten.logical_not.default"},
+         {unary}},
+        {{"aten.ceil.default", "aten.floor.default", "aten.round.default", "aten.trunc.default", "aten.exp.default",
+          "aten.expm1.default", "aten.log.default", "aten.log1p.default", "aten.sqrt.default", "aten.rsqrt.default",
+          "aten.reciprocal.default"},
+         {unary, 0, 5, kAny, false}},
+        {{"aten.add.Tensor", "aten.sub.Tensor", "aten.mul.Tensor", "aten.maximum.default", "aten.minimum.default",
+          "aten.logical_and.default", "aten.logical_or.default"},
+         {binary}},
+        {{"aten.div.Tensor", "aten.eq.Tensor", "aten.ne.Tensor", "aten.ge.Tensor", "aten.gt.Tensor", "aten.le.Tensor",
+          "aten.lt.Tensor"},
+         {binary, 0, 5, kAny, false}},
+        {{"aten.pow.Tensor_Tensor"}, {power, 0, 5, kAny, false}},
+        {{"aten._to_copy.default"}, {cast, 0, 5, kAny, false}},
+        {{"quantized_decomposed.quantize_per_tensor.default", "quantized_decomposed.dequantize_per_tensor.default"},
+         {quantize, 0, 5, kSmall, false}},
+        {{"aten.where.self"}, {where}},
+        {{"aten.clamp.default"}, {clamp}},
+        {{"aten.hardtanh.default"}, {hardtanh}},
+        {{"aten.leaky_relu.default"}, {leaky_relu}},
+        {{"aten.gelu.default"}, {gelu}},
+        {{"aten.elu.default"}, {elu}},
+        {{"aten.softplus.default"}, {softplus}},
+        {{"aten.prelu.default"}, {prelu, 2}},
+
+        {{"aten.amax.default", "aten.amin.default"}, {reduction, 1}},
+        {{"aten.sum.dim_IntList"}, {sum, 1, 5, kSmall}},
+        {{"aten.mean.dim"}, {sum, 1}},
+        {{"aten.argmax.default", "aten.argmin.default"}, {index_of_extreme, 1, 5, kAny, false}},
+        {{"aten.cumsum.default"}, {cumulative_sum, 1, 5, kSmall}},
+        {{"aten._softmax.default", "aten._log_softmax.default"}, {softmax, 1}},
+        {{"aten.batch_norm.default"}, {batch_norm, 2}},
+        {{"aten.layer_norm.default"}, {layer_norm, 1, 5, kSmall, false}},
+
+        {{"aten.convolution.default"}, {convolution, 3, 5, kSmall}},
+        {{"aten.mm.default"}, {product, 2, 2, kSmall}},
+        {{"aten.bmm.default"}, {product, 3, 3, kSmall}},
+        {{"aten.addmm.default"}, {addmm, 2, 2, kSmall}},
+        {{"aten.linear.default"}, {linear, 1, 4, kSmall}},
+        {{"aten.scaled_dot_product_attention.default"}, {attention, 4, 4, kSmall, false}},
+        {{"aten.max_pool2d.default"}, {max_pool, 4, 4}},
+        {{"aten.avg_pool2d.default"}, {average_pool, 4, 4}},
+        {{"aten._adaptive_avg_pool2d.default"}, {adaptive_pool, 4, 4}},
+        {{"aten.upsample_nearest2d.vec"}, {resize_nearest, 4, 4}},
+        {{"aten.upsample_bilinear2d.vec"}, {resize_bilinear, 4, 4, kSmall}},
+
+        {{"ferrule.reorder.default", "aten.permute.default"}, {rearrange, 2}},
+        {{"aten.view.default"}, {view}},
+        {{"aten.expand.default"}, {expand}},
+        {{"aten.slice.Tensor"}, {slice, 1}},
+        {{"aten.slice_scatter.default"}, {slice_scatter, 1}},
+        {{"aten.cat.default"}, {concatenate, 1}},
+        {{"aten.constant_pad_nd.default"}, {pad, 1}},
+        {{"aten.index_select.default"}, {index_select, 1}},
+        {{"aten.embedding.default"}, {embedding, 2, 2}},
+    };
+    std::map<std::string, Recipe, std::less<>> by_target;
+    for (const auto& [targets, recipe] : rows) {
+      for (const char* target : targets) by_target.emplace(target, recipe);
+    }
+    return by_target;
+  }();
+  return table;
+}
+
+}  // namespace ferrule::conformance

@@ -1,0 +1,252 @@
+#include "host/conformance/subject.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <future>
+#include <thread>
+#include <utility>
+
+#include "core/check.hpp"
+#include "core/frl/program_file.hpp"
+#include "host/abi_call.hpp"
+#include "host/compiler.hpp"
+#include "host/conformance/cases.hpp"
+#include "host/conformance/exports.hpp"
+#include "host/conformance/fault.hpp"
+#include "host/conformance/guarded_memory.hpp"
+#include "host/conformance/guarded_run.hpp"
+#include "host/conformance/oracle.hpp"
+
+namespace ferrule::conformance {
+namespace {
+
+namespace fs = std::filesystem;
+using Tensors = std::vector<core::Tensor>;
+
+constexpr std::byte kFill{0x5B};
+constexpr std::byte kOtherFill{0xFF};
+
+/// Calls the body, and takes an Error from it for a Fault of this kind.
+template <class Body>
+decltype(auto) blaming(const char* kind, const Body& body) {
+  try {
+    return body();
+  } catch (const Error& error) {
+    throw Fault(kind, error.what());
+  }
+}
+
+/// Goes by the usual file name first, so that no other plugin has to be loaded.
+fs::path locate(const std::string& plugin, const std::vector<fs::path>& folders) {
+  if (!host::is_plugin_name(plugin)) return plugin;
+  for (const fs::path& folder : folders) {
+    if (fs::path file = folder / fmt::format("libferrule_{}.so", plugin); fs::exists(file)) return file;
+  }
+  return host::Catalog::discover(folders, Registry::Search::kNamedOnly).at(plugin).library.path;
+}
+
+bool are_identical(const Tensors& left, const Tensors& right) {
+  return std::ranges::equal(left, right, [](const core::Tensor& one, const core::Tensor& other) {
+    return one.buffer.text() == other.buffer.text();
+  });
+}
+
+bool has_oracle(const Case& test) {
+  return std::ranges::none_of(test.graph.nodes,
+                              [](const core::Node& node) { return node.op->kind == core::Operator::Kind::kCustom; });
+}
+
+std::vector<std::string> constants_of(const core::Graph& graph) {
+  std::vector<std::string> contents;
+  for (const core::Value& value : graph.values) {
+    if (value.constant) contents.emplace_back(value.constant->text());
+  }
+  return contents;
+}
+
+void check_refusal(std::string_view refusal) {
+  const auto says = [&](std::string_view words) { return refusal.find(words) != std::string_view::npos; };
+  expect(!says(host::kLoweringFailure), "accepts what it cannot lower", "its dry run took a node, but {}", refusal);
+  expect(!says(host::kVisitorFault), "visitor fails", "{}", refusal);
+  expect(!says(host::kNoReason), "decline without a reason", "a visitor declined and left the message empty");
+}
+
+/// Two runners on different inputs, each of which must keep giving what it gave alone.
+void check_runners_at_once(const host::Plan& plan, const Case& test) {
+  using Clock = std::chrono::steady_clock;
+  std::array<host::Session, 2> sessions{host::Session(plan), host::Session(plan)};
+  const std::array<Tensors, 2> alone{sessions[0].run(test.inputs[0]), sessions[1].run(test.inputs[1])};
+  std::atomic<int> waiting = 2;
+  const auto repeat = [&](size_t side) {
+    // A sleeping thread would wake too late to overlap with calls this short.
+    for (--waiting; waiting > 0;) std::this_thread::yield();
+    const Clock::time_point end = Clock::now() + std::chrono::milliseconds(1);
+    bool is_steady = true;
+    for (int call = 0; is_steady && (call < 2 || Clock::now() < end); ++call) {
+      is_steady = are_identical(sessions[side].run(test.inputs[side]), alone[side]);
+    }
+    return is_steady;
+  };
+  std::future<bool> other = std::async(std::launch::async, repeat, 1);
+  const bool is_steady = repeat(0);
+  if (other.get() && is_steady) return;
+  // Unless it is steady alone, the other runner is not to blame.
+  for (const size_t side : {0, 1}) {
+    waiting = 1;
+    expect(repeat(side), "results do not repeat", "the same inputs gave other bits in a later run");
+  }
+  throw Fault("race", "a runner's results change while another runner of the same program is at work");
+}
+
+void check_truncations(const host::Lowerer& lowerer, const host::Backend& backend, core::NodeRange nodes,
+                       const core::Payload& payload) {
+  for (const size_t quarters : {0, 1, 2, 3}) {
+    const size_t size = payload.bytes.size() * quarters / 4;
+    if (size == payload.bytes.size()) continue;
+    GuardedBuffer part(size, true, kFill);
+    std::ranges::copy(payload.bytes.bytes().first(size), part.data());
+    part.make_read_only();
+    try {
+      lowerer.load_payload(backend, nodes, {payload.version, core::Buffer::borrow(part.bytes())});
+    } catch (const Error&) {
+      continue;
+    }
+    throw Fault("accepts a truncated payload",
+                fmt::format("it loaded the first {} of {} bytes", size, payload.bytes.size()));
+  }
+}
+
+}  // namespace
+
+Subject::Subject(const std::string& plugin, const std::vector<fs::path>& folders, host::Settings settings,
+                 Announce announce)
+    : settings_(std::move(settings)), announce_(std::move(announce)) {
+  const fs::path reference = folders.back() / "libferrule_reference.so";
+  const auto open = [](const fs::path& path) {
+    return core::in_context(path.string(), [&] { return host::PluginLibrary::open(path); });
+  };
+  oracle_->add(open(reference));
+  announce_("loading the plugin");
+  const fs::path path = locate(plugin, folders);
+  core::check(fs::exists(path), "{}: there is no such file", path.string());
+  blaming("does not load", [&] { catalog_->add(open(path)); });
+  const std::string name = catalog_->entries().front().library.name;
+  catalog_->add(open(reference));
+  settings_.backends = {name};
+  // A failure to lower is caught as a refusal, so its warning would only be noise.
+  settings_.log = [](LogLevel, std::string_view) {};
+  info_ = host::BackendSet(catalog_, settings_).get(name).info();
+}
+
+Subject::Findings Subject::inspect() const {
+  Findings findings;
+  if (auto symbols = exported_symbols(info_.path)) {
+    std::erase(*symbols, "ferrule_plugin_entry");
+    const std::span shown = std::span(*symbols).first(std::min<size_t>(symbols->size(), 5));
+    if (!shown.empty()) {
+      findings.faults.emplace_back("exports more than one symbol",
+                                   fmt::format("it also exports {}{}; build it with ferrule_add_plugin()",
+                                               fmt::join(shown, ", "), symbols->size() > shown.size() ? ", ..." : ""));
+    }
+  } else {
+    findings.notes.emplace_back("its exported symbols cannot be read on this system");
+  }
+
+  announce_("asking for an unknown extension");
+  host::BackendSet backends(catalog_, settings_);
+  const FerruleBackend& abi = backends.get(info_.name).abi();
+  if (abi.extension != nullptr && abi.extension(abi.state, "ferrule.no-such-extension") != nullptr) {
+    findings.faults.emplace_back("answers an unknown extension", "it must return NULL for an id that it does not know");
+  }
+  if (info_.execution == Execution::kElsewhere)
+    findings.notes.emplace_back("it does not execute here, so cases were lowered but not run");
+  for (const OperatorInfo& declared : info_.operators) {
+    const core::Operator* op = find_operator(declared.target, custom_operators());
+    if (op != nullptr && op->kind == core::Operator::Kind::kCustom) {
+      findings.notes.push_back(declared.target +
+                               " has no oracle: it gets the contract checks, but its numbers are not judged");
+    }
+    if (declared.dtypes.empty())
+      findings.faults.emplace_back("claims too much", declared.target + " is declared with no dtype");
+  }
+  return findings;
+}
+
+Trial Subject::run(const Case& test, const fs::path& program) const {
+  Trial trial;
+  host::Settings settings = settings_;
+  settings.on_refusal = [&](std::string_view backend, std::string_view refusal) {
+    if (backend != info_.name) return;
+    check_refusal(refusal);
+    if (trial.reason.empty() && refusal.find(core::kReorder) == std::string_view::npos) trial.reason = refusal;
+  };
+  const std::vector<std::string> constants = constants_of(test.graph);
+  announce_("lowering");
+  host::BackendSet backends(catalog_, settings);
+  host::Lowered lowered;
+  try {
+    lowered = lower(test.graph, backends, settings.backends);
+  } catch (const Error&) {
+    if (has_oracle(test)) throw;
+    return trial;  // No other backend can take a custom node that the plugin declines.
+  }
+  const core::Lowering& lowering = *lowered.lowering;
+  for (const core::Partition& partition : lowering.partitions) {
+    if (partition.backend != info_.name) continue;
+    for (size_t node = partition.nodes().begin; node < partition.nodes().end; ++node)
+      trial.covers.insert(group_of(lowering.graph, lowering.graph.nodes[node]));
+  }
+  if (trial.covers.empty() || info_.execution == Execution::kElsewhere) return trial;
+
+  announce_("loading");
+  const host::Plan plan = blaming("accepts what it cannot load", [&] { return load(lowered, backends); });
+  std::vector<Answers> answers;
+  host::BackendSet reference(oracle_, {});
+  for (size_t set = 0; set < test.inputs.size() && has_oracle(test); ++set)
+    answers.emplace_back(test, test.inputs[set], info_, reference);
+
+  blaming("accepts what it cannot run", [&] {
+    GuardedRunner runner(plan);
+    const auto run_and_check = [&](const char* stage, size_t set, GuardedRunner::Manner manner, std::string_view when) {
+      announce_(stage);
+      Tensors outputs = runner.run(test.inputs[set], manner);
+      if (!answers.empty()) answers[set].check(outputs, "wrong result", when, manner.fill);
+      return outputs;
+    };
+    const Tensors first = run_and_check("running", 0, {kFill}, "");
+    run_and_check("running again", 1, {kOtherFill}, "in a second run, with other inputs, ");
+    expect(are_identical(runner.run(test.inputs[0], {kOtherFill}), first), "results do not repeat",
+           "the same inputs gave other bits in a later run");
+    run_and_check("running in place or on plain buffers", 0, {kFill, true},
+                  "with outputs in the inputs' buffers, or on plain buffers, ");
+    announce_("running two runners at once");
+    check_runners_at_once(plan, test);
+  });
+  expect(constants_of(test.graph) == constants, "writes to an input", "it changed a constant");
+
+  trial.wrote_program = info_.is_graph_backend;
+  if (trial.wrote_program) core::write_program(program, {test.graph, {lowering}, test.inputs[0], "", false});
+  return trial;
+}
+
+void Subject::reload(const Case& test, const fs::path& program) const {
+  constexpr const char* kKind = "payload fails in a fresh process";
+  const core::Model model = read_program(core::Buffer::map(program), custom_operators());
+  const auto lowering = std::make_shared<core::Lowering>(model.lowerings.at(0));
+  host::BackendSet backends(catalog_, settings_);
+  announce_("running its payload in a fresh process");
+  const host::Plan plan = blaming(kKind, [&] { return load({lowering, {}}, backends); });
+  const Tensors outputs = blaming(kKind, [&] { return GuardedRunner(plan).run(test.inputs[0], {kFill}); });
+  host::BackendSet reference(oracle_, {});
+  if (has_oracle(test)) Answers(test, test.inputs[0], info_, reference).check(outputs, kKind, "", kFill);
+
+  announce_("loading a truncated payload");
+  const host::Lowerer lowerer(lowering->graph);
+  for (const core::Partition& partition : lowering->partitions) {
+    if (partition.payload)
+      check_truncations(lowerer, backends.get(partition.backend), partition.nodes(), *partition.payload);
+  }
+}
+
+}  // namespace ferrule::conformance
