@@ -1,19 +1,20 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
-set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test_plugins/tape)
-ferrule_add_plugin(tape plugins/tape.cpp plugins/tape_plugin.cpp)
+add_library(ferrule_tape_backend OBJECT plugins/tape.cpp)
+target_link_libraries(ferrule_tape_backend PUBLIC Ferrule::plugin_api)
 
 add_executable(ferrule_tests
+  conformance/recipes_test.cpp
   core/npy_test.cpp
   core/operators_test.cpp
   core/passes_test.cpp
   core/program_file_test.cpp
   host/api_test.cpp
+  host/custom_operators_test.cpp
   host/partition_test.cpp
   host/placement_test.cpp
   host/session_test.cpp
-  plugins/tape.cpp
   support/graphs.cpp
   support/main.cpp)
 target_include_directories(ferrule_tests PRIVATE .)
@@ -22,5 +23,33 @@ target_compile_definitions(ferrule_tests PRIVATE
   PLUGINS="${FERRULE_PLUGIN_FOLDER}")
 # Optimising the tests' own code would double their build time and save nothing.
 target_compile_options(ferrule_tests PRIVATE -O0)
-target_link_libraries(ferrule_tests PRIVATE ferrule_host_internals Ferrule::host GTest::gmock rapidcheck)
-add_dependencies(ferrule_tests ferrule_tape)
+target_link_libraries(ferrule_tests PRIVATE
+  ferrule_conformance ferrule_host_internals ferrule_tape_backend Ferrule::host GTest::gmock rapidcheck)
+
+# Builds test_plugins/<folder>/libferrule_<name>.so from one source, with these macros.
+function(add_test_plugin name folder source)
+  ferrule_add_plugin(${name} ${source})
+  target_compile_definitions(ferrule_${name} PRIVATE ${ARGN})
+  set_target_properties(ferrule_${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test_plugins/${folder})
+  add_dependencies(ferrule_tests ferrule_${name})
+endfunction()
+
+add_test_plugin(example example ../plugin_api/example/example.c)
+add_test_plugin(acme acme ../plugin_api/template/plugin.cpp)
+add_test_plugin(tape tape plugins/tape_plugin.cpp HALF="whole")
+target_link_libraries(ferrule_tape PRIVATE ferrule_tape_backend)
+
+foreach(variant shorter longer wrong_major refusing)
+  add_test_plugin(${variant} other_versions abi/other_version.c VARIANT="${variant}")
+endforeach()
+
+foreach(fault
+    none wrong_at_one_size skips_last imprecise loses_infinity loses_nan ignores_layout reuses_badly
+    overruns_output overruns_scratch overreads_plain_input writes_input keeps_node keeps_buffer races drifts
+    crashes crashes_in_visitor crashes_on_load exits hangs fails_to_run changes_its_mind declines_silently
+    claims_int32 misspells_operator declares_nothing extra_symbol missing_symbol answers_any_extension
+    payload_none payload_needs_its_process payload_unchecked)
+  add_test_plugin(${fault} faulty conformance/faulty.c FAULT="${fault}" FAULT_${fault})
+endforeach()
+# ferrule_add_plugin() would prevent these two faults.
+set_target_properties(ferrule_extra_symbol ferrule_missing_symbol PROPERTIES LINK_OPTIONS "")

@@ -32,7 +32,9 @@ def test_the_demo_reads_its_digit_on_two_backends():
     assert "cpu        aten.max_pool2d.default" in text
 
 
-@pytest.mark.parametrize("command", ["plugins", "ops", "explain", "compile", "run", "bench", "extract"])
+@pytest.mark.parametrize(
+    "command", ["plugins", "ops", "explain", "compile", "run", "bench", "extract", "conformance", "new-plugin"]
+)
 def test_help_gives_an_example(command):
     assert command in ferrule("--help").stdout
     assert f"Example: ferrule {command}" in ferrule(command, "--help").stdout

@@ -1,0 +1,34 @@
+#include "host/conformance/recipes.hpp"
+
+#include <gtest/gtest.h>
+
+#include "core/passes/passes.hpp"
+#include "host/conformance/cases.hpp"
+
+namespace ferrule::conformance {
+namespace {
+
+TEST(Recipes, EveryOperatorThatABackendCanBeOfferedHasCasesThatReplay) {
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed)
+  for (const auto& [target, op] : core::builtin_operators()) {
+    ASSERT_EQ(recipes().contains(target), op.kind != core::Operator::Kind::kSpelling) << target;
+    if (!recipes().contains(target)) continue;
+    const std::string group = target + (target.starts_with("aten.logical")               ? "/bool"
+                                        : target.find("dequantize") != std::string::npos ? "/int8"
+                                                                                         : "/float32");
+    int made = 0;
+    for (int draw = 0; draw < 100; ++draw) {
+      Choices choices(random);
+      const std::optional<Case> test = make_case(group, choices, {}, {});
+      if (!test) continue;
+      ++made;
+      verify(test->graph);
+      Choices again(choices.made());
+      EXPECT_EQ(describe(make_case(group, again, {}, {}).value_or(Case{})), describe(*test));
+    }
+    EXPECT_GE(made, 5) << group;
+  }
+}
+
+}  // namespace
+}  // namespace ferrule::conformance
