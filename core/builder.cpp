@@ -65,13 +65,12 @@ Traced Builder::call(std::string_view target, std::vector<Argument> arguments) {
   return (*this)[call(*op, std::move(arguments)).front()];
 }
 
-std::optional<ValueIds> Builder::decompose(const Node& node) {
+bool Builder::decompose(const Node& node) {
   const Checkpoint before(*graph_);
   Call call(*this, *node.op, node.arguments, true);
-  ValueIds results = node.op->rule(call).ids;
-  if (call.gave_parts_) return results;
-  before.roll_back();
-  return {};
+  node.op->rule(call);
+  if (!call.gave_parts_) before.roll_back();
+  return call.gave_parts_;
 }
 
 ValueIds Builder::append(const Operator& op, std::vector<Argument> arguments, std::vector<TensorType> results) {
@@ -144,7 +143,10 @@ Traced Call::keep_whole(const std::function<Traced()>& decomposition) {
   if (wants_parts_) return decomposition();
   const Checkpoint before(builder_->graph());
   const int named = builder_->named_;
-  TensorType result = decomposition().type();
+  const Traced parts = decomposition();
+  const std::deque<Node>& nodes = builder_->graph().nodes;
+  if (nodes.size() == before.first_new_node() || nodes.back().outputs.front() != parts) return parts;
+  TensorType result = parts.type();
   before.roll_back();
   builder_->named_ = named;
   return keep(std::move(result));

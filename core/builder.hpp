@@ -74,8 +74,8 @@ class Builder {
   ValueIds call(const Operator& op, std::vector<Argument> arguments);
   Traced call(std::string_view target, std::vector<Argument> arguments);
 
-  /// Appends the parts of a node and returns their results, or returns nothing if the node has no decomposition.
-  std::optional<ValueIds> decompose(const Node& node);
+  /// Appends the parts of a node, or returns false if it has no decomposition.
+  bool decompose(const Node& node);
 
   /// Appends a node as it is. Only for arguments that have been through the operator's rule.
   ValueIds append(const Operator& op, std::vector<Argument> arguments, std::vector<TensorType> results);
@@ -147,7 +147,8 @@ class Call {
   /// Adds the call to the graph as a primitive with this result. An empty result becomes a constant instead, so that
   /// no backend has to make one.
   Traced keep(TensorType result);
-  /// Adds the call to the graph as a composite. Its decomposition is its shape rule too.
+  /// Adds the call to the graph as a composite. Its decomposition is its shape rule too. If that only passes
+  /// on an input or gives a constant, there is no composite: so the last of a node's parts always makes its result.
   Traced keep_whole(const std::function<Traced()>& decomposition);
 
  private:

@@ -119,15 +119,10 @@ class Placer {
     const core::Node& node = graph_.nodes[index];
     const core::Checkpoint before(graph_);
     core::Builder builder(graph_, node.debug_handle, graph_.name_of(node));
-    const std::optional<core::ValueIds> results = builder.decompose(node);
-    if (!results) return {};
+    if (!builder.decompose(node)) return {};
 
     const ValueId output = node.outputs.front();
-    if (graph_.nodes.size() == before.first_new_node() || graph_.nodes.back().outputs != *results) {
-      // A view is the one operator that can pass a value on unchanged.
-      const core::TensorType& type = graph_[output].type;
-      builder.append(*core::find_operator("aten.view.default"), {results->front(), type.shape}, {type});
-    }
+
     graph_.nodes.back().outputs = {output};
     if (evaluate_) fold_constants(graph_, before.first_new_node(), std::span(&output, 1), evaluate_);
 

@@ -48,7 +48,7 @@ foreach(fault
     overruns_output overruns_scratch overreads_plain_input writes_input keeps_node keeps_buffer races drifts
     crashes crashes_in_visitor crashes_on_load exits hangs fails_to_run changes_its_mind declines_silently
     claims_int32 misspells_operator declares_nothing extra_symbol missing_symbol answers_any_extension
-    payload_none payload_needs_its_process payload_unchecked)
+    declares_half payload_none payload_needs_its_process payload_unchecked)
   add_test_plugin(${fault} faulty conformance/faulty.c FAULT="${fault}" FAULT_${fault})
 endforeach()
 # ferrule_add_plugin() would prevent these two faults.

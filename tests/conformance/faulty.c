@@ -1,4 +1,5 @@
-/* A float32 ReLU backend with one deliberate fault, which the macro FAULT names. "none" and "payload_none" are sound.
+/* A float32 ReLU backend with one deliberate fault, which the macro FAULT names. "none", "declares_half" and
+ * "payload_none" are sound.
  * A fault whose name starts with "payload_" makes it a graph backend. */
 #include <ferrule/plugin.h>
 #include <float.h>
@@ -26,7 +27,7 @@ typedef struct Step {
 static float relu(float x) {
   if (is("loses_infinity") && x > FLT_MAX) return FLT_MAX;
   if (is("loses_nan")) return x > 0 ? x : 0;
-  if (is("imprecise")) x *= 1.001F;
+  if (is("imprecise") || is("declares_half")) x *= 1.001F;
   return x < 0 ? 0 : x;
 }
 
@@ -133,6 +134,7 @@ static FerruleStatus create(const FerruleHost* host, const char* const* option_v
   row.target = is("misspells_operator") ? "aten.relu" : "aten.relu.default";
   row.dtypes = FERRULE_DTYPE_BIT(FERRULE_FLOAT32) | (is("claims_int32") ? FERRULE_DTYPE_BIT(FERRULE_INT32) : 0);
   backend->flags = FERRULE_PROPAGATES_NAN | FERRULE_TAKES_PLAIN_BUFFERS;
+  backend->precision = is("declares_half") ? FERRULE_FLOAT16 : FERRULE_FLOAT32;
   backend->operators = rows;
   backend->operator_count = is("declares_nothing") ? 0 : 1;
   backend->compiler = is_graph_backend() ? &compiler : NULL;

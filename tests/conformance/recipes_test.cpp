@@ -4,11 +4,13 @@
 
 #include "core/passes/passes.hpp"
 #include "host/conformance/cases.hpp"
+#include "support/graphs.hpp"
 
 namespace ferrule::conformance {
 namespace {
 
 TEST(Recipes, EveryOperatorThatABackendCanBeOfferedHasCasesThatReplay) {
+  host::BackendSet backends(test::catalog(), {});
   std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed)
   for (const auto& [target, op] : core::builtin_operators()) {
     ASSERT_EQ(recipes().contains(target), op.kind != core::Operator::Kind::kSpelling) << target;
@@ -23,6 +25,8 @@ TEST(Recipes, EveryOperatorThatABackendCanBeOfferedHasCasesThatReplay) {
       if (!test) continue;
       ++made;
       verify(test->graph);
+      // Its decomposition must be fit for a program file too.
+      verify(lower(test->graph, backends, {"reference"}).lowering->graph);
       Choices again(choices.made());
       EXPECT_EQ(describe(make_case(group, again, {}, {}).value_or(Case{})), describe(*test));
     }

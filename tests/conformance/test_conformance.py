@@ -76,9 +76,13 @@ def test_sound_test_plugins_conform(arguments):
     assert ferrule_json("conformance", *arguments)["passed"] >= 300
 
 
+def test_an_error_that_fails_in_float32_passes_if_float16_is_declared():
+    assert ferrule_json("conformance", faulty("declares_half"), *RELU)["passed"] == 300
+
+
 def test_every_faulty_plugin_is_listed_here():
     built = {path.stem.removeprefix("libferrule_") for path in (TEST_PLUGINS / "faulty").iterdir()}
-    assert built == {*FAULTS, "none", "payload_none"}
+    assert built == {*FAULTS, "none", "declares_half", "payload_none"}
 
 
 @pytest.mark.parametrize("name", FAULTS)
