@@ -77,24 +77,29 @@ void check_runners_at_once(const host::Plan& plan, const Case& test) {
   using Clock = std::chrono::steady_clock;
   std::array<host::Session, 2> sessions{host::Session(plan), host::Session(plan)};
   const std::array<Tensors, 2> alone{sessions[0].run(test.inputs[0]), sessions[1].run(test.inputs[1])};
-  std::atomic<int> waiting = 2;
-  const auto repeat = [&](size_t side) {
-    // A sleeping thread would wake too late to overlap with calls this short.
-    for (--waiting; waiting > 0;) std::this_thread::yield();
-    const Clock::time_point end = Clock::now() + std::chrono::milliseconds(1);
-    bool is_steady = true;
-    for (int call = 0; is_steady && (call < 2 || Clock::now() < end); ++call) {
-      is_steady = are_identical(sessions[side].run(test.inputs[side]), alone[side]);
+  const auto is_steady = [&](size_t side) { return are_identical(sessions[side].run(test.inputs[side]), alone[side]); };
+
+  // One runner works without a break and the other in bursts. If the threads have to share a core, each waking of the
+  // second stops the first in the middle of a call.
+  std::atomic<bool> has_differed = false;
+  std::future<void> bursts = std::async(std::launch::async, [&] {
+    for (int burst = 0; burst < 8 && !has_differed; ++burst) {
+      std::this_thread::sleep_for(std::chrono::microseconds(20));
+      const Clock::time_point end = Clock::now() + std::chrono::microseconds(40);
+      do {
+        if (!is_steady(1)) has_differed = true;
+      } while (Clock::now() < end);
     }
-    return is_steady;
-  };
-  std::future<bool> other = std::async(std::launch::async, repeat, 1);
-  const bool is_steady = repeat(0);
-  if (other.get() && is_steady) return;
+  });
+  while (bursts.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
+    if (!is_steady(0)) has_differed = true;
+  }
+  bursts.get();
+  if (!has_differed) return;
+
   // Unless it is steady alone, the other runner is not to blame.
-  for (const size_t side : {0, 1}) {
-    waiting = 1;
-    expect(repeat(side), "results do not repeat", "the same inputs gave other bits in a later run");
+  for (size_t call = 0; call < 50; ++call) {
+    expect(is_steady(call / 25), "results do not repeat", "the same inputs gave other bits in a later run");
   }
   throw Fault("race", "a runner's results change while another runner of the same program is at work");
 }

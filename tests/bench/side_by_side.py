@@ -65,7 +65,7 @@ def main() -> None:
     parser.add_argument("models", nargs="*", metavar="MODEL", help=f"some of {', '.join(models.MODELS)} (default: all)")
     parser.add_argument("--ferrule", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--threads", default="2", help="for both runtimes (default: 2)")
-    parser.add_argument("--rounds", type=int, default=7, help="of one second for each runtime (default: 7)")
+    parser.add_argument("--rounds", type=int, default=15, help="of one second for each runtime (default: 15)")
     parser.add_argument("--backends", help="Ferrule's order of priority (default: its own choice)")
     options = parser.parse_args()
     if unknown := set(options.models) - set(models.MODELS):

@@ -88,7 +88,9 @@ def test_every_faulty_plugin_is_listed_here():
 @pytest.mark.parametrize("name", FAULTS)
 def test_the_fault_is_caught_and_named(name):
     fault, words = FAULTS[name]
-    report = ferrule_json("conformance", faulty(name), *RELU, "--timeout", 1 if name == "hangs" else 10, status=1)
+    # A race shows in only a few cases of a hundred if the threads share a core.
+    arguments = {"hangs": (*RELU, "--timeout", 1), "races": (*RELU[:2], "--cases", 1000)}.get(name, RELU)
+    report = ferrule_json("conformance", faulty(name), *arguments, status=1)
     assert {failure["fault"] for failure in report["failures"]} == {fault}
     assert any(words in failure["message"] for failure in report["failures"])
     assert report["crashed" if fault in ("crash", "hang") else "failed"] == len(report["failures"])
