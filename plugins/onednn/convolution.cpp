@@ -2,6 +2,7 @@
 
 #include "primitive.hpp"
 #include "visitors.hpp"
+#include "winograd.hpp"
 
 namespace ferrule::onednn {
 namespace {
@@ -26,6 +27,9 @@ Layout weight_layout(plugin::Value weight, int64_t groups, bool is_transposed) {
 }  // namespace
 
 void visit_convolution(plugin::Visit& visit, const plugin::Node& node) {
+  const plugin::Epilogue epilogue = claim_fusable(visit, node);
+  if (suits_winograd(node, epilogue)) return run_winograd(visit, node, epilogue);
+
   const plugin::Value input = node.value("input");
   const plugin::Value weight = node.value("weight");
   const bool is_transposed = node.flag("transposed");
@@ -41,7 +45,7 @@ void visit_convolution(plugin::Visit& visit, const plugin::Node& node) {
       {weight, visit.take(weight, weight.order()), weight_layout(weight, node.integer("groups"), is_transposed)},
       dense(node.output().shape(), order),
       window};
-  run_layer(visit, node, layer, node.optional_value("bias"), order);
+  run_layer(visit, epilogue, layer, node.optional_value("bias"), order);
 }
 
 }  // namespace ferrule::onednn

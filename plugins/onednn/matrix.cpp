@@ -20,7 +20,7 @@ void visit_matrix_product(plugin::Visit& visit, const plugin::Node& node) {
                       {product.right, right, dense({columns, depth, 1, 1}, weights)},
                       dense({1, columns, 1, rows}, pixels),
                       {{1, 1}, {0, 0}, {0, 0}, {0, 0}}};
-    return run_layer(visit, node, layer, product.bias, order);
+    return run_layer(visit, claim_fusable(visit, node), layer, product.bias, order);
   }
   const DimOrder plain = contiguous_order(3);
   const Layer layer{
@@ -28,7 +28,7 @@ void visit_matrix_product(plugin::Visit& visit, const plugin::Node& node) {
       {product.left, left, dense({batch, rows, depth}, plain)},
       {product.right, right, dense({batch, depth, columns}, product.is_right_transposed ? DimOrder{0, 2, 1} : plain)},
       dense({batch, rows, columns}, plain)};
-  run_layer(visit, node, layer, product.bias, order);
+  run_layer(visit, claim_fusable(visit, node), layer, product.bias, order);
 }
 
 }  // namespace ferrule::onednn

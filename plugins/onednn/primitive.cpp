@@ -210,16 +210,59 @@ struct Step {
 Layout strided(const Dims& shape, const Dims& strides) { return {shape, kFloat, strides}; }
 Layout dense(const Dims& shape, const DimOrder& order) { return strided(shape, strides_of(shape, order)); }
 
-void run_layer(plugin::Visit& visit, const plugin::Node& node, const Layer& layer,
-               const std::optional<plugin::Value>& bias, const DimOrder& order) {
-  const plugin::Epilogue epilogue =
-      claim_epilogue(visit, node, [](const Activation& activation) { return !eltwise_of(activation).empty(); });
+plugin::Epilogue claim_fusable(plugin::Visit& visit, const plugin::Node& node) {
+  return claim_epilogue(visit, node, [](const Activation& activation) { return !eltwise_of(activation).empty(); });
+}
+
+std::optional<size_t> take_residual(plugin::Visit& visit, const plugin::Epilogue& epilogue, const DimOrder& order) {
   visit.give(epilogue.result, order);
+  if (!epilogue.residual) return {};
+  visit.allow_reuse(epilogue.result, *epilogue.residual);
+  return visit.take(*epilogue.residual, order);
+}
+
+PackedProducts::PackedProducts(plugin::Host host, plugin::MatrixProduct::Sizes sizes, plugin::Value constant,
+                               const std::string& derivation, std::vector<float> (*derive)(plugin::Value))
+    : host_(host) {
+  const ThreadLimit limit(host);
+  const DimOrder pixels = channels_last_order(4);
+  const Layout plain = dense({sizes.columns, sizes.depth, 1, 1}, contiguous_order(4));
+  const Layer layer{Layer::Kind::kConvolution,
+                    {constant, 0, dense({1, sizes.depth, 1, sizes.rows}, pixels)},
+                    {constant, 0, plain},
+                    dense({1, sizes.columns, 1, sizes.rows}, pixels),
+                    {{1, 1}, {0, 0}, {0, 0}, {0, 0}}};
+  description_ = describe(layer, shape_of(plain), {}, attributes_of({constant, {}, {}}));
+  primitive_ = dnnl::primitive(description_);
+  const Layout packed = description_.weights_desc(0);
+  const auto fill = [&](void* bytes) {
+    const std::vector<float> matrices = derive(constant);
+    Invocation pack = reorder(plain, packed);
+    for (int64_t index = 0; index < sizes.batch; ++index) {
+      pack(
+          {&matrices[index * sizes.columns * sizes.depth], static_cast<std::byte*>(bytes) + index * packed.get_size()});
+    }
+  };
+  packed_ = static_cast<const std::byte*>(host.pack(constant, "onednn " + derivation + " to " + fingerprint(packed),
+                                                    sizes.batch * packed.get_size(), fill));
+}
+
+PackedProducts::Multiplier PackedProducts::make_multiplier() const {
+  Invocation invocation(primitive_, {{DNNL_ARG_SRC, description_.src_desc(0)},
+                                     {DNNL_ARG_WEIGHTS, description_.weights_desc(0)},
+                                     {DNNL_ARG_DST, description_.dst_desc(0)},
+                                     {DNNL_ARG_SCRATCHPAD, description_.scratchpad_desc()}});
+  return [invocation, host = host_, packed = packed_, size = description_.weights_desc(0).get_size()](
+             int64_t index, const float* left, float* result, void* scratch) mutable {
+    const ThreadLimit limit(host);
+    invocation({left, packed + index * size, result, scratch});
+  };
+}
+
+void run_layer(plugin::Visit& visit, const plugin::Epilogue& epilogue, const Layer& layer,
+               const std::optional<plugin::Value>& bias, const DimOrder& order) {
   Step step{visit.host(), {}, {}, {}, layer.weight.layout, layer.input.input_index, layer.weight.input_index, {}, {}};
-  if (epilogue.residual) {
-    step.residual = visit.take(*epilogue.residual, order);
-    visit.allow_reuse(epilogue.result, *epilogue.residual);
-  }
+  step.residual = take_residual(visit, epilogue, order);
   if (bias) {
     step.bias = visit.take(*bias);
     const Dims shape = layer.kind == Layer::Kind::kMatrixProduct ? Dims{1, 1, bias->size(0)} : bias->shape();
