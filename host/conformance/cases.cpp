@@ -72,7 +72,8 @@ Case many_operators(CaseMaker& maker, std::vector<std::string> targets) {
     if (first.rank() >= recipe.lowest_rank && first.rank() <= recipe.highest_rank)
       values.push_back(apply(maker, target, first));
   }
-  return std::move(maker).finish({values.back(), values[maker.choose().below(std::ssize(values))]}, count);
+  const Traced earlier = values[maker.choose().below(std::ssize(values))];
+  return std::move(maker).finish({values.back(), earlier}, count);
 }
 
 /// Only the plugin's shape rule knows what fits, so this guesses, with few different sizes.

@@ -2,6 +2,7 @@
  * a SIZE when a struct grows, but never change a FIELD or a VALUE. Valid as C99 and as C++. */
 #include <ferrule/plugin.h>
 
+/* NOLINTBEGIN(bugprone-macro-parentheses,bugprone-sizeof-expression) */
 #define CHECK(name, condition) typedef char name[(condition) ? 1 : -1]
 #define FIELD(type, field, offset, size) \
   CHECK(type##_##field, offsetof(type, field) == (offset) && sizeof(((type*)0)->field) == (size))
@@ -224,3 +225,4 @@ VALUE(FERRULE_PROPAGATES_NAN, 1);
 VALUE(FERRULE_TAKES_PLAIN_BUFFERS, 2);
 VALUE(FERRULE_OPTION_COMPILE_TIME, 0);
 VALUE(FERRULE_OPTION_LOAD_TIME, 1);
+/* NOLINTEND(bugprone-macro-parentheses,bugprone-sizeof-expression) */

@@ -168,7 +168,7 @@ class Examiner {
     const auto rank = [](const ChoiceList& list) { return std::pair(list.size(), list); };
     const auto attempt = [&](const ChoiceList& candidate) -> std::optional<ChoiceList> {
       const Json other = try_case({{"do", "run"}, {"group", group}, {"choices", candidate}});
-      if (other.value("fault", "") != reply.at("fault") || !other.contains("choices") ||
+      if (other.value("fault", "") != reply.value("fault", "") || !other.contains("choices") ||
           rank(other.at("choices")) >= rank(reply.at("choices")))
         return {};
       reply = other;
