@@ -36,14 +36,14 @@ endfunction()
 
 add_custom_target(ferrule_generated) # all that the lint needs built
 
-# Generates <name>_generated.h from a schema, for this target alone.
+# Generates <name>_generated.h from a schema, for this target alone. Further arguments go to flatc.
 function(ferrule_flatbuffer target schema)
   find_program(FLATC flatc REQUIRED)
   cmake_path(GET schema STEM name)
   set(folder ${CMAKE_CURRENT_BINARY_DIR}/generated)
   add_custom_command(
     OUTPUT ${folder}/${name}_generated.h
-    COMMAND ${FLATC} --cpp -o ${folder} ${CMAKE_CURRENT_SOURCE_DIR}/${schema}
+    COMMAND ${FLATC} --cpp ${ARGN} -o ${folder} ${CMAKE_CURRENT_SOURCE_DIR}/${schema}
     DEPENDS ${schema})
   add_custom_target(${target}_${name}_schema DEPENDS ${folder}/${name}_generated.h)
   add_dependencies(${target} ${target}_${name}_schema)

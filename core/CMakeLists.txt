@@ -11,6 +11,7 @@ add_library(ferrule_core STATIC
   frl/read.cpp
   frl/write.cpp
   graph.cpp
+  narrow_indices.cpp
   npy.cpp
   operator.cpp
   operators/activation.cpp
@@ -29,6 +30,8 @@ add_library(ferrule_core STATIC
   passes/dead_code.cpp
   passes/fold_batch_norms.cpp
   passes/fold_constants.cpp
+  passes/integer_nodes.cpp
+  passes/move_quantization.cpp
   passes/verify.cpp
   pt2/aliases.cpp
   pt2/exported_program.cpp
@@ -36,6 +39,7 @@ add_library(ferrule_core STATIC
   pt2/pickle.cpp
   pt2/trace.cpp
   pt2/zip.cpp
+  quantization.cpp
   schema.cpp
   tensor.cpp)
 ferrule_layer(ferrule_core core)

@@ -66,6 +66,7 @@ Traced Builder::call(std::string_view target, std::vector<Argument> arguments) {
 }
 
 bool Builder::decompose(const Node& node) {
+  if (node.is_quantized) return false;
   const Checkpoint before(*graph_);
   Call call(*this, *node.op, node.arguments, true);
   node.op->rule(call);

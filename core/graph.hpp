@@ -10,6 +10,7 @@
 
 #include "core/tensor.hpp"
 #include "ferrule/dim_order.hpp"
+#include "ferrule/quantization.hpp"
 
 namespace ferrule::core {
 
@@ -26,17 +27,6 @@ using Floats = std::vector<double>;
 using ValueIds = std::vector<ValueId>;
 /// The alternatives stand in the order of the ABI's FERRULE_ARGUMENT_* codes.
 using Argument = std::variant<None, bool, int64_t, double, std::string, DType, Ints, Floats, ValueId, ValueIds>;
-
-/// See FerruleQuantization.
-struct Quantization {
-  int32_t axis = -1;
-  Floats scales;
-  Ints zero_points;
-  int64_t minimum = 0;
-  int64_t maximum = 0;
-
-  bool operator==(const Quantization&) const = default;
-};
 
 struct Value {
   std::string name;
@@ -61,6 +51,7 @@ struct Node {
   std::vector<Argument> arguments;  ///< one for each parameter of the operator
   ValueIds outputs;                 ///< at least one; the first one's name is the node's
   uint32_t debug_handle = 0;
+  bool is_quantized = false;  ///< see FerruleNode.is_quantized; only in a lowering
 
   /// The tensor arguments in order, with repeats.
   ValueIds inputs() const;

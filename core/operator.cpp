@@ -31,7 +31,11 @@ const OperatorTable& builtin_operators() {
                               indexing_operators, logic_operators, matrix_operators, normalization_operators,
                               pooling_operators, quantization_operators, reduction_operators, shape_operators}) {
       for (const Row& row : family()) {
-        all.try_emplace(row.name, row.kind, row.name, row.parameters, row.rule, row.aliasing);
+        Operator& op =
+            all.try_emplace(row.name, row.kind, row.name, row.parameters, row.rule, row.aliasing).first->second;
+        // Softmax and PReLU are the activations that care where an element stands.
+        op.is_elementwise = family == arithmetic_operators || family == logic_operators ||
+                            (family == activation_operators && !op.has_parameter("dim") && !op.has_parameter("weight"));
       }
     }
     return all;

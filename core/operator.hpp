@@ -46,6 +46,7 @@ struct Operator {
   std::vector<Parameter> parameters;
   Rule rule;
   Aliasing aliasing;
+  bool is_elementwise = false;
 };
 
 using OperatorTable = std::map<std::string, Operator, std::less<>>;

@@ -13,9 +13,11 @@ add_library(ferrule_host_internals STATIC
   compiler.cpp
   custom_operators.cpp
   extract.cpp
+  integer_nodes.cpp
   lowering.cpp
   memory_plan.cpp
   partition.cpp
+  payload_file.cpp
   placement.cpp
   plugin_library.cpp
   services.cpp

@@ -10,6 +10,12 @@ using core::ValueId;
 using core::ValueIds;
 
 DType dtype_of(const core::Graph& graph, const core::Node& node) {
+  if (node.is_quantized) {
+    for (const ValueId input : node.inputs()) {
+      const DType dtype = graph[input].type.dtype;
+      if (dtype != DType::kBool && dtype != DType::kInt32) return dtype;
+    }
+  }
   if (node.op->has_parameter("self")) {
     if (const auto* self = std::get_if<ValueId>(&node.argument("self"))) return graph[*self].type.dtype;
   }
@@ -81,6 +87,7 @@ const FerruleNode* AbiGraph::node(size_t index) {
   node.module_path = copy(graph_->origins[source.debug_handle].module_path);
   node.debug_handle = source.debug_handle;
   node.dtype = static_cast<FerruleDType>(dtype_of(*graph_, source));
+  node.is_quantized = source.is_quantized ? 1 : 0;
   node.argument_count = static_cast<uint32_t>(arguments.size());
   node.output_count = static_cast<uint32_t>(source.outputs.size());
   node.arguments = copy(arguments);

@@ -46,6 +46,11 @@ Backend::Backend(const PluginLibrary& library, const OptionValues& options, cons
   });
 }
 
+bool Backend::declares(std::string_view target) const {
+  const auto found = visitors_.find(target);
+  return found != visitors_.end() && (found->second.row.dtypes | found->second.row.quantized_dtypes) != 0;
+}
+
 void Backend::read_capabilities() {
   const FerruleBackend& abi = instance_.abi;
   if (abi.compiler != nullptr) {
@@ -73,10 +78,13 @@ void Backend::read_capabilities() {
     check(visitors_.try_emplace(row.target, Visitor{original, row}).second, "it declares {} twice", row.target);
   }
   for (const auto& [target, visitor] : visitors_) {
-    if (visitor.row.visit == nullptr) continue;
-    OperatorInfo& described = info_.operators.emplace_back(OperatorInfo{target, {}});
+    const bool only_explains = (abi.flags & FERRULE_EXPLAINS_DTYPES) != 0 && !declares(target);
+    if (visitor.row.visit == nullptr || only_explains) continue;
+    OperatorInfo& described = info_.operators.emplace_back(OperatorInfo{target, {}, {}});
     for (const DTypeInfo& type : kDTypeTable) {
       if ((visitor.row.dtypes & DTypeSet{type.dtype}.bits) != 0) described.dtypes.push_back(type.dtype);
+      if ((visitor.row.quantized_dtypes & DTypeSet{type.dtype}.bits) != 0)
+        described.quantized_dtypes.push_back(type.dtype);
     }
   }
 }

@@ -33,6 +33,9 @@ class Backend {
   /// By target. A row that only declares a custom operator has no `visit`.
   const std::map<std::string, Visitor, std::less<>>& visitors() const { return visitors_; }
 
+  /// Whether it takes the operator in any dtype.
+  bool declares(std::string_view target) const;
+
   const std::optional<FerruleGraphCompiler>& compiler() const { return compiler_; }
   const std::optional<FerruleGraphExecutor>& executor() const { return executor_; }
 

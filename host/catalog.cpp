@@ -11,6 +11,7 @@
 #include "core/check.hpp"
 #include "host/abi_call.hpp"
 #include "host/custom_operators.hpp"
+#include "host/payload_file.hpp"
 
 namespace ferrule::host {
 namespace {
@@ -50,6 +51,8 @@ Catalog Catalog::discover(const std::vector<fs::path>& named_folders, Registry::
   }
   return catalog;
 }
+
+Catalog::Catalog() { custom_operators_.emplace(kPayloadFile, payload_file_operator()); }
 
 void Catalog::scan(const fs::path& folder, bool must_exist) {
   std::error_code failure;

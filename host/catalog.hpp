@@ -19,6 +19,8 @@ class Catalog {
     PluginInfo defaults;
   };
 
+  Catalog();
+
   /// The first plugin that loads wins its name.
   static Catalog discover(const std::vector<std::filesystem::path>& named_folders, Registry::Search search);
 

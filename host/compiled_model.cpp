@@ -5,14 +5,24 @@
 #include "core/check.hpp"
 #include "core/frl/program_file.hpp"
 #include "core/pt2/import.hpp"
+#include "core/pt2/zip.hpp"
+#include "host/payload_file.hpp"
 
 namespace ferrule::host {
 namespace {
 
 /// Whether the settings ask for nothing that the stored lowering was not made with.
 bool keeps_lowering(const core::Model& model, const Settings& settings) {
-  if (model.lowerings.empty() || !settings.backends.empty()) return false;
-  for (const core::Partition& partition : model.lowerings.front().partitions) {
+  if (model.lowerings.empty()) return false;
+  const core::Lowering& stored = model.lowerings.front();
+  if (!stored.partitions.empty() && stored.graph.nodes.front().op->name == kPayloadFile) {
+    const std::string& backend = stored.partitions.front().backend;
+    core::check(settings.backends.empty() || std::ranges::count(settings.backends, backend) > 0,
+                "this file is in the format of the {} backend, and no other can run it", backend);
+    return true;
+  }
+  if (!settings.backends.empty()) return false;
+  for (const core::Partition& partition : stored.partitions) {
     if (!settings.options.contains(partition.backend)) continue;
     for (const auto& [key, value] : settings.options.at(partition.backend)) {
       if (partition.options.contains(key) && partition.options.at(key) != value) return false;
@@ -41,8 +51,9 @@ Settings with_stored_options(Settings settings, const core::Model& model, const 
 
 core::Model read_model(const std::filesystem::path& path, const Catalog& catalog) {
   const core::Buffer file = core::Buffer::map(path);
-  return is_program_file(file) ? read_program(file, catalog.custom_operators())
-                               : import_pt2(file, catalog.custom_operators());
+  if (is_program_file(file)) return read_program(file, catalog.custom_operators());
+  std::optional<core::Model> foreign = core::Zip::is_zip(file) ? std::nullopt : read_payload_file(file, catalog);
+  return foreign ? std::move(*foreign) : import_pt2(file, catalog.custom_operators());
 }
 
 CompiledModel::CompiledModel(core::Model model, const std::shared_ptr<const Catalog>& catalog, Settings settings)

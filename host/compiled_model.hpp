@@ -35,7 +35,7 @@ class CompiledModel {
   std::optional<Plan> plan_;
 };
 
-/// Reads a .pt2 or a .frl.
+/// Reads a .pt2, a .frl, or a file in the format of a plugin.
 core::Model read_model(const std::filesystem::path& path, const Catalog& catalog);
 
 }  // namespace ferrule::host

@@ -5,25 +5,48 @@
 
 #include "core/builder.hpp"
 #include "core/check.hpp"
+#include "core/narrow_indices.hpp"
+#include "host/integer_nodes.hpp"
 
 namespace ferrule::host {
 namespace {
 
 using core::ValueId;
 
+/// Whether the backend has operators that take or give indices, but none on int64.
+bool wants_narrow_indices(const Backend& backend) {
+  const auto has_int64 = [](const OperatorInfo& op) { return std::ranges::count(op.dtypes, DType::kInt64) > 0; };
+  const std::array targets{"aten.index_select.default", "aten.embedding.default", "aten.argmax.default",
+                           "aten.argmin.default"};
+  return std::ranges::any_of(targets, [&](const char* target) { return backend.declares(target); }) &&
+         std::ranges::none_of(backend.info().operators, has_int64);
+}
+
 class Placer {
  public:
-  Placer(const core::Graph& graph, const Candidates& candidates, const Bans& bans, const core::Evaluator& evaluate)
-      : graph_(graph),
+  Placer(core::Graph graph, const Candidates& candidates, const Bans& bans, const core::Evaluator& evaluate)
+      : graph_(std::move(graph)),
         candidates_(candidates),
         bans_(bans),
         evaluate_(evaluate),
-        users_(graph),
-        states_(graph.nodes.size()) {}
+        users_(graph_),
+        states_(graph_.nodes.size()) {
+    for (const Backend* backend : candidates.backends) wants_narrow_indices_.push_back(wants_narrow_indices(*backend));
+  }
 
-  Placement run() && {
+  /// Returns the debug handles of the integer nodes that were declined after all, once their dim orders were known.
+  std::set<uint32_t> place_nodes() {
     for (size_t node = 0, count = graph_.nodes.size(); node < count; ++node)
       place(node, !candidates_.is_strict || is_at_border(node));
+    std::set<uint32_t> declined;
+    for (const size_t node : left_over_) {
+      if (graph_.nodes[node].is_quantized) declined.insert(graph_.nodes[node].debug_handle);
+    }
+    return declined;
+  }
+
+  Placement finish(const IntegerDeclines& integer_declines) && {
+    add_declines(integer_declines);
     if (left_over_.empty()) insert_conversions();
     report_left_over();
 
@@ -88,10 +111,15 @@ class Placer {
       return "";
     }
     const Trial trial{core::Checkpoint(graph_), steps_.size(), schedule_.size(), replaced_.size()};
-    const std::optional<core::NodeRange> parts = decompose(node);
+    const bool narrows = !graph_.nodes[node].is_quantized && wants_narrow_indices_[backend];
+    const std::optional<core::NodeRange> narrowed =
+        narrows ? replace(node, core::call_with_narrow_indices) : std::nullopt;
+    const std::optional<core::NodeRange> parts = narrowed ? narrowed : decompose(node);
     if (!parts) return refusal;
     for (size_t part = parts->begin; part < parts->end; ++part) {
-      if (const std::string reason = offer(part, backend); !reason.empty()) {
+      if (narrowed && graph_.nodes[part].op != graph_.nodes[node].op) {
+        place(part, true);
+      } else if (const std::string reason = offer(part, backend); !reason.empty()) {
         undo(trial);
         return reason.starts_with(refusal) ? refusal : fmt::format("{}; in parts, {}", refusal, reason);
       }
@@ -114,15 +142,17 @@ class Placer {
     return "";
   }
 
-  /// Replaces the node by its parts, the last of which makes the node's own value.
-  std::optional<core::NodeRange> decompose(size_t index) {
+  std::optional<core::NodeRange> decompose(size_t index) { return replace(index, &core::Builder::decompose); }
+
+  /// Replaces the node by the parts that `build` appends, the last of which makes the node's own value.
+  std::optional<core::NodeRange> replace(size_t index,
+                                         const std::function<bool(core::Builder&, const core::Node&)>& build) {
     const core::Node& node = graph_.nodes[index];
     const core::Checkpoint before(graph_);
     core::Builder builder(graph_, node.debug_handle, graph_.name_of(node));
-    if (!builder.decompose(node)) return {};
+    if (!build(builder, node)) return {};
 
     const ValueId output = node.outputs.front();
-
     graph_.nodes.back().outputs = {output};
     if (evaluate_) fold_constants(graph_, before.first_new_node(), std::span(&output, 1), evaluate_);
 
@@ -177,11 +207,13 @@ class Placer {
     if (value.constant) {
       entry->second = graph_.add_constant(name, {value.type, reordered(value, *value.constant, order)});
       graph_[entry->second].order = order;
+      graph_[entry->second].quantization = value.quantization;
       return entry->second;
     }
     core::Builder builder(graph_, debug_handle, name);
     entry->second = builder.call(core::kReorder, {id, core::Ints(order.begin(), order.end())});
     builder.name_last_node();
+    graph_[entry->second].quantization = value.quantization;
     states_.resize(graph_.nodes.size());
     place(graph_.nodes.size() - 1, true);
     graph_[entry->second].order = order;
@@ -197,6 +229,23 @@ class Placer {
       new_strides.push_back(strides[dim]);
     }
     return core::Tensor::gather(bytes, {value.type.dtype, new_shape}, new_strides).buffer;
+  }
+
+  /// Tells the nodes of a float pattern why it did not run on integers.
+  void add_declines(const IntegerDeclines& integer_declines) {
+    for (size_t node = 0; node < states_.size(); ++node) {
+      const auto found = integer_declines.find(graph_.nodes[node].debug_handle);
+      if (found == integer_declines.end()) continue;
+      std::vector<core::Decline>& declines = states_[node].declines;
+      for (const auto& [backend, reason] : found->second) {
+        const auto same = std::ranges::find(declines, backend, &core::Decline::backend);
+        if (same == declines.end()) {
+          declines.push_back({backend, reason});
+        } else {
+          same->reason = fmt::format("{}; in floats, {}", reason, same->reason);
+        }
+      }
+    }
   }
 
   void report_left_over() const {
@@ -218,6 +267,7 @@ class Placer {
   const Candidates& candidates_;
   const Bans& bans_;
   const core::Evaluator& evaluate_;
+  std::vector<bool> wants_narrow_indices_;
   Users users_;
   std::vector<NodeState> states_;
   std::deque<Step> steps_;
@@ -231,7 +281,14 @@ class Placer {
 
 Placement place(const core::Graph& graph, const Candidates& candidates, const Bans& bans,
                 const core::Evaluator& evaluate) {
-  return Placer(graph, candidates, bans, evaluate).run();
+  for (std::set<uint32_t> kept_in_floats;;) {
+    core::Graph prepared = graph;
+    const IntegerDeclines declines = choose_integer_nodes(prepared, candidates, bans, kept_in_floats, evaluate);
+    Placer placer(std::move(prepared), candidates, bans, evaluate);
+    std::set<uint32_t> declined = placer.place_nodes();
+    if (declined.empty()) return std::move(placer).finish(declines);
+    kept_in_floats.merge(declined);
+  }
 }
 
 }  // namespace ferrule::host

@@ -86,6 +86,7 @@ class Visit {
   bool claim(size_t index) {
     const auto is_computed = [&](ValueId input) { return contains(computed_, input); };
     if (contains(claim_.nodes, index) || !offer_.may_claim(index) || graph_.nodes[index].op->name == core::kReorder ||
+        graph_.nodes[index].is_quantized != graph_.nodes[offer_.node].is_quantized ||
         std::ranges::none_of(graph_.nodes[index].inputs(), is_computed)) {
       return false;
     }
@@ -151,9 +152,13 @@ Claim visit(const Backend& backend, const Offer& offer) {
   }
   const Backend::Visitor& visitor = found->second;
   const DType dtype = dtype_of(offer.graph, node);
-  if ((visitor.row.dtypes & DTypeSet{dtype}.bits) == 0)
-    return refuse(fmt::format("it does not take {} in {}", node.op->name, dtype));
-  return Visit(offer).run(visitor);
+  if (((node.is_quantized ? visitor.row.quantized_dtypes : visitor.row.dtypes) & DTypeSet{dtype}.bits) != 0)
+    return Visit(offer).run(visitor);
+  if ((backend.abi().flags & FERRULE_EXPLAINS_DTYPES) != 0) {
+    Claim explained = Visit({offer.graph, offer.users, offer.node, offer.may_claim}).run(visitor);
+    if (!explained.refusal.empty()) return explained;
+  }
+  return refuse(fmt::format("it does not take {} in {}", node.op->name, dtype));
 }
 
 }  // namespace ferrule::host

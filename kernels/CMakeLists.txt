@@ -10,14 +10,20 @@ target_link_libraries(ferrule_kernels PUBLIC Ferrule::plugin_api)
 find_package(hwy CONFIG QUIET)
 if(hwy_FOUND)
   add_library(ferrule_simd_kernels STATIC
+    simd/convolution.cpp
     simd/copy.cpp
     simd/depthwise.cpp
     simd/elementwise.cpp
+    simd/integer_product.cpp
     simd/pooling.cpp
     simd/product.cpp
+    simd/quantize.cpp
     simd/reduction.cpp)
   # The kernels keep vectors in arrays, which sizeless ones (SVE, RVV) cannot be. SSSE3 adds nothing to the baseline.
   target_compile_definitions(ferrule_simd_kernels PRIVATE
     "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
   target_link_libraries(ferrule_simd_kernels PUBLIC ferrule_kernels hwy::hwy)
+
+  add_library(ferrule_step_kernels STATIC steps/elementwise.cpp steps/layers.cpp steps/movement.cpp steps/step_list.cpp)
+  target_link_libraries(ferrule_step_kernels PUBLIC ferrule_simd_kernels)
 endif()

@@ -12,40 +12,31 @@ using plugin::Node;
 using plugin::Value;
 using plugin::Visit;
 
-/// The bytes stay as they lie, so the output can be the input's own buffer.
-std::vector<Move> relabel(Visit& visit, const Node& node, const DimOrder& from, const DimOrder& to) {
-  const Output output(visit, node.output(), to);
-  visit.allow_reuse(node.output(), node.value("self"));
-  return {{visit.take(node.value("self"), from), output.view, output.view}};
-}
-
 /// A view that only adds or drops dims of size 1 keeps the order of the others.
-std::vector<Move> plan_view(Visit& visit, const Node& node) {
+Relabelling relabelling_of_view(Value self, Value result) {
   const auto long_dims = [](Value value) {
     DimOrder dims = contiguous_order(value.rank());
     std::erase_if(dims, [&](int32_t dim) { return value.size(dim) == 1; });
     return dims;
   };
-  const Value self = node.value("self");
   const DimOrder before = long_dims(self);
-  const DimOrder after = long_dims(node.output());
-  DimOrder order = contiguous_order(node.output().rank());
-  if (!std::ranges::equal(before, after,
-                          [&](int32_t from, int32_t to) { return self.size(from) == node.output().size(to); })) {
-    return relabel(visit, node, contiguous_order(self.rank()), order);
-  }
+  const DimOrder after = long_dims(result);
+  DimOrder order = contiguous_order(result.rank());
+  if (!std::ranges::equal(before, after, [&](int32_t from, int32_t to) { return self.size(from) == result.size(to); }))
+    return {contiguous_order(self.rank()), order};
   auto place = after.begin();
   for (const int32_t dim : self.order()) {
     if (self.size(dim) != 1) order[*place++] = after[std::ranges::find(before, dim) - before.begin()];
   }
-  return relabel(visit, node, self.order(), order);
+  return {self.order(), order};
 }
 
-std::vector<Move> plan_permute(Visit& visit, const Node& node) {
-  const std::vector<int64_t> dims = node.integers("dims");
-  DimOrder order = node.value("self").order();
-  for (int32_t& dim : order) dim = static_cast<int32_t>(std::ranges::find(dims, dim) - dims.begin());
-  return relabel(visit, node, node.value("self").order(), order);
+/// The bytes stay as they lie, so the output can be the input's own buffer.
+std::vector<Move> plan_relabelling(Visit& visit, const Node& node) {
+  const auto [from, to] = relabelling_of(node);
+  const Output output(visit, node.output(), to);
+  visit.allow_reuse(node.output(), node.value("self"));
+  return {{visit.take(node.value("self"), from), output.view, output.view}};
 }
 
 std::vector<Move> plan_cat(Visit& visit, const Node& node) {
@@ -85,10 +76,18 @@ std::vector<Move> plan_pad(const Node& node, const Input& input, TensorView inne
 
 }  // namespace
 
+Relabelling relabelling_of(const Node& node) {
+  const Value self = node.value("self");
+  if (node.target() == "aten.view.default") return relabelling_of_view(self, node.output());
+  const std::vector<int64_t> dims = node.integers("dims");
+  DimOrder order = self.order();
+  for (int32_t& dim : order) dim = static_cast<int32_t>(std::ranges::find(dims, dim) - dims.begin());
+  return {self.order(), order};
+}
+
 std::vector<Move> plan_moves(Visit& visit, const Node& node) {
   const std::string_view target = node.target();
-  if (target == "aten.view.default") return plan_view(visit, node);
-  if (target == "aten.permute.default") return plan_permute(visit, node);
+  if (target == "aten.view.default" || target == "aten.permute.default") return plan_relabelling(visit, node);
   if (target == "aten.cat.default") return plan_cat(visit, node);
 
   const Value self = node.value("self");

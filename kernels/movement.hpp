@@ -15,6 +15,14 @@ inline constexpr std::array<const char*, 8> kMovementTargets{
     "ferrule.reorder.default", "aten.view.default",          "aten.permute.default", "aten.expand.default",
     "aten.slice.Tensor",       "aten.slice_scatter.default", "aten.cat.default",     "aten.constant_pad_nd.default"};
 
+/// The orders in which the input and the result of a view or a permute are the same bytes.
+struct Relabelling {
+  DimOrder from;
+  DimOrder to;
+};
+
+Relabelling relabelling_of(const plugin::Node& node);
+
 struct Move {
   std::optional<size_t> input;  ///< none: one element, `filler`, repeated
   TensorView from;

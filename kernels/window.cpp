@@ -8,8 +8,8 @@ namespace {
 std::vector<PoolSpan> spans_of(const plugin::Node& node, int64_t axis, bool is_maximum) {
   const int64_t size = node.value("self").size(axis + 2);
   const int64_t count = node.output().size(axis + 2);
-  std::vector<PoolSpan> spans;
   if (node.target() == "aten._adaptive_avg_pool2d.default") {
+    std::vector<PoolSpan> spans;
     for (int64_t index = 0; index < count; ++index) {
       const int64_t begin = index * size / count;
       const int64_t end = ((index + 1) * size + count - 1) / count;
@@ -17,11 +17,18 @@ std::vector<PoolSpan> spans_of(const plugin::Node& node, int64_t axis, bool is_m
     }
     return spans;
   }
-  const int64_t kernel = node.integers("kernel_size")[axis];
-  const int64_t stride = node.integers("stride")[axis];
-  const int64_t padding = node.integers("padding")[axis];
-  const int64_t step = is_maximum ? node.integers("dilation")[axis] : 1;
-  const bool counts_padding = !is_maximum && node.flag("count_include_pad");
+  const Window window{node.integers("stride")[axis], node.integers("padding")[axis],
+                      is_maximum ? node.integers("dilation")[axis] : 1};
+  return pool_spans(window, node.integers("kernel_size")[axis], size, count,
+                    !is_maximum && node.flag("count_include_pad"));
+}
+
+}  // namespace
+
+std::vector<PoolSpan> pool_spans(const Window& window, int64_t kernel, int64_t size, int64_t count,
+                                 bool counts_padding) {
+  const auto [stride, padding, step] = window;
+  std::vector<PoolSpan> spans;
   for (int64_t index = 0; index < count; ++index) {
     const int64_t start = index * stride - padding;
     // With ceil_mode a window can hang over the padding too, and that part never counts.
@@ -32,8 +39,6 @@ std::vector<PoolSpan> spans_of(const plugin::Node& node, int64_t axis, bool is_m
   }
   return spans;
 }
-
-}  // namespace
 
 Convolution convolution_of(const plugin::Node& node) {
   Convolution convolution{{}, node.integer("groups"), node.flag("transposed")};

@@ -32,6 +32,10 @@ struct PoolSpan {
   int64_t weight;  ///< what the span counts for in an average, which may include padding
 };
 
+/// For `count` windows over an axis of that size.
+std::vector<PoolSpan> pool_spans(const Window& window, int64_t kernel, int64_t size, int64_t count,
+                                 bool counts_padding);
+
 struct Pooling {
   std::vector<PoolSpan> rows;
   std::vector<PoolSpan> columns;

@@ -26,6 +26,10 @@ target_compile_options(ferrule_tests PRIVATE -O0)
 target_link_libraries(ferrule_tests PRIVATE
   ferrule_conformance ferrule_host_internals ferrule_tape_backend Ferrule::host GTest::gmock rapidcheck)
 
+add_executable(ferrule_write_cases support/write_cases.cpp)
+target_link_libraries(ferrule_write_cases PRIVATE ferrule_conformance)
+add_dependencies(ferrule_tests ferrule_write_cases)
+
 add_library(ferrule_abi_layout OBJECT abi/layout.c)
 target_link_libraries(ferrule_abi_layout PRIVATE Ferrule::plugin_api)
 add_dependencies(ferrule_tests ferrule_abi_layout)

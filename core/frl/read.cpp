@@ -111,7 +111,11 @@ class Reader {
 
   Node read(const frl::Node& stored) const {
     const std::string target = stored.target()->str();
-    Node node{find_operator(target, *custom_operators_), {}, list_of<ValueId>(stored.outputs()), stored.debug_handle()};
+    Node node{find_operator(target, *custom_operators_),
+              {},
+              list_of<ValueId>(stored.outputs()),
+              stored.debug_handle(),
+              stored.is_quantized()};
     check(node.op != nullptr,
           "the program uses the operator {}, which needs a newer Ferrule or the plugin that declares it", target);
     for (const frl::Argument* argument : *stored.arguments()) node.arguments.push_back(read_argument(*argument));

@@ -90,7 +90,7 @@ class Writer {
   Offset<frl::Node> add(const Node& node) {
     const auto arguments = builder_.CreateVector(add_all(node.arguments));
     const auto outputs = builder_.CreateVector(numbers_of<uint32_t>(node.outputs));
-    return frl::CreateNode(builder_, add(node.op->name), arguments, outputs, node.debug_handle);
+    return frl::CreateNode(builder_, add(node.op->name), arguments, outputs, node.debug_handle, node.is_quantized);
   }
 
   Offset<frl::Origin> add(const Origin& origin) {

@@ -1,7 +1,6 @@
 // Element-wise arithmetic and casts.
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "core/operators/families.hpp"
 #include "core/operators/promotion.hpp"
@@ -124,10 +123,10 @@ Results clamp(Call& call) {
       call[bound] = number;
       continue;
     }
-    const int64_t high = std::numeric_limits<int64_t>::max() >> (64 - 8 * size_of(dtype));
+
     const int64_t integer =
         std::holds_alternative<bool>(call[bound]) ? static_cast<int64_t>(number) : call.get<int64_t>(bound);
-    call[bound] = dtype == DType::kUInt8 ? std::clamp<int64_t>(integer, 0, 255) : std::clamp(integer, -high - 1, high);
+    call[bound] = std::clamp(integer, lowest_of(dtype), highest_of(dtype));
   }
   if (call.has("min") && call.has("max") && call["min"] > call["max"]) call["min"] = call["max"];
   return call.keep(self.type());
@@ -154,6 +153,9 @@ std::vector<Row> arithmetic_operators() {
       {kSpelling, "aten.to.dtype", kTo, to, kIfUnchanged},
       {kSpelling, "aten.to.dtype_layout", kTo, to, kIfUnchanged},
       {kSpelling, "aten.to.device", kTo, to, kIfUnchanged},
+      // Arm's quantizer writes its casts of indices this way.
+      {kSpelling, "dim_order_ops._to_dim_order_copy.default",
+       "Tensor self, ScalarType? dtype=None, int[]? dim_order=None", to},
       {kSpelling, "aten.type_as.default", "Tensor self, Tensor other", type_as, kIfUnchanged},
 
       {kPrimitive, "aten.abs.default", kUnary, number_unary},

@@ -93,7 +93,10 @@ Results extreme_index(Call& call) {
   }
   const int64_t dim = call.dim("dim", self.rank());
   check(self.size(dim) > 0, "cannot reduce over a dim of size 0");
-  return call.keep({DType::kInt64, reduced_shape(call, {dim})});
+  const DType dtype = call.get_or("index_dtype", DType::kInt64);
+  check(dtype == DType::kInt64 || dtype == DType::kInt32, "an index cannot be {}", dtype);
+  call["index_dtype"] = dtype;
+  return call.keep({dtype, reduced_shape(call, {dim})});
 }
 
 template <Name Extreme, Name Index>
@@ -134,7 +137,7 @@ std::vector<Row> reduction_operators() {
   constexpr const char* kSum = "Tensor self, int[]? dim, bool keepdim=False, ScalarType? dtype=None";
   constexpr const char* kSumOfAll = "Tensor self, ScalarType? dtype=None";
   constexpr const char* kExtreme = "Tensor self, int[] dim=[], bool keepdim=False";
-  constexpr const char* kIndex = "Tensor self, int? dim=None, bool keepdim=False";
+  constexpr const char* kIndex = "Tensor self, int? dim=None, bool keepdim=False, ScalarType? index_dtype=None";
   constexpr const char* kOneDim = "Tensor self, int dim, bool keepdim=False";
   constexpr const char* kAny = "Tensor self, int[]? dim=None, bool keepdim=False";
   constexpr const char* kCorrected = "Tensor self, int[]? dim=None, float? correction=None, bool keepdim=False";

@@ -5,6 +5,7 @@
 
 #include "core/operator.hpp"
 #include "core/passes/passes.hpp"
+#include "core/quantization.hpp"
 
 namespace ferrule::core {
 namespace {
@@ -17,8 +18,7 @@ class ConstantGraph {
   bool computes(ValueId id) const { return ids_.contains(id) && !(*source_)[id].constant; }
 
   bool can_take(const Node& node) const {
-    if (node.op->kind == Operator::Kind::kCustom || node.op->name.starts_with("quantized_decomposed.dequantize"))
-      return false;
+    if (node.op->kind == Operator::Kind::kCustom || node.is_quantized) return false;
     return std::ranges::all_of(node.inputs(), [&](ValueId id) { return (*source_)[id].constant || computes(id); });
   }
 
@@ -49,7 +49,8 @@ class ConstantGraph {
 
 }  // namespace
 
-void fold_constants(Graph& graph, size_t first_node, std::span<const ValueId> needed, const Evaluator& evaluate) {
+void fold_constants(Graph& graph, size_t first_node, std::span<const ValueId> needed, const Evaluator& evaluate,
+                    Dequantizes dequantizes) {
   ConstantGraph constants(graph);
   ValueIds wanted;
   std::unordered_set<ValueId> seen;
@@ -59,7 +60,7 @@ void fold_constants(Graph& graph, size_t first_node, std::span<const ValueId> ne
   std::vector<Node> remaining;
   for (size_t index = first_node; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
-    if (constants.can_take(node)) {
+    if (constants.can_take(node) && (dequantizes == Dequantizes::kFolded || !is_dequantize(node))) {
       constants.take(node);
     } else {
       for_each_input(node, want);
@@ -80,6 +81,7 @@ void fold_constants(Graph& graph, size_t first_node, std::span<const ValueId> ne
 }
 
 void simplify(Graph& graph, const Evaluator& evaluate) {
+  move_quantization(graph);
   // The first folding makes constants of computed weights, so that norms can move into them too.
   for (const bool folds_norms : {false, true}) {
     if (folds_norms) fold_batch_norms(graph);

@@ -22,12 +22,26 @@ void fold_batch_norms(Graph& graph);
 /// Computes the outputs of a graph that has no inputs. Core has no arithmetic, so the host supplies this.
 using Evaluator = std::function<std::vector<Tensor>(const Graph&)>;
 
+/// Before placement a dequantize must stay, as a backend may want its integers.
+enum class Dequantizes : uint8_t { kKept, kFolded };
+
 /// Turns the nodes from `first_node` on that depend only on constants into constants. `needed` lists the values
-/// wanted by anything but those nodes. Never folds a dequantize, whose integers a backend may want.
-void fold_constants(Graph& graph, size_t first_node, std::span<const ValueId> needed, const Evaluator& evaluate);
+/// wanted by anything but those nodes.
+void fold_constants(Graph& graph, size_t first_node, std::span<const ValueId> needed, const Evaluator& evaluate,
+                    Dequantizes dequantizes = Dequantizes::kKept);
+
+/// Brings quantizes and dequantizes next to the arithmetic, so that data moves as integers.
+void move_quantization(Graph& graph);
 
 /// All of the above.
 void simplify(Graph& graph, const Evaluator& evaluate);
+
+/// Says whether a backend takes the node with this index.
+using NodeTaker = std::function<bool(size_t node)>;
+
+/// Replaces each quantized pattern by an integer node, or else by a lookup in a table, if that node is taken. The
+/// values must be labelled. With an empty `evaluate` it makes no tables. Leaves dead code.
+void form_integer_nodes(Graph& graph, const NodeTaker& is_taken, const Evaluator& evaluate);
 
 /// Throws unless the graph is well formed and each node is just what its operator's rule would have made.
 void verify(const Graph& graph);

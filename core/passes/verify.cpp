@@ -4,6 +4,7 @@
 #include "core/builder.hpp"
 #include "core/check.hpp"
 #include "core/passes/passes.hpp"
+#include "core/quantization.hpp"
 
 namespace ferrule::core {
 namespace {
@@ -22,17 +23,19 @@ void verify_value(const Value& value) {
   check_shape(shape);
   check(is_dim_order(value.order, shape.size()), "has an invalid dim order");
   if (value.constant) check(value.constant->size() == value.type.byte_count(), "has data of the wrong size");
-  if (const auto& quantization = value.quantization) {
-    check(quantization->axis >= -1 && quantization->axis < std::ssize(shape), "is quantized along a dim that it lacks");
-    const int64_t count = quantization->axis < 0 ? 1 : shape[quantization->axis];
-    check(std::ssize(quantization->scales) == count && std::ssize(quantization->zero_points) == count,
-          "needs {} scales and zero points", count);
-  }
+  if (value.quantization) check_quantization(*value.quantization, value.type);
 }
 
 /// Calls the operator again in `scratch`, which has the graph's values.
-void verify_spelling(Graph& scratch, const Node& node) {
+void verify_spelling(Graph& scratch, Node node) {
   const Checkpoint before(scratch);
+  if (node.is_quantized) {
+    const auto make_real = [&](ValueId& id) {
+      if (scratch[id].quantization) id = scratch.add_value("", {DType::kFloat32, scratch[id].type.shape});
+    };
+    for_each_input(node, make_real);
+    std::ranges::for_each(node.outputs, make_real);
+  }
   Builder(scratch, 0, "").call(*node.op, node.arguments);
   check(scratch.nodes.size() == 1 && scratch.nodes[0].op == node.op &&
             std::ranges::equal(scratch.nodes[0].arguments, node.arguments, is_same),

@@ -33,6 +33,14 @@ std::string pure_form(std::string target) {
   return is_in_place ? target.erase(dot - 1, 1) : "";
 }
 
+/// The view that an operator such as "aten.slice_copy.Tensor" makes a copy of, if it is one.
+const Operator* copied_view(std::string target) {
+  constexpr std::string_view kMark = "_copy.";
+  const size_t mark = target.find(kMark);
+  const Operator* view = mark == std::string::npos ? nullptr : find_operator(target.replace(mark, kMark.size(), "."));
+  return view != nullptr && view->aliasing == Operator::Aliasing::kAlways ? view : nullptr;
+}
+
 /// Stops a node whose input could not be made. The cause is on the list already.
 struct MissingInput : std::exception {};
 
@@ -180,6 +188,8 @@ class Tracer {
 
   void trace_node(const ExportedNode& node) {
     const Operator* op = find_operator(node.origin.target, custom_operators_);
+    const Operator* view = op == nullptr ? copied_view(node.origin.target) : nullptr;
+    if (view != nullptr) op = view;
     const bool is_in_place = op == nullptr;
     if (is_in_place) op = find_operator(pure_form(node.origin.target));
     if (op == nullptr) fail("Ferrule has no such operator");
@@ -210,7 +220,7 @@ class Tracer {
       const TensorType& type = graph_[results[index]].type;
       check(type == recorded(name).type, "Ferrule makes this {}, but PyTorch recorded {}", type.to_string(),
             recorded(name).type.to_string());
-      if (writes || shares_storage(node, *op, name)) {
+      if (writes || (view == nullptr && shares_storage(node, *op, name))) {
         const std::string& base = first_tensor(node, is_in_place ? "self" : op->parameters[0].name);
         aliases_.define_view(name, base, results[index], graph_, first_node);
       } else {

@@ -13,9 +13,12 @@ std::string execution_text(Execution execution) {
   return std::array{"native", "emulated", "elsewhere"}.at(static_cast<size_t>(execution));
 }
 
-std::vector<std::string_view> names_of(const std::vector<DType>& dtypes) {
-  std::vector<std::string_view> names(dtypes.size());
-  std::ranges::transform(dtypes, names.begin(), name_of);
+/// "qint8" stands for integer nodes on int8.
+std::vector<std::string> dtype_names(const OperatorInfo& op) {
+  std::vector<std::string> names;
+  names.reserve(op.dtypes.size() + op.quantized_dtypes.size());
+  for (const DType dtype : op.dtypes) names.emplace_back(name_of(dtype));
+  for (const DType dtype : op.quantized_dtypes) names.push_back(fmt::format("q{}", name_of(dtype)));
   return names;
 }
 
@@ -86,9 +89,9 @@ void list_operators(const Arguments& arguments) {
   for (const PluginInfo& plugin : chosen_plugins(find_plugins(arguments), arguments)) {
     Json& listed = json["backends"][plugin.name] = Json::object();
     std::vector<std::vector<std::string>> rows;
-    for (const auto& [target, dtypes] : plugin.operators) {
-      listed[target] = names_of(dtypes);
-      rows.push_back({target, fmt::to_string(fmt::join(names_of(dtypes), " "))});
+    for (const OperatorInfo& op : plugin.operators) {
+      listed[op.target] = dtype_names(op);
+      rows.push_back({op.target, fmt::to_string(fmt::join(dtype_names(op), " "))});
     }
     if (arguments.wants_json) continue;
     say(fmt::format("{} ({})", plugin.name, counted(rows.size(), "operator")));

@@ -7,6 +7,7 @@
 
 #include "core/check.hpp"
 #include "core/passes/passes.hpp"
+#include "core/quantization.hpp"
 
 namespace ferrule::conformance {
 namespace {
@@ -67,8 +68,8 @@ std::string text_of(const core::TensorType& type, const core::Buffer& buffer) {
 
 }  // namespace
 
-CaseMaker::CaseMaker(Choices& choices, const PluginInfo& subject, DType dtype)
-    : choices_(&choices), subject_(&subject), dtype_(dtype) {
+CaseMaker::CaseMaker(Choices& choices, const PluginInfo& subject, DType dtype, bool is_quantized)
+    : choices_(&choices), subject_(&subject), dtype_(dtype), is_quantized_(is_quantized) {
   case_.graph.origins.push_back({"case", "", ""});
 }
 
@@ -153,7 +154,72 @@ Traced CaseMaker::add(const core::TensorType& type, bool is_constant, const Fill
 
 Traced CaseMaker::operand(const Shape& shape, Numbers numbers, std::optional<DType> dtype) {
   const bool is_constant = choose().flag();
-  return add({dtype.value_or(dtype_), shape}, is_constant, fill_with(numbers, dtype.value_or(dtype_)));
+  if (!is_quantized_ || dtype == DType::kBool)
+    return add({dtype.value_or(dtype_), shape}, is_constant, fill_with(numbers, dtype.value_or(dtype_)));
+  const std::vector<core::Argument> quantization = activation_quantization();
+  const int64_t low = numbers == Numbers::kPositive ? std::get<int64_t>(quantization[1]) + 1 : lowest_of(dtype_);
+  return add({dtype_, shape}, is_constant, fill_between(low, highest_of(dtype_))).call(core::kDequantize, quantization);
+}
+
+CaseMaker::Fill CaseMaker::fill_between(int64_t low, int64_t high) {
+  return [=](const core::Tensor& tensor, std::mt19937_64& random) {
+    for (int64_t index = 0, count = core::element_count(tensor.type.shape); index < count; ++index) {
+      store_as(tensor.type.dtype, tensor.buffer.mutable_data(), index,
+               low + static_cast<int64_t>(random() % static_cast<uint64_t>(high - low + 1)));
+    }
+  };
+}
+
+std::vector<core::Argument> CaseMaker::activation_quantization() {
+  // Quantizers give some operators one scale throughout.
+  if (!last_quantization_.empty() && !choose().flag()) return last_quantization_;
+  const int64_t low = lowest_of(dtype_);
+  const int64_t count = highest_of(dtype_) - low + 1;
+  const double span = choose().among({2.3, 7.1, 19.0, 0.8});
+  const int64_t middle = low + count / 2;
+  const int64_t zero_point = dtype_ == DType::kInt16 ? 0 : choose().among({middle, low, middle + 37});
+  return last_quantization_ = {span / static_cast<double>(count), zero_point, low, highest_of(dtype_), dtype_};
+}
+
+Traced CaseMaker::quantize(Traced real) {
+  std::vector<core::Argument> quantization = activation_quantization();
+  // This is what a ReLU or a clamp behind the operator comes to.
+  if (choose().one_in(3)) {
+    quantization[2] = quantization[1];
+    quantization[3] = highest_of(dtype_) - choose().among({0, 20});
+  }
+  return real.call(core::kQuantize, quantization);
+}
+
+Traced CaseMaker::weight(const Shape& shape, int64_t axis) {
+  if (!is_quantized_) return operand(shape, Numbers::kSmall);
+  const DType dtype = dtype_ == DType::kUInt8 && choose().flag() ? DType::kUInt8 : DType::kInt8;
+  const int64_t low = lowest_of(dtype);
+  const Traced stored = add({dtype, shape}, !choose().one_in(5), fill_between(low, low + 255));
+  // The sums should neither vanish nor saturate.
+  const double scale =
+      0.01 * std::sqrt(static_cast<double>(shape[axis]) / static_cast<double>(core::element_count(shape) + 1));
+  if (choose().flag())
+    return stored.call(core::kDequantize, {scale, low + choose().among({128, 128, 120}), low, low + 255, dtype});
+  const core::Tensor scales = core::Tensor::allocate({DType::kFloat32, {shape[axis]}});
+  const core::Tensor zero_points = core::Tensor::allocate({DType::kInt64, {shape[axis]}});
+  for (int64_t channel = 0; channel < shape[axis]; ++channel) {
+    store_as(DType::kFloat32, scales.buffer.mutable_data(), channel,
+             scale * (1 + 0.3 * static_cast<double>(channel % 5)));
+    store_as(DType::kInt64, zero_points.buffer.mutable_data(), channel, low + 128);
+  }
+  return stored.call(core::kDequantizePerChannel,
+                     {builder_.constant(scales), builder_.constant(zero_points), axis, low, low + 255, dtype});
+}
+
+Traced CaseMaker::parameter(int64_t channels, Numbers numbers) {
+  if (!is_quantized_) return operand({channels}, numbers);
+  return add({DType::kFloat32, {channels}}, true, fill_with(numbers, DType::kFloat32));
+}
+
+core::Argument CaseMaker::optional_parameter(int64_t channels) {
+  if (choose().below(3) == 0) return core::None{};
+  return parameter(channels);
 }
 
 Traced CaseMaker::input(const Shape& shape, Numbers numbers) {
@@ -168,12 +234,7 @@ core::Argument CaseMaker::optional_operand(const Shape& shape) {
 Traced CaseMaker::indices(const Shape& shape, int64_t limit) {
   core::check(limit > 0, "there is nothing to index");
   const DType dtype = choose().among({DType::kInt64, DType::kInt32});
-  return add({dtype, shape}, choose().flag(), [&](const core::Tensor& tensor, std::mt19937_64& random) {
-    for (int64_t index = 0; index < core::element_count(shape); ++index) {
-      store_as(dtype, tensor.buffer.mutable_data(), index,
-               static_cast<int64_t>(random() % static_cast<uint64_t>(limit)));
-    }
-  });
+  return add({dtype, shape}, choose().flag(), fill_between(0, limit - 1));
 }
 
 Case CaseMaker::finish(const core::ValueIds& outputs, int depth) && {

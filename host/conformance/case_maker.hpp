@@ -30,11 +30,13 @@ enum class Numbers : uint8_t {
 /// What a recipe works with.
 class CaseMaker {
  public:
-  CaseMaker(Choices& choices, const PluginInfo& subject, DType dtype);
+  /// In a quantized case, operands are dequantized from integers of the dtype.
+  CaseMaker(Choices& choices, const PluginInfo& subject, DType dtype, bool is_quantized = false);
 
   Choices& choose() { return *choices_; }
   core::Builder& builder() { return builder_; }
   DType dtype() const { return dtype_; }
+
   /// From now on only small numbers are drawn.
   void keep_numbers_small() { is_calm_ = true; }
 
@@ -50,6 +52,13 @@ class CaseMaker {
   core::Traced input(const core::Shape& shape, Numbers numbers);
   /// An operand, or sometimes None.
   core::Argument optional_operand(const core::Shape& shape);
+  /// The weight of a layer, whose output channels run along `axis`.
+  core::Traced weight(const core::Shape& shape, int64_t axis);
+  /// One number for each channel, such as a bias. In a quantized case it is a float constant.
+  core::Traced parameter(int64_t channels, Numbers numbers = Numbers::kSmall);
+  core::Argument optional_parameter(int64_t channels);
+  /// Ends a quantized pattern.
+  core::Traced quantize(core::Traced real);
   /// Integers from 0 up to `limit`.
   core::Traced indices(const core::Shape& shape, int64_t limit);
 
@@ -60,10 +69,15 @@ class CaseMaker {
 
   core::Traced add(const core::TensorType& type, bool is_constant, const Fill& fill);
   Fill fill_with(Numbers numbers, DType dtype);
+  static Fill fill_between(int64_t low, int64_t high);
+  /// The arguments of a quantize or dequantize of activations.
+  std::vector<core::Argument> activation_quantization();
 
   Choices* choices_;
   const PluginInfo* subject_;
   DType dtype_;
+  bool is_quantized_;
+  std::vector<core::Argument> last_quantization_;
   bool is_calm_ = false;
   Case case_;
   core::Builder builder_{case_.graph, 0, "value"};

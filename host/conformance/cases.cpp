@@ -1,8 +1,10 @@
 #include "host/conformance/cases.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "core/check.hpp"
+#include "core/quantization.hpp"
 #include "host/abi_graph.hpp"
 #include "host/conformance/protocol.hpp"
 #include "host/conformance/recipes.hpp"
@@ -13,11 +15,13 @@ namespace {
 using core::Argument;
 using core::Traced;
 
-std::string group_name(std::string_view target, DType dtype) { return fmt::format("{}/{}", target, dtype); }
+std::string group_name(std::string_view target, DType dtype, bool is_quantized = false) {
+  return fmt::format("{}/{}{}", target, is_quantized ? "q" : "", dtype);
+}
 
 std::vector<std::string> smooth_targets(const PluginInfo& subject, DType dtype) {
   std::vector<std::string> targets;
-  for (const auto& [target, dtypes] : subject.operators) {
+  for (const auto& [target, dtypes, quantized_dtypes] : subject.operators) {
     const auto recipe = recipes().find(target);
     if (recipe != recipes().end() && recipe->second.is_smooth && target != core::kReorder &&
         std::ranges::count(dtypes, dtype) > 0) {
@@ -51,6 +55,16 @@ Case one_operator(CaseMaker& maker, std::string_view target, const Recipe& recip
   const bool is_layer = recipe.numbers == Numbers::kSmall && recipe.is_smooth && is_float(result.dtype());
   const int depth = 1 + (is_layer && maker.choose().flag() ? add_epilogue(maker, result) : 0);
   return std::move(maker).finish({result}, depth);
+}
+
+/// The pattern that the host offers as an integer node.
+Case quantized_operator(CaseMaker& maker, std::string_view target, const Recipe& recipe) {
+  // What a NaN is quantized to is undefined.
+  const Numbers numbers = recipe.is_smooth ? recipe.numbers : Numbers::kPositive;
+  const Traced result =
+      apply(maker, target, maker.operand(maker.shape(recipe.lowest_rank, recipe.highest_rank), numbers));
+  const Traced stored = is_float(result.dtype()) ? maker.quantize(result) : result;
+  return std::move(maker).finish({stored}, 1);
 }
 
 Case many_operators(CaseMaker& maker, std::vector<std::string> targets) {
@@ -118,8 +132,9 @@ Case custom_operator(CaseMaker& maker, const core::Operator& op) {
 
 std::vector<std::string> groups_of(const PluginInfo& subject) {
   std::vector<std::string> groups;
-  for (const auto& [target, dtypes] : subject.operators) {
+  for (const auto& [target, dtypes, quantized_dtypes] : subject.operators) {
     for (const DType dtype : dtypes) groups.push_back(group_name(target, dtype));
+    for (const DType dtype : quantized_dtypes) groups.push_back(group_name(target, dtype, true));
   }
   for (const DTypeInfo& type : kDTypeTable) {
     if (!smooth_targets(subject, type.dtype).empty()) groups.push_back(group_name(kGraphTarget, type.dtype));
@@ -128,22 +143,24 @@ std::vector<std::string> groups_of(const PluginInfo& subject) {
 }
 
 std::string group_of(const core::Graph& graph, const core::Node& node) {
-  return group_name(node.op->name, host::dtype_of(graph, node));
+  return group_name(node.op->name, host::dtype_of(graph, node), node.is_quantized);
 }
 
 std::optional<Case> make_case(const std::string& group, Choices& choices, const PluginInfo& subject,
                               const core::OperatorTable& custom_operators) {
   const std::string target = group.substr(0, group.rfind('/'));
-  const auto* type = std::ranges::find(kDTypeTable, group.substr(group.rfind('/') + 1), &DTypeInfo::name);
+  const bool is_quantized = group.substr(target.size()).starts_with("/q");
+  const auto* type =
+      std::ranges::find(kDTypeTable, group.substr(group.rfind('/') + (is_quantized ? 2 : 1)), &DTypeInfo::name);
   const core::Operator* op = find_operator(target, custom_operators);
-  if (type == kDTypeTable.end()) return {};
-  CaseMaker maker(choices, subject, type->dtype);
+  if (type == kDTypeTable.end() || (is_quantized && (!is_integer(type->dtype) || type->size > 2))) return {};
+  CaseMaker maker(choices, subject, type->dtype, is_quantized);
   std::optional<Case> made;
   try {
     if (const auto targets = smooth_targets(subject, type->dtype); target == kGraphTarget && !targets.empty()) {
       made = many_operators(maker, targets);
     } else if (recipes().contains(target)) {
-      made = one_operator(maker, target, recipes().at(target));
+      made = (is_quantized ? quantized_operator : one_operator)(maker, target, recipes().at(target));
     } else if (op != nullptr && op->kind == core::Operator::Kind::kCustom) {
       made = custom_operator(maker, *op);
     }
@@ -154,15 +171,20 @@ std::optional<Case> make_case(const std::string& group, Choices& choices, const 
 
   // The host folds a node of constants, so no backend is asked to run one.
   const core::Graph& graph = made->graph;
-  const auto is_constant = [&](core::ValueId id) { return graph[id].constant.has_value(); };
-  const auto would_fold = [&](const core::Node& node) {
-    return !node.inputs().empty() && std::ranges::all_of(node.inputs(), is_constant);
-  };
-  const auto belongs = [&](const core::Node& node) {
-    return target == kGraphTarget ? node.op->name != core::kReorder : group_of(graph, node) == group;
-  };
-  return std::ranges::any_of(graph.nodes, belongs) && std::ranges::none_of(graph.nodes, would_fold) ? made
-                                                                                                    : std::nullopt;
+  std::set<core::ValueId> weights;
+  const auto is_constant = [&](core::ValueId id) { return graph[id].constant || weights.contains(id); };
+  bool belongs = false;
+  for (const core::Node& node : graph.nodes) {
+    if (!node.inputs().empty() && std::ranges::all_of(node.inputs(), is_constant)) {
+      if (!is_quantized || !is_dequantize(node)) return {};
+      weights.insert(node.outputs.front());
+    } else if (target == kGraphTarget) {
+      belongs = belongs || node.op->name != core::kReorder;
+    } else {
+      belongs = belongs || (is_quantized ? node.op->name == target : group_of(graph, node) == group);
+    }
+  }
+  return belongs ? made : std::nullopt;
 }
 
 }  // namespace ferrule::conformance

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/check.hpp"
+#include "core/quantization.hpp"
 #include "host/compiler.hpp"
 #include "host/conformance/fault.hpp"
 #include "host/session.hpp"
@@ -49,7 +50,7 @@ Answers::Answers(const Case& test, std::span<const core::Tensor> inputs, const P
   core::Graph graph = test.graph;
   for (const core::Node& node : test.graph.nodes) {
     if (depth_ > 1) graph.outputs.push_back(node.outputs.front());
-    if (node.op->name == "quantized_decomposed.quantize_per_tensor.default") integer_steps_ = 1;
+    if (is_quantize(node)) integer_steps_ = 1;
     const DType result = graph[node.outputs.front()].type.dtype;
     precision_ = coarser(precision_, result == DType::kFloat32 ? subject.precision : result);
   }

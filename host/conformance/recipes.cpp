@@ -97,6 +97,20 @@ Arguments quantize(CaseMaker& maker, Traced x) {
           dtype};
 }
 
+Arguments quantize_per_channel(CaseMaker& maker, Traced x) {
+  Arguments arguments = quantize(maker, x);
+  const int64_t axis = any_dim(maker, x);
+  arguments[1] = maker.operand({x.size(axis)}, Numbers::kPositive, DType::kFloat32);
+  arguments[2] = maker.indices({x.size(axis)}, 20);
+  arguments.insert(arguments.begin() + 3, axis);
+  return arguments;
+}
+
+Arguments lookup(CaseMaker& maker, Traced x) {
+  core::check(is_integer(x.dtype()) && size_of(x.dtype()) <= 2, "the table would be too large");
+  return {x, maker.operand({highest_of(x.dtype()) - lowest_of(x.dtype()) + 1})};
+}
+
 // ---- Reductions and normalisation ----
 
 Arguments reduction(CaseMaker& maker, Traced x) {
@@ -118,12 +132,12 @@ Arguments cumulative_sum(CaseMaker& maker, Traced x) { return {x, any_dim(maker,
 Arguments softmax(CaseMaker& maker, Traced x) { return {x, any_dim(maker, x), false}; }
 
 Arguments batch_norm(CaseMaker& maker, Traced x) {
-  const Shape channels{x.size(1)};
+  const int64_t channels = x.size(1);
   return {x,
-          maker.optional_operand(channels),
-          maker.optional_operand(channels),
-          maker.operand(channels, Numbers::kSmall),
-          maker.operand(channels, Numbers::kPositive),
+          maker.optional_parameter(channels),
+          maker.optional_parameter(channels),
+          maker.parameter(channels),
+          maker.parameter(channels, Numbers::kPositive),
           false,
           0.1,
           maker.choose().among({1e-5, 0.1})};
@@ -166,8 +180,8 @@ Arguments convolution(CaseMaker& maker, Traced x) {
   check_work(core::element_count(x.shape()) / std::max<int64_t>(x.size(1), 1) * core::element_count(weight) *
              (is_transposed ? core::element_count(stride) : 1));
   return {x,
-          maker.operand(weight, Numbers::kSmall),
-          maker.optional_operand({groups * outputs}),
+          maker.weight(weight, is_transposed ? 1 : 0),
+          maker.optional_parameter(groups * outputs),
           stride,
           padding,
           dilation,
@@ -179,21 +193,21 @@ Arguments convolution(CaseMaker& maker, Traced x) {
 Traced right_side(CaseMaker& maker, Traced x) {
   const int64_t columns = maker.size();
   check_work(core::element_count(x.shape()) * columns);
-  return maker.operand(with_size(with_size(x.shape(), x.rank() - 2, x.size(-1)), x.rank() - 1, columns),
-                       Numbers::kSmall);
+  const Shape shape = with_size(with_size(x.shape(), x.rank() - 2, x.size(-1)), x.rank() - 1, columns);
+  return x.rank() == 2 ? maker.weight(shape, 1) : maker.operand(shape, Numbers::kSmall);
 }
 
 Arguments product(CaseMaker& maker, Traced x) { return {x, right_side(maker, x)}; }
 
 Arguments addmm(CaseMaker& maker, Traced x) {
   const Traced right = right_side(maker, x);
-  return {maker.operand({right.size(1)}, Numbers::kSmall), x, right};
+  return {maker.parameter(right.size(1)), x, right};
 }
 
 Arguments linear(CaseMaker& maker, Traced x) {
   const int64_t columns = maker.size();
   check_work(core::element_count(x.shape()) * columns);
-  return {x, maker.operand({columns, x.size(-1)}, Numbers::kSmall), maker.optional_operand({columns})};
+  return {x, maker.weight({columns, x.size(-1)}, 0), maker.optional_parameter(columns)};
 }
 
 Arguments attention(CaseMaker& maker, Traced query) {
@@ -330,6 +344,9 @@ const std::map<std::string, Recipe, std::less<>>& recipes() {
         {{"aten._to_copy.default"}, {cast, 0, 5, kAny, false}},
         {{"quantized_decomposed.quantize_per_tensor.default", "quantized_decomposed.dequantize_per_tensor.default"},
          {quantize, 0, 5, kSmall, false}},
+        {{"quantized_decomposed.quantize_per_channel.default", "quantized_decomposed.dequantize_per_channel.default"},
+         {quantize_per_channel, 1, 5, kSmall, false}},
+        {{"ferrule.lookup.default"}, {lookup, 0, 5, kAny, false}},
         {{"aten.where.self"}, {where}},
         {{"aten.clamp.default"}, {clamp}},
         {{"aten.hardtanh.default"}, {hardtanh}},

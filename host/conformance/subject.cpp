@@ -172,7 +172,7 @@ Subject::Findings Subject::inspect() const {
       findings.notes.push_back(declared.target +
                                " has no oracle: it gets the contract checks, but its numbers are not judged");
     }
-    if (declared.dtypes.empty())
+    if (declared.dtypes.empty() && declared.quantized_dtypes.empty())
       findings.faults.emplace_back("claims too much", declared.target + " is declared with no dtype");
   }
   return findings;

@@ -16,7 +16,7 @@ StridedCopy::StridedCopy(const TensorView& from, const TensorView& to)
 template <class T>
 void StridedCopy::copy(plugin::Host host, const T* from, T* to) const {
   const auto& columns = loop_.dims[0];
-  if (columns.strides[0] == 1 && columns.strides[1] <= 1) {
+  if (columns.strides[0] == 1 && (columns.strides[1] == 0 || columns.strides[1] == 1)) {
     host.parallel_for(loop_.count(), kGrain, [&](int64_t begin, int64_t end) {
       loop_.for_each_row(begin, end, [&](const auto& at, int64_t length) {
         columns.strides[1] == 0 ? std::fill_n(to + at[0], length, from[at[1]])

@@ -65,13 +65,6 @@ void multiply_tile(const Product& product, const Tile& tile, const plugin::Activ
   }
 }
 
-int64_t row_offset(const TensorView& rows, int64_t row) {
-  int64_t offset = 0;
-  for (int64_t dim = rows.rank - 1; dim >= 0; row /= rows.shape[dim--])
-    offset += row % rows.shape[dim] * rows.strides[dim];
-  return offset;
-}
-
 /// One item is one panel against one block of rows.
 void multiply_items(const Product& product, int64_t begin, int64_t end, const float* left, const float* packed,
                     const Finish& finish, float* output) {
@@ -94,7 +87,7 @@ void multiply_items(const Product& product, int64_t begin, int64_t end, const fl
     const int64_t first_row = row_count * block / blocks;
     const int64_t height = row_count * (block + 1) / blocks - first_row;
     for (int64_t row = 0; row < height && (item == begin || panel == 0); ++row) {
-      rows[row] = left + group * product.left_group_stride + row_offset(product.rows, first_row + row);
+      rows[row] = left + group * product.left_group_stride + product.row_offset(first_row + row);
     }
     const int64_t column = panel * kPanel;
     const int64_t width = std::min(kPanel, product.columns - column);
@@ -138,12 +131,6 @@ namespace ferrule::kernels::simd {
 
 HWY_EXPORT(multiply_all);
 HWY_EXPORT(width_of_panel);
-
-namespace {
-
-TensorView depth_of(const TensorView& right) { return right.sliced(0, 0, 1).sliced(1, 0, 1); }
-
-}  // namespace
 
 int64_t panel_width() { return HWY_DYNAMIC_DISPATCH(width_of_panel)(); }
 

@@ -1,6 +1,7 @@
 // Element-wise operators. They keep the order that their input has, and work in its buffer when they may.
 #include "kernels/simd/elementwise.hpp"
 
+#include "kernels/simd/quantize.hpp"
 #include "visitors.hpp"
 
 namespace ferrule::cpu {
@@ -52,6 +53,26 @@ void visit_binary(Visit& visit, const Node& node) {
   });
 }
 
+void visit_quantize(Visit& visit, const Node& node) {
+  const plugin::QuantizeNode border = quantize_node_of(node);
+  const Value input = node.value("input");
+  visit.take(input, input.order());
+  visit.give(node.output(), input.order());
+  visit.run([host = visit.host(), count = input.element_count(), quantization = border.quantization,
+             dtype = border.stored.dtype(), quantizes = input == border.real](const Call& call) {
+    host.parallel_for(count, simd::kGrain, [&](int64_t begin, int64_t end) {
+      const size_t offset = begin * size_of(dtype);
+      if (quantizes) {
+        simd::quantize(quantization, call.input<float>(0) + begin, dtype, call.output<std::byte>() + offset,
+                       end - begin);
+      } else {
+        simd::dequantize(quantization, dtype, call.input<std::byte>(0) + offset, call.output<float>() + begin,
+                         end - begin);
+      }
+    });
+  });
+}
+
 }  // namespace
 
 void add_elementwise_visitors(std::vector<plugin::Visitor>& visitors) {
@@ -62,6 +83,8 @@ void add_elementwise_visitors(std::vector<plugin::Visitor>& visitors) {
                              "aten.sigmoid.default", "aten.silu.default", "aten.tanh.default", "aten.gelu.default"}) {
     visitors.push_back({target, kFloat32, visit_activation});
   }
+  visitors.push_back({plugin::kQuantize, kFloat32, visit_quantize});
+  visitors.push_back({plugin::kDequantize, {DType::kInt8, DType::kUInt8, DType::kInt16}, visit_quantize});
   visitors.insert(visitors.end(), {
                                       {"aten.abs.default", kFloat32, visit_unary<kAbs>},
                                       {"aten.neg.default", kFloat32, visit_unary<kNeg>},

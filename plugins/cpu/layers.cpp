@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "kernels/simd/convolution.hpp"
 #include "kernels/simd/copy.hpp"
 #include "kernels/simd/depthwise.hpp"
 #include "kernels/simd/product.hpp"
@@ -97,33 +98,6 @@ void run_depthwise(Visit& visit, const Node& node, const Input& input, const Inp
       packed.scratch_floats() * sizeof(float));
 }
 
-/// The convolution as a product whose rows are windows of `image`, which has its padding in place.
-simd::Product product_of(const kernels::Convolution& convolution, const TensorView& image, const TensorView& weight,
-                         const TensorView& output) {
-  const kernels::Window& down = convolution.axes[0];
-  const kernels::Window& across = convolution.axes[1];
-  const int64_t columns = output.shape[1] / convolution.groups;
-  // Without groups or dilation, a whole row of the window is one stretch of memory.
-  const int64_t joined = convolution.groups == 1 && across.dilation == 1 ? weight.shape[3] : 1;
-  simd::Product product{.groups = convolution.groups,
-                        .columns = columns,
-                        .rows = {DType::kFloat32,
-                                 3,
-                                 {output.shape[0], output.shape[2], output.shape[3]},
-                                 {image.strides[0], image.strides[2] * down.stride, image.strides[3] * across.stride}},
-                        .segments = {},
-                        .segment_length = weight.shape[1] * joined,
-                        .left_group_stride = weight.shape[1],
-                        .output_row_stride = output.shape[1],
-                        .output_group_stride = columns};
-  for (int64_t row = 0; row < weight.shape[2]; ++row) {
-    for (int64_t column = 0; column < weight.shape[3]; column += joined) {
-      product.segments.push_back(row * down.dilation * image.strides[2] + column * across.dilation * image.strides[3]);
-    }
-  }
-  return product;
-}
-
 void visit_convolution(Visit& visit, const Node& node) {
   const kernels::Convolution convolution = kernels::convolution_of(node);
   plugin::require(convolution.axes.size() == 2 && !convolution.is_transposed,
@@ -136,12 +110,8 @@ void visit_convolution(Visit& visit, const Node& node) {
   if (weight.view.shape[0] == convolution.groups && weight.view.shape[1] == 1)
     return run_depthwise(visit, node, input, weight, fused);
 
-  // [outputs, inputs, height, width] as [groups, outputs of a group, height, width, inputs]
-  TensorView filters = weight.view.permuted(std::array<int64_t, 4>{0, 2, 3, 1}).unsqueezed(0);
-  filters.shape[0] = convolution.groups;
-  filters.shape[1] /= convolution.groups;
-  filters.strides[0] = filters.shape[1] * filters.strides[1];
-  const Packed packed = Packed::panels(visit, node.value("weight"), weight.index, filters);
+  const Packed packed =
+      Packed::panels(visit, node.value("weight"), weight.index, simd::filters_of(convolution, weight.view));
 
   const int64_t top = convolution.axes[0].padding;
   const int64_t left = convolution.axes[1].padding;
@@ -152,7 +122,7 @@ void visit_convolution(Visit& visit, const Node& node) {
   const simd::StridedCopy copy_inside(input.view, image.sliced(2, top, shape[2]).sliced(3, left, shape[3]));
   visit.run(
       [=, host = visit.host(),
-       product = product_of(convolution, image, weight.view, fused.output().view)](const Call& call) {
+       product = simd::product_of(convolution, image, weight.view, fused.output().view)](const Call& call) {
         const auto* pixels = call.input<float>(input.index);
         if (padded_floats > 0) {
           float* padded = call.scratch<float>() + packed.scratch_floats();
@@ -176,13 +146,7 @@ void visit_matrix_product(Visit& visit, const Node& node) {
   if (!operands.is_right_transposed) weights = weights.permuted(std::array<int64_t, 3>{0, 2, 1});
   const Packed packed = Packed::panels(visit, operands.right, right.index, weights);
   const auto [batch, rows, depth, columns] = operands.sizes;
-  const simd::Product product{.groups = batch,
-                              .columns = columns,
-                              .rows = {DType::kFloat32, 1, {rows}, {depth}},
-                              .segment_length = depth,
-                              .left_group_stride = rows * depth,
-                              .output_row_stride = columns,
-                              .output_group_stride = rows * columns};
+  const simd::Product product = simd::product_of(batch, rows, depth, columns);
   visit.run(
       [=, host = visit.host()](const Call& call) {
         simd::multiply(host, product, call.input<float>(left), packed.in(call), fused.finish(call),

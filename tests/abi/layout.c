@@ -60,7 +60,9 @@ FIELD(FerruleNode, argument_count, 40, 4);
 FIELD(FerruleNode, output_count, 44, 4);
 FIELD(FerruleNode, arguments, 48, 8);
 FIELD(FerruleNode, outputs, 56, 8);
-SIZE(FerruleNode, 64);
+FIELD(FerruleNode, is_quantized, 64, 4);
+FIELD(FerruleNode, reserved, 68, 4);
+SIZE(FerruleNode, 72);
 
 FIELD(FerruleHost, struct_size, 0, 4);
 FIELD(FerruleHost, thread_count, 4, 4);
@@ -119,7 +121,8 @@ FIELD(FerruleOperator, visit, 24, 8);
 FIELD(FerruleOperator, plugin_data, 32, 8);
 FIELD(FerruleOperator, parameters, 40, 8);
 FIELD(FerruleOperator, infer, 48, 8);
-SIZE(FerruleOperator, 56);
+FIELD(FerruleOperator, quantized_dtypes, 56, 8);
+SIZE(FerruleOperator, 64);
 
 FIELD(FerrulePartition, struct_size, 0, 4);
 FIELD(FerrulePartition, input_count, 4, 4);
@@ -169,6 +172,18 @@ FIELD(FerruleBackend, executor, 56, 8);
 FIELD(FerruleBackend, extension, 64, 8);
 FIELD(FerruleBackend, destroy, 72, 8);
 SIZE(FerruleBackend, 80);
+
+FIELD(FerruleSignature, struct_size, 0, 4);
+FIELD(FerruleSignature, reserved, 4, 4);
+FIELD(FerruleSignature, host_data, 8, 8);
+FIELD(FerruleSignature, add_input, 16, 8);
+FIELD(FerruleSignature, add_output, 24, 8);
+SIZE(FerruleSignature, 32);
+
+FIELD(FerruleFileReader, struct_size, 0, 4);
+FIELD(FerruleFileReader, payload_version, 4, 4);
+FIELD(FerruleFileReader, read, 8, 8);
+SIZE(FerruleFileReader, 16);
 
 FIELD(FerruleOption, struct_size, 0, 4);
 FIELD(FerruleOption, stage, 4, 4);
@@ -223,6 +238,7 @@ VALUE(FERRULE_EXECUTES_EMULATED, 1);
 VALUE(FERRULE_EXECUTES_ELSEWHERE, 2);
 VALUE(FERRULE_PROPAGATES_NAN, 1);
 VALUE(FERRULE_TAKES_PLAIN_BUFFERS, 2);
+VALUE(FERRULE_EXPLAINS_DTYPES, 4);
 VALUE(FERRULE_OPTION_COMPILE_TIME, 0);
 VALUE(FERRULE_OPTION_LOAD_TIME, 1);
 /* NOLINTEND(bugprone-macro-parentheses,bugprone-sizeof-expression) */

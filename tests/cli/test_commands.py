@@ -46,6 +46,7 @@ def test_plugins_and_ops_describe_the_backends():
         "tape": True,
         "cpu": False,
         "onednn": False,
+        "tosa": True,
         "reference": False,
     }
     assert listed["tape"]["version"] == "1.0"
@@ -116,7 +117,11 @@ def test_extract_writes_payloads_and_a_manifest(tmp_path):
         ("cpu", None),
         ("tape", "1.tape"),
     ]
-    assert partitions[0]["outputs"] == [{"name": "mul", "dtype": "float32", "shape": [2, 3], "dim_order": [0, 1]}]
+    (output,) = partitions[0]["outputs"]
+    assert (
+        output.items()
+        >= {"name": "mul", "dtype": "float32", "shape": [2, 3], "dim_order": [0, 1], "scale": None}.items()
+    )
     assert (tmp_path / "0.tape").read_bytes()[0] == 3
 
 

@@ -15,9 +15,10 @@ TEST(Recipes, EveryOperatorThatABackendCanBeOfferedHasCasesThatReplay) {
   for (const auto& [target, op] : core::builtin_operators()) {
     ASSERT_EQ(recipes().contains(target), op.kind != core::Operator::Kind::kSpelling) << target;
     if (!recipes().contains(target)) continue;
-    const std::string group = target + (target.starts_with("aten.logical")               ? "/bool"
-                                        : target.find("dequantize") != std::string::npos ? "/int8"
-                                                                                         : "/float32");
+    const bool takes_integers = target.find("dequantize") != std::string::npos || target == "ferrule.lookup.default";
+    const std::string group = target + (target.starts_with("aten.logical") ? "/bool"
+                                        : takes_integers                   ? "/int8"
+                                                                           : "/float32");
     int made = 0;
     for (int draw = 0; draw < 100; ++draw) {
       Choices choices(random);

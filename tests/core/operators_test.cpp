@@ -15,10 +15,11 @@ using test::TestGraph;
 using testing::ElementsAre;
 
 TEST(Operators, EachRowIsCheckedAgainstPyTorchByAFixture) {
-  // PyTorch never writes the first, and the second is always refused.
-  std::set<std::string> used{std::string(kReorder), "aten._native_batch_norm_legit_functional.default"};
-  for (const auto& file : std::filesystem::directory_iterator(FIXTURES "/operators")) {
-    if (file.path().extension() != ".pt2") continue;
+  // PyTorch never writes the first two, and the third is always refused.
+  std::set<std::string> used{std::string(kReorder), "ferrule.lookup.default",
+                             "aten._native_batch_norm_legit_functional.default"};
+  for (const auto& file : std::filesystem::recursive_directory_iterator(FIXTURES)) {
+    if (file.path().extension() != ".pt2" || file.path().parent_path().filename() == "files") continue;
     const Zip zip(Buffer::map(file.path()));
     for (ExportedNode& node :
          parse_exported_program(zip.read(zip.names_ending_in("models/model.json").at(0)).text()).nodes) {

@@ -32,9 +32,10 @@ TEST_F(ProgramFile, WritingWhatWasReadGivesTheSameBytes) {
 TEST_F(ProgramFile, KeepsQuantization) {
   Model model = read_program(bytes_, {});
   const Quantization quantization{0, {0.5, 0.25}, {1, -2}, -127, 127};
-  model.graph.values[0].quantization = quantization;
+  const ValueId weight = model.graph.add_constant("weight", {{DType::kInt8, {2}}, bytes_.slice(0, 2)});
+  model.graph[weight].quantization = quantization;
   write_program(file_.path, model);
-  EXPECT_EQ(read_program(Buffer::map(file_.path), {}).graph.values[0].quantization, quantization);
+  EXPECT_EQ(read_program(Buffer::map(file_.path), {}).graph[weight].quantization, quantization);
 }
 
 TEST_F(ProgramFile, WeightsAreStoredOnceAndUsedInPlace) {

@@ -45,7 +45,8 @@ TEST_F(Api, ListsCapabilitiesWithoutAModel) {
   const PluginInfo onednn = registry_.plugin("onednn");
   EXPECT_EQ(onednn.execution, Execution::kNative);
   EXPECT_THAT(onednn.operators, testing::Contains(testing::Field(&OperatorInfo::target, "aten.convolution.default")));
-  EXPECT_REFUSAL(registry_.plugin("acme"), "unknown backend 'acme'; the installed ones are: cpu, onednn, reference");
+  EXPECT_REFUSAL(registry_.plugin("acme"),
+                 "unknown backend 'acme'; the installed ones are: cpu, onednn, reference, tosa");
 }
 
 TEST_F(Api, WritesIntoTheCallersMemoryAndNowhereElse) {

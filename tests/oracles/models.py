@@ -29,6 +29,7 @@ MODELS: dict[str, Callable[[], torch.nn.Module]] = {
     "mobilenet_v2": lambda: with_live_statistics(torchvision.models.mobilenet_v2()),
     "mobilenet_v3_small": lambda: with_live_statistics(torchvision.models.mobilenet_v3_small()),
 }
+PRETRAINED = ("resnet18", "resnet50")
 
 
 def exported(name: str) -> Path:

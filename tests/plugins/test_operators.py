@@ -1,20 +1,10 @@
 """Every operator fixture against PyTorch's answer, in both export forms and on each backend."""
 
-import numpy as np
 import pytest
-from support.command import OPERATORS, assert_operator_matches, backends_of, ferrule, ferrule_json, outputs_of
+from support.command import OPERATORS, assert_matches_fixture, backends_of, ferrule, ferrule_json
 
 MODELS = sorted(path.name for path in OPERATORS.glob("*.pt2"))
 BACKENDS = ("onednn", "cpu", "reference")
-STATE_CALLS = 3
-
-
-def assert_matches_fixture(name, model, folder, *arguments):
-    answers = np.load(OPERATORS / f"{name.split('.')[0]}.npz")
-    outputs = outputs_of(model, folder, "--repeat", STATE_CALLS, *arguments)
-    assert len(outputs) == len(answers["dtypes"])
-    for index, dtype in enumerate(answers["dtypes"]):
-        assert_operator_matches(outputs[index], answers[f"arr_{index}"], dtype, f"output {index}")
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

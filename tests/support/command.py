@@ -12,7 +12,9 @@ BUILD = Path(os.environ.get("FERRULE_BUILD", ROOT / "build/release"))
 PLUGINS = BUILD / "lib/ferrule/plugins"
 TEST_PLUGINS = BUILD / "test_plugins"
 OPERATORS = ROOT / "tests/fixtures/operators"
+QUANTIZED = ROOT / "tests/fixtures/quantized"
 FILES = ROOT / "tests/fixtures/files"
+STATE_CALLS = 3
 
 
 def ferrule(*arguments, status=0, program=BUILD / "bin/ferrule", environment=None, **options):
@@ -62,6 +64,26 @@ def assert_operator_matches(actual, expected, dtype, label=""):
         dtype, (1e-4, 1e-5 * max(largest, 1))
     )
     np.testing.assert_allclose(actual.astype(float), expected.astype(float), relative, absolute, err_msg=label)
+
+
+def assert_matches_fixture(name, model, folder, *arguments):
+    answers = np.load(OPERATORS / f"{name.split('.')[0]}.npz")
+    outputs = outputs_of(model, folder, "--repeat", STATE_CALLS, *arguments)
+    assert len(outputs) == len(answers["dtypes"])
+    for index, dtype in enumerate(answers["dtypes"]):
+        assert_operator_matches(outputs[index], answers[f"arr_{index}"], dtype, f"output {index}")
+
+
+def assert_within_steps(name, outputs):
+    """Against a quantized fixture: one step for one operator, and three for a small network."""
+    answers = np.load(QUANTIZED / f"{name.split('.')[0]}.npz")
+    for index, (output, step) in enumerate(zip(outputs, answers["steps"], strict=True)):
+        expected, label = answers[f"arr_{index}"], f"output {index}"
+        if step == 0:
+            assert_operator_matches(output, expected, answers["dtypes"][index], label)
+            continue
+        assert (output.shape, output.dtype) == (expected.shape, expected.dtype), label
+        assert np.abs(np.rint((output - expected) / step)).max() <= (3 if name.startswith("deep_") else 1), label
 
 
 def assert_model_matches(actual, expected):

@@ -14,6 +14,7 @@ namespace ferrule {
 struct OperatorInfo {
   std::string target;
   std::vector<DType> dtypes;
+  std::vector<DType> quantized_dtypes;  ///< those in which it takes integer nodes
 };
 
 struct OptionInfo {

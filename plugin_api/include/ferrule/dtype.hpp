@@ -53,6 +53,12 @@ constexpr size_t size_of(DType dtype) { return kDTypeTable.at(static_cast<size_t
 constexpr bool is_float(DType dtype) { return dtype >= DType::kFloat16 && dtype <= DType::kFloat64; }
 constexpr bool is_integer(DType dtype) { return dtype >= DType::kUInt8 && dtype <= DType::kInt64; }
 
+/// The range of an integer dtype.
+constexpr int64_t highest_of(DType dtype) {
+  return dtype == DType::kUInt8 ? UINT8_MAX : INT64_MAX >> (64 - 8 * size_of(dtype));
+}
+constexpr int64_t lowest_of(DType dtype) { return dtype == DType::kUInt8 ? 0 : -highest_of(dtype) - 1; }
+
 struct DTypeSet {
   uint64_t bits = 0;
 

@@ -7,5 +7,6 @@
 #include "ferrule/plugin/host.hpp"
 #include "ferrule/plugin/matrix_product.hpp"
 #include "ferrule/plugin/node.hpp"
+#include "ferrule/plugin/quantize_node.hpp"
 #include "ferrule/plugin/status.hpp"
 #include "ferrule/plugin/visit.hpp"

@@ -28,6 +28,20 @@ struct Visitor {
   // Only for a custom operator: its parameters, as for torch.library, and its shape rule, which may throw.
   std::string parameters{};
   std::function<std::vector<ResultType>(const Node&)> infer{};
+
+  DTypeSet quantized_dtypes{};  ///< those in which it takes integer nodes
+};
+
+/// The inputs and outputs of a file in the backend's own format.
+struct Signature {
+  struct Port {
+    std::string name;
+    DType dtype;
+    std::vector<int64_t> shape;
+  };
+
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
 };
 
 struct Partition {
@@ -62,6 +76,8 @@ struct Backend {
   std::function<std::unique_ptr<PayloadBuilder>(const Partition&)> begin_partition{};
   std::function<std::vector<std::byte>(const Partition&, const Payload&)> extract{};
   std::function<Executable(const Partition&, const Payload&)> load{};
+  /// See FerruleFileReader. It declines with `require`.
+  std::function<Signature(const Payload&)> read_file{};
 };
 
 struct Option {
@@ -96,6 +112,7 @@ class PublishedBackend {
       row.struct_size = sizeof(row);
       row.target = visitor.target.c_str();
       row.dtypes = visitor.dtypes.bits;
+      row.quantized_dtypes = visitor.quantized_dtypes.bits;
       row.visit = visitor.visit ? &visit : nullptr;
       row.plugin_data = this;
       row.parameters = visitor.infer ? visitor.parameters.c_str() : nullptr;
@@ -109,6 +126,7 @@ class PublishedBackend {
                  [](void* builder) { delete static_cast<PayloadBuilder*>(builder); },
                  backend_.extract ? &extract : nullptr};
     executor_ = {sizeof(executor_), 0, &load};
+    file_reader_ = {sizeof(file_reader_), backend_.payload_version, &read_file};
   }
 
   static void publish(std::unique_ptr<PublishedBackend> self, FerruleBackend& abi) {
@@ -122,6 +140,7 @@ class PublishedBackend {
     abi.operators = self->row_pointers_.data();
     abi.compiler = backend.begin_partition ? &self->compiler_ : nullptr;
     abi.executor = backend.load ? &self->executor_ : nullptr;
+    abi.extension = &extension;
     abi.destroy = [](void* state) { delete static_cast<PublishedBackend*>(state); };
     abi.state = self.release();
   }
@@ -170,12 +189,32 @@ class PublishedBackend {
     return guard(error, [&] { backend_of(state).load(Partition(*partition), Payload(*payload)).publish(*executable); });
   }
 
+  static const void* extension(void* state, const char* id) {
+    const auto& self = *static_cast<PublishedBackend*>(state);
+    return self.backend_.read_file && std::string_view(id) == FERRULE_EXTENSION_FILE_READER ? &self.file_reader_
+                                                                                            : nullptr;
+  }
+
+  static FerruleStatus read_file(void* state, const FerrulePayload* file, const FerruleSignature* abi,
+                                 FerruleError* error) {
+    return guard(error, [&] {
+      const Signature signature = backend_of(state).read_file(Payload(*file));
+      const auto send = [&](const std::vector<Signature::Port>& ports, auto add) {
+        for (const auto& [name, dtype, shape] : ports)
+          add(abi, name.c_str(), static_cast<FerruleDType>(dtype), static_cast<uint32_t>(shape.size()), shape.data());
+      };
+      send(signature.inputs, abi->add_input);
+      send(signature.outputs, abi->add_output);
+    });
+  }
+
   Host host_;
   Backend backend_;
   std::vector<FerruleOperator> rows_;
   std::vector<const FerruleOperator*> row_pointers_;
   FerruleGraphCompiler compiler_{};
   FerruleGraphExecutor executor_{};
+  FerruleFileReader file_reader_{};
 };
 
 /// The C description of the plugin that `Describe()` returns.

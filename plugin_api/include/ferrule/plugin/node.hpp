@@ -12,6 +12,7 @@
 #include "ferrule/dtype.hpp"
 #include "ferrule/plugin.h"
 #include "ferrule/plugin/status.hpp"
+#include "ferrule/quantization.hpp"
 
 namespace ferrule::plugin {
 
@@ -30,6 +31,17 @@ class Value {
   size_t byte_count() const { return static_cast<size_t>(element_count()) * size_of(dtype()); }
   DimOrder order() const { return {value_->order, value_->order + rank()}; }
   bool is_constant() const { return value_->constant != nullptr; }
+
+  bool is_quantized() const { return value_->quantization != nullptr; }
+  Quantization quantization() const {
+    if (!is_quantized()) throw Error(concatenate(name(), " is not quantized"));
+    const FerruleQuantization& abi = *value_->quantization;
+    return {abi.axis,
+            {abi.scales, abi.scales + abi.count},
+            {abi.zero_points, abi.zero_points + abi.count},
+            abi.minimum,
+            abi.maximum};
+  }
 
   /// Outlives this view: see FerruleValue.constant.
   template <class T>
@@ -58,6 +70,8 @@ class Node {
   std::string_view name() const { return node_->name; }
   uint32_t debug_handle() const { return node_->debug_handle; }
   DType dtype() const { return static_cast<DType>(node_->dtype); }
+  /// Whether this is an integer node: see FerruleNode.is_quantized.
+  bool is_quantized() const { return node_->is_quantized != 0; }
   Value output(size_t index = 0) const { return Value(node_->outputs[index]); }
   std::span<const FerruleArgument* const> arguments() const { return {node_->arguments, node_->argument_count}; }
 

@@ -92,7 +92,7 @@ typedef struct FerruleQuantization {
   uint64_t count; /* of scales, and of zero_points */
   const double* scales;
   const int64_t* zero_points;
-  int64_t minimum; /* of the stored integers */
+  int64_t minimum; /* of the stored integers. An integer node must clamp its result to these two. */
   int64_t maximum;
 } FerruleQuantization;
 
@@ -107,9 +107,10 @@ typedef struct FerruleValue {
   const int32_t* order; /* The dims from outermost to innermost in memory: channels-last is 0, 2, 3, 1. */
   int64_t element_count;
   /* The elements of a constant, else NULL. Read-only. Unlike the rest of this struct, they stay valid for as long
-   * as an executable made in the same call. */
+   * as an executable or a builder made in the same call. */
   const void* constant;
-  const FerruleQuantization* quantization; /* NULL unless the value is quantized */
+  /* What the integers stand for, or NULL. It changes what an operator means only in an integer node. */
+  const FerruleQuantization* quantization;
   const void* host_data;
 } FerruleValue;
 
@@ -151,6 +152,10 @@ typedef struct FerruleNode {
   uint32_t output_count;
   const FerruleArgument* const* arguments;
   const FerruleValue* const* outputs;
+  /* Non-zero for an integer node: the operator applies to the real numbers that its quantized arguments stand for,
+   * and a float result is quantized. Its dtype is that of its first argument that is neither a bias nor a bool. */
+  uint32_t is_quantized;
+  uint32_t reserved;
 } FerruleNode;
 
 /* ---- Host services ---------------------------------------------------------------------------------------------- */
@@ -290,6 +295,8 @@ struct FerruleOperator {
    * constants are not shown. [concurrent] */
   FerruleStatus (*infer)(const FerruleOperator* self, const FerruleNode* node, const FerruleResults* results,
                          FerruleError* error);
+
+  uint64_t quantized_dtypes; /* As dtypes, for integer nodes. With none, the visitor never sees one. */
 };
 
 /* ---- Graph backends --------------------------------------------------------------------------------------------- */
@@ -357,6 +364,9 @@ typedef struct FerruleGraphExecutor {
 #define FERRULE_PROPAGATES_NAN 1U      /* NaN goes through every operator as it does in PyTorch. */
 #define FERRULE_TAKES_PLAIN_BUFFERS 2U /* Needs no alignment or padding, so the caller's memory is never copied. */
 
+/* Visitors also get dry runs of the dtypes that they do not declare, to say why not. A row may then declare none. */
+#define FERRULE_EXPLAINS_DTYPES 4U
+
 /* The host passes it zeroed; the plugin leaves struct_size alone and fills the rest. All that it points to belongs
  * to the plugin and stays valid and unchanged until destroy. */
 typedef struct FerruleBackend {
@@ -380,6 +390,31 @@ typedef struct FerruleBackend {
   /* Optional. The last call. */
   void (*destroy)(void* state);
 } FerruleBackend;
+
+/* ---- Extension: files in the backend's own format --------------------------------------------------------------- */
+
+#define FERRULE_EXTENSION_FILE_READER "ferrule.file-reader"
+
+/* Takes a file's inputs and outputs, each in order. They lie in C order. */
+typedef struct FerruleSignature FerruleSignature;
+struct FerruleSignature {
+  uint32_t struct_size;
+  uint32_t reserved;
+  void* host_data;
+  void (*add_input)(const FerruleSignature* signature, const char* name, FerruleDType dtype, uint32_t rank,
+                    const int64_t* shape);
+  void (*add_output)(const FerruleSignature* signature, const char* name, FerruleDType dtype, uint32_t rank,
+                     const int64_t* shape);
+};
+
+/* Lets a graph backend run a file from another producer. The host makes it the payload of a model's one partition. */
+typedef struct FerruleFileReader {
+  uint32_t struct_size;
+  uint32_t payload_version; /* what load will be told */
+  /* Describes the file, or returns FERRULE_DECLINED if it is in another format. [serial] */
+  FerruleStatus (*read)(void* backend, const FerrulePayload* file, const FerruleSignature* signature,
+                        FerruleError* error);
+} FerruleFileReader;
 
 /* ---- The plugin ------------------------------------------------------------------------------------------------- */
 

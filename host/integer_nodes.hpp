@@ -1,0 +1,20 @@
+// The first stage of placing a quantized model: deciding which patterns run on integers.
+#pragma once
+
+#include <map>
+#include <set>
+#include <vector>
+
+#include "host/placement.hpp"
+
+namespace ferrule::host {
+
+/// Why backends declined integer nodes, by debug handle.
+using IntegerDeclines = std::map<uint32_t, std::vector<core::Decline>>;
+
+/// Makes an integer node of each pattern that a preferred backend takes, unless its debug handle is in
+/// `kept_in_floats`. Weights that the other patterns dequantize become float constants.
+IntegerDeclines choose_integer_nodes(core::Graph& graph, const Candidates& candidates, const Bans& bans,
+                                     const std::set<uint32_t>& kept_in_floats, const core::Evaluator& evaluate);
+
+}  // namespace ferrule::host

@@ -1,0 +1,148 @@
+#include "builder.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "format/file.hpp"
+#include "kernels/simd/strided_loop.hpp"
+
+namespace ferrule::tosa {
+namespace {
+
+using kernels::TensorView;
+
+/// The view's elements in C order, with a uint8 as the int8 that is 128 less.
+Bytes bytes_of(const TensorView& view) {
+  const size_t size = size_of(view.dtype);
+  Bytes bytes(static_cast<size_t>(view.element_count()) * size);
+  const std::span shape = std::span(view.shape).first(view.rank);
+  const kernels::simd::StridedLoop<2> loop(
+      {TensorView::dense(view.dtype, shape, contiguous_order(shape.size())), view});
+  dispatch(view.dtype, [&]<class T>(T) {
+    loop.for_each_row(0, loop.count(), [&](const auto& offsets, int64_t length) {
+      T* const to = reinterpret_cast<T*>(bytes.data()) + offsets[0];
+      const T* const from = view.first<const T>() + offsets[1];
+      const int64_t stride = loop.dims[0].strides[1];
+      for (int64_t at = 0; at < length; ++at) to[at] = from[at * stride];
+    });
+  });
+  if (view.dtype == DType::kUInt8) std::ranges::for_each(bytes, [](std::byte& byte) { byte ^= std::byte{0x80}; });
+  return bytes;
+}
+
+template <class Body>
+auto declining(const std::string& context, const Body& body) {
+  try {
+    return body();
+  } catch (const Error& error) {
+    throw plugin::Declined(context + error.what());
+  }
+}
+
+}  // namespace
+
+Ints shape_in_order(const Ints& shape, const DimOrder& order) {
+  Ints sizes;
+  for (const int32_t dim : order) sizes.push_back(shape[dim]);
+  return sizes;
+}
+
+Builder::Builder(const Spec& spec, const plugin::Partition& partition) : spec_(&spec) {
+  for (const Value output : partition.outputs)
+    outputs_.push_back({output.id(), unique(std::string(output.name())), output.dtype() == DType::kUInt8});
+  for (const Value input : partition.inputs) add_input(input, input.order());
+}
+
+void Builder::begin_node(const plugin::Node& node) {
+  node_name_ = node.name();
+  location_ = plugin::concatenate("{\"debug_handle\": ", node.debug_handle(), '}');
+}
+
+std::string Builder::unique(const std::string& name) {
+  const int earlier = name_counts_[name]++;
+  return earlier == 0 ? name : unique(name + '_' + std::to_string(earlier));
+}
+
+TensorId Builder::add_tensor(Tensor tensor) {
+  declining("", [&] { check_tensor(tensor); });
+  tensor.name = unique(tensor.name);
+  graph_.tensors.push_back(std::move(tensor));
+  return graph_.tensors.size() - 1;
+}
+
+TensorId Builder::add(Op op, std::vector<TensorId> inputs, Attributes attributes, Type result) {
+  Operation operation{op, std::move(inputs), 0, std::move(attributes), location_};
+  const std::string name = name_of(op);
+  const Signature types = declining(name + ' ', [&] { return signature_of(graph_, operation, result); });
+  const std::string lack = spec_->lack(op, types);
+  plugin::require(lack.empty(), lack);
+  Ints shape = declining(name + ": ", [&] { return result_shape(graph_, operation, types.result); });
+  declining("", [&] { spec_->check_limits(graph_, operation); });
+  operation.output = add_tensor({node_name_ + '/' + name, types.result, std::move(shape)});
+  return graph_.operations.emplace_back(std::move(operation)).output;
+}
+
+TensorId Builder::add_constant(Type type, Ints shape, std::span<const double> numbers) {
+  return add_tensor(
+      {node_name_ + "/constant", type, std::move(shape), true, storage_.emplace_back(encode(type, numbers))});
+}
+
+TensorId Builder::add_weight(const TensorView& view) {
+  const TensorId id = add_tensor(
+      {node_name_ + "/weight", type_of(view.dtype), {view.shape.begin(), view.shape.begin() + view.rank}, true});
+  weights_[id] = view;
+  return id;
+}
+
+const TensorView* Builder::weight_view(TensorId id) const {
+  const auto found = weights_.find(id);
+  return found == weights_.end() ? nullptr : &found->second;
+}
+
+TensorId Builder::change_signedness(TensorId input, bool to_unsigned) {
+  const auto number = [&](Type type, double value) { return add_constant(type, {1}, {&value, 1}); };
+  // The input's zero point is 128 if it is read as unsigned, and otherwise -128.
+  return add(
+      Op::RESCALE,
+      {input, number(Type::INT32, 0x1p30), number(Type::INT8, 30), number(Type::INT8, -128), number(Type::INT8, 0)},
+      {.scale32 = true, .input_unsigned = !to_unsigned, .output_unsigned = to_unsigned}, Type::INT8);
+}
+
+TensorId Builder::add_input(Value value, const DimOrder& order) {
+  const TensorId input =
+      add_tensor({std::string(value.name()), type_of(value.dtype()), shape_in_order(value.shape(), order)});
+  graph_.inputs.push_back(input);
+  return tensors_[value.id()] = value.dtype() == DType::kUInt8 ? change_signedness(input, false) : input;
+}
+
+TensorId Builder::tensor_of(Value value, const DimOrder& order) {
+  if (const auto found = tensors_.find(value.id()); found != tensors_.end()) return found->second;
+  return add_input(value, same_layout(value.shape(), value.order(), order) ? value.order() : order);
+}
+
+std::set<TensorId> Builder::remove_dead_operations() {
+  std::set<TensorId> needed(graph_.outputs.begin(), graph_.outputs.end());
+  for (auto operation = graph_.operations.rbegin(); operation != graph_.operations.rend(); ++operation) {
+    if (needed.contains(operation->output)) needed.insert(operation->inputs.begin(), operation->inputs.end());
+  }
+  std::erase_if(graph_.operations, [&](const Operation& operation) { return !needed.contains(operation.output); });
+  return needed;
+}
+
+std::vector<std::byte> Builder::finish() {
+  node_name_ = "border";
+  std::set<TensorId> named(graph_.inputs.begin(), graph_.inputs.end());
+  for (const auto& [value, name, is_unsigned] : outputs_) {
+    TensorId output = is_unsigned ? change_signedness(tensors_.at(value), true) : tensors_.at(value);
+    if (graph_.tensors[output].is_constant || !named.insert(output).second) output = add(Op::IDENTITY, {output});
+    graph_.tensors[output].name = name;
+    graph_.outputs.push_back(output);
+  }
+  const std::set<TensorId> needed = remove_dead_operations();
+  for (const auto& [id, view] : weights_) {
+    if (needed.contains(id)) graph_.tensors[id].data = storage_.emplace_back(bytes_of(view));
+  }
+  return write_file(graph_);
+}
+
+}  // namespace ferrule::tosa
