@@ -81,8 +81,7 @@ Json write_constants(const core::Lowering& lowering, const Lowerer& lowerer, con
   for (const core::ValueId id : needed) {
     const core::Value& value = graph[id];
     if (!value.constant) continue;
-    core::TensorType type{value.type.dtype, {}};
-    for (const int32_t dim : value.order) type.shape.push_back(value.type.shape[dim]);
+    const core::TensorType type{value.type.dtype, shape_in_order(value.type.shape, value.order)};
     const std::string file = fmt::format("constant_{}.npy", index_of(id));
     core::write_npy(folder / file, {type, *value.constant});
     list.emplace_back(describe_value(graph, id))["file"] = file;

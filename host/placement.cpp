@@ -222,13 +222,9 @@ class Placer {
 
   static core::Buffer reordered(const core::Value& value, const core::Buffer& bytes, const DimOrder& order) {
     const core::Ints strides = strides_of(value.type.shape, value.order);
-    core::Shape new_shape;
-    core::Ints new_strides;
-    for (const int32_t dim : order) {
-      new_shape.push_back(value.type.shape[dim]);
-      new_strides.push_back(strides[dim]);
-    }
-    return core::Tensor::gather(bytes, {value.type.dtype, new_shape}, new_strides).buffer;
+    return core::Tensor::gather(bytes, {value.type.dtype, shape_in_order(value.type.shape, order)},
+                                shape_in_order(strides, order))
+        .buffer;
   }
 
   /// Tells the nodes of a float pattern why it did not run on integers.

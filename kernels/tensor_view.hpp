@@ -35,6 +35,14 @@ struct TensorView {
     return count;
   }
 
+  bool is_in_c_order() const {
+    int64_t stride = 1;
+    for (int64_t dim = rank - 1; dim >= 0; stride *= shape[dim--]) {
+      if (shape[dim] != 1 && strides[dim] != stride) return false;
+    }
+    return true;
+  }
+
   int64_t offset_of(const Index& index) const {
     int64_t at = offset;
     for (int64_t dim = 0; dim < rank; ++dim) at += index[dim] * strides[dim];

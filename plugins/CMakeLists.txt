@@ -52,6 +52,42 @@ else()
   message(NOTICE "oneDNN was not found, so the onednn plugin is left out")
 endif()
 
+find_library(XNNPACK_LIBRARY XNNPACK)
+find_library(PTHREADPOOL_LIBRARY pthreadpool)
+find_path(XNNPACK_INCLUDE_DIR xnnpack.h)
+find_path(PTHREADPOOL_INCLUDE_DIR pthreadpool.h)
+if(XNNPACK_LIBRARY AND PTHREADPOOL_LIBRARY AND XNNPACK_INCLUDE_DIR AND PTHREADPOOL_INCLUDE_DIR
+    AND TARGET ferrule_simd_kernels)
+  ferrule_add_plugin(xnnpack
+    xnnpack/builder.cpp
+    xnnpack/executor.cpp
+    xnnpack/format/graph.cpp
+    xnnpack/format/read.cpp
+    xnnpack/format/write.cpp
+    xnnpack/library.cpp
+    xnnpack/plugin.cpp
+    xnnpack/visitors/elementwise.cpp
+    xnnpack/visitors/layers.cpp
+    xnnpack/visitors/movement.cpp
+    xnnpack/visitors/result.cpp
+    xnnpack/weights.cpp)
+  ferrule_flatbuffer(ferrule_xnnpack xnnpack/format/xnnpack.fbs --scoped-enums)
+  target_include_directories(ferrule_xnnpack PRIVATE xnnpack)
+  target_include_directories(ferrule_xnnpack SYSTEM PRIVATE ${XNNPACK_INCLUDE_DIR} ${PTHREADPOOL_INCLUDE_DIR})
+  target_link_libraries(ferrule_xnnpack PRIVATE ferrule_simd_kernels ${XNNPACK_LIBRARY} ${PTHREADPOOL_LIBRARY})
+  # XNNPACK has no version number. Reading the header keeps up with an upgrade, where a cached check would not.
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${XNNPACK_INCLUDE_DIR}/xnnpack.h)
+  file(READ ${XNNPACK_INCLUDE_DIR}/xnnpack.h header)
+  foreach(function xnn_define_unary xnn_define_concatenate xnn_define_static_constant_pad_v2)
+    if(header MATCHES "xnn_status ${function}\\(")
+      string(TOUPPER HAS_${function} macro)
+      target_compile_definitions(ferrule_xnnpack PRIVATE ${macro})
+    endif()
+  endforeach()
+else()
+  message(NOTICE "XNNPACK, pthreadpool or Highway was not found, so the xnnpack plugin is left out")
+endif()
+
 get_directory_property(shipped BUILDSYSTEM_TARGETS)
 list(FILTER shipped EXCLUDE REGEX _schema$)
 install(TARGETS ${shipped} DESTINATION lib/ferrule/plugins)

@@ -41,12 +41,6 @@ auto declining(const std::string& context, const Body& body) {
 
 }  // namespace
 
-Ints shape_in_order(const Ints& shape, const DimOrder& order) {
-  Ints sizes;
-  for (const int32_t dim : order) sizes.push_back(shape[dim]);
-  return sizes;
-}
-
 Builder::Builder(const Spec& spec, const plugin::Partition& partition) : spec_(&spec) {
   for (const Value output : partition.outputs)
     outputs_.push_back({output.id(), unique(std::string(output.name())), output.dtype() == DType::kUInt8});

@@ -17,9 +17,6 @@ namespace ferrule::tosa {
 
 using plugin::Value;
 
-/// The sizes from the outermost dim in memory to the innermost, which is how TOSA sees a tensor.
-Ints shape_in_order(const Ints& shape, const DimOrder& order);
-
 /// Inside the graph, a uint8 is held as the int8 that is 128 less.
 class Builder : public plugin::PayloadBuilder {
  public:

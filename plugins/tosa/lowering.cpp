@@ -1,7 +1,5 @@
 #include "lowering.hpp"
 
-#include <algorithm>
-
 namespace ferrule::tosa {
 
 Term Lowering::take(Value value, const DimOrder& order) {
@@ -16,14 +14,7 @@ Term Lowering::take(Value value, const DimOrder& order) {
 }
 
 Term Lowering::take_broadcast(Value value, const DimOrder& order) {
-  const auto missing = static_cast<int32_t>(order.size() - value.rank());
-  DimOrder own;
-  for (const int32_t dim : order) {
-    if (dim >= missing) own.push_back(dim - missing);
-  }
-  Ints shape = value.shape();
-  shape.insert(shape.begin(), missing, 1);
-  return take(value, own).reshape(shape_in_order(shape, order));
+  return take(value, order_of_last_dims(order, value.rank())).reshape(broadcast_shape_in_order(value.shape(), order));
 }
 
 void Lowering::give(Value value, const DimOrder& order, Term term) {
@@ -34,16 +25,5 @@ void Lowering::give(Value value, const DimOrder& order, Term term) {
   visit_->give(value, order);
   builder_->define(value, term.reshape(shape_in_order(value.shape(), order)));
 }
-
-DimOrder elementwise_order(const Node& node) {
-  for (const FerruleArgument* argument : node.arguments()) {
-    if (argument->kind != FERRULE_ARGUMENT_TENSOR) continue;
-    const Value operand(argument->value);
-    if (!operand.is_constant() && operand.shape() == node.output().shape()) return operand.order();
-  }
-  return contiguous_order(node.output().rank());
-}
-
-int64_t axis_of(int64_t dim, const DimOrder& order) { return std::ranges::find(order, dim) - order.begin(); }
 
 }  // namespace ferrule::tosa

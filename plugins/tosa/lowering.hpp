@@ -31,12 +31,6 @@ class Lowering {
   Builder* builder_;
 };
 
-/// The order for the result of an element-wise node that costs the fewest conversions.
-DimOrder elementwise_order(const Node& node);
-
-/// Where a dim stands in the order.
-int64_t axis_of(int64_t dim, const DimOrder& order);
-
 /// The amount that a stored number of this dtype is less by inside the graph.
 inline int64_t offset_of(DType dtype) { return dtype == DType::kUInt8 ? 128 : 0; }
 

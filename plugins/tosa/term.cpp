@@ -11,21 +11,12 @@ Ints with_size(Ints shape, int64_t dim, int64_t size) {
   return shape;
 }
 
-/// Whether the view's elements are in C order.
-bool is_dense(const kernels::TensorView& view) {
-  int64_t stride = 1;
-  for (int64_t dim = view.rank - 1; dim >= 0; stride *= view.shape[dim--]) {
-    if (view.shape[dim] != 1 && view.strides[dim] != stride) return false;
-  }
-  return true;
-}
-
 /// The same elements in another shape, if the view is dense or the shape only adds and drops dims of size 1.
 std::optional<kernels::TensorView> reshaped(const kernels::TensorView& view, const Ints& shape) {
   kernels::TensorView result =
       kernels::TensorView::dense(view.dtype, shape, contiguous_order(shape.size())).at(view.data);
   result.offset = view.offset;
-  if (is_dense(view)) return result;
+  if (view.is_in_c_order()) return result;
   for (int64_t dim = 0, from = 0; dim < result.rank; ++dim) {
     if (shape[dim] == 1) continue;
     while (view.shape[from] == 1) ++from;

@@ -5,8 +5,6 @@ result. Each round is a fresh process, so that no idle thread pool competes with
 """
 
 import argparse
-import json
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -14,12 +12,9 @@ from pathlib import Path
 
 import models
 import numpy as np
+from timing import median_ms, table_row
 
 TOLERANCE = 5e-4
-
-
-def median_ms(command: list[str | Path]) -> float:
-    return float(json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)["median_ms"])
 
 
 def check_answer(runtime: str, output: Path, folder: Path) -> None:
@@ -54,10 +49,7 @@ def compare(name: str, options: argparse.Namespace, scratch: Path) -> str:
     check_answer("ONNX Runtime", scratch / "peer.npy", folder)
 
     rounds = [(median_ms([options.ferrule, "bench", *model, "--json"]), median_ms(peer)) for _ in range(options.rounds)]
-    ratios = [ours / theirs for ours, theirs in rounds]
-    ours, theirs = (statistics.median(times) for times in zip(*rounds, strict=True))
-    low, middle, high = min(ratios), statistics.median(ratios), max(ratios)
-    return f"| {name} | {ours:.2f} | {theirs:.2f} | {middle:.2f} | {low:.2f} to {high:.2f} |"
+    return table_row(name, rounds)
 
 
 def main() -> None:

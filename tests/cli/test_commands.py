@@ -47,6 +47,7 @@ def test_plugins_and_ops_describe_the_backends():
         "cpu": False,
         "onednn": False,
         "tosa": True,
+        "xnnpack": False,
         "reference": False,
     }
     assert listed["tape"]["version"] == "1.0"

@@ -11,7 +11,9 @@ import quantizing
 import torch
 from executorch.backends.arm.tosa.compile_spec import TosaCompileSpec
 from executorch.backends.arm.tosa.partitioner import TOSAPartitioner
+from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.exir import EdgeCompileConfig, to_edge_transform_and_lower
+from numpy.typing import ArrayLike
 from sklearn.datasets import load_sample_images
 
 QUANTIZERS = {"tosa": quantizing.for_tosa, "xnnpack": quantizing.for_xnnpack}
@@ -52,6 +54,11 @@ def exported(name: str, quantizer: str) -> Path:
     return folder
 
 
+def decibels(actual: ArrayLike, expected: ArrayLike) -> float:
+    """The signal-to-noise ratio."""
+    return float(10 * np.log10(np.square(expected).sum() / np.square(np.subtract(actual, expected)).sum()))
+
+
 def lower_with_executorch(archive: Path, spec: str) -> tuple[bytes, float]:
     """The one TOSA file that ExecuTorch's Arm backend writes, and the seconds that took, not counting the loading."""
     with warnings.catch_warnings(), tempfile.TemporaryDirectory() as scratch:
@@ -71,4 +78,15 @@ def executorch_tosa(folder: Path, spec: str) -> Path:
     file = folder / "executorch.tosa"
     if not file.exists():
         file.write_bytes(lower_with_executorch(folder / "model.pt2", spec)[0])
+    return file
+
+
+def executorch_xnnpack(folder: Path) -> Path:
+    """The model as an ExecuTorch program, delegated to XNNPACK."""
+    file = folder / "xnnpack.pte"
+    if not file.exists():
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            lowered = to_edge_transform_and_lower(torch.export.load(folder / "model.pt2"), partitioner=[XnnpackPartitioner()])
+            file.write_bytes(lowered.to_executorch().buffer)
     return file

@@ -10,6 +10,7 @@ import int8_models
 import models
 import numpy as np
 import pytest
+from int8_models import decibels
 from support import arm
 from support.command import BUILD, ROOT, assert_model_matches, ferrule, ferrule_json, outputs_of
 
@@ -34,10 +35,6 @@ def extract_one_partition(model, spec, folder):
 
 def quantize(image, port):
     return (np.rint(image * np.float32(1 / port["scale"])) + port["zero_point"]).clip(-128, 127).astype(np.int8)
-
-
-def decibels(actual, expected):
-    return 10 * np.log10(np.square(expected).sum() / np.square(np.subtract(actual, expected)).sum())
 
 
 @pytest.mark.parametrize("form", ["model.pt2", "core.pt2"])

@@ -66,12 +66,15 @@ def assert_operator_matches(actual, expected, dtype, label=""):
     np.testing.assert_allclose(actual.astype(float), expected.astype(float), relative, absolute, err_msg=label)
 
 
-def assert_matches_fixture(name, model, folder, *arguments):
+def assert_matches_fixture(name, model, folder, *arguments, propagates_nan=True):
     answers = np.load(OPERATORS / f"{name.split('.')[0]}.npz")
     outputs = outputs_of(model, folder, "--repeat", STATE_CALLS, *arguments)
     assert len(outputs) == len(answers["dtypes"])
     for index, dtype in enumerate(answers["dtypes"]):
-        assert_operator_matches(outputs[index], answers[f"arr_{index}"], dtype, f"output {index}")
+        output, expected = outputs[index], answers[f"arr_{index}"]
+        if not propagates_nan and expected.dtype.kind == "f":
+            output = np.where(np.isnan(expected), expected, output)
+        assert_operator_matches(output, expected, dtype, f"output {index}")
 
 
 def assert_within_steps(name, outputs):

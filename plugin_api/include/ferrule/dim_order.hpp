@@ -30,6 +30,38 @@ inline bool is_dim_order(std::span<const int32_t> order, size_t rank) {
   return std::is_permutation(order.begin(), order.end(), dims.begin(), dims.end());
 }
 
+/// Where a dim stands in the order.
+inline int64_t axis_of(int64_t dim, const DimOrder& order) { return std::ranges::find(order, dim) - order.begin(); }
+
+/// The sizes from the outermost dim in memory to the innermost, as a format that knows no orders sees them.
+inline std::vector<int64_t> shape_in_order(std::span<const int64_t> shape, const DimOrder& order) {
+  std::vector<int64_t> sizes;
+  for (const int32_t dim : order) sizes.push_back(shape[static_cast<size_t>(dim)]);
+  return sizes;
+}
+
+/// The same for an operand that broadcasts against a result of this order, with size 1 in the dims that it lacks.
+inline std::vector<int64_t> broadcast_shape_in_order(std::vector<int64_t> shape, const DimOrder& order) {
+  shape.insert(shape.begin(), order.size() - shape.size(), 1);
+  return shape_in_order(shape, order);
+}
+
+/// The order that is left when these sorted dims go, and the others move up.
+inline DimOrder order_without(const DimOrder& order, std::span<const int64_t> dims) {
+  DimOrder rest;
+  for (const int32_t dim : order) {
+    const auto place = std::ranges::lower_bound(dims, dim);
+    if (place == dims.end() || *place != dim) rest.push_back(dim - static_cast<int32_t>(place - dims.begin()));
+  }
+  return rest;
+}
+
+inline DimOrder order_of_last_dims(const DimOrder& order, size_t count) {
+  std::vector<int64_t> leading(order.size() - count);
+  std::iota(leading.begin(), leading.end(), 0);
+  return order_without(order, leading);
+}
+
 /// In elements, by logical dim.
 inline std::vector<int64_t> strides_of(std::span<const int64_t> shape, std::span<const int32_t> order) {
   std::vector<int64_t> strides(shape.size());

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ferrule/plugin/backend.hpp"
+#include "ferrule/plugin/elementwise.hpp"
 #include "ferrule/plugin/epilogue.hpp"
 #include "ferrule/plugin/executable.hpp"
 #include "ferrule/plugin/host.hpp"

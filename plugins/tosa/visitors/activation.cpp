@@ -1,7 +1,7 @@
 // Functions of one element. Floats have operators for them, and quantized integers go through a table.
 #include <algorithm>
 #include <cmath>
-#include <limits>
+
 #include <map>
 #include <numbers>
 #include <utility>
@@ -11,19 +11,11 @@
 namespace ferrule::tosa {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
-/// A missing bound is infinite, so that infinities pass as they do in PyTorch.
-std::pair<double, double> clamp_bounds(const Node& node) {
-  if (node.target() == "aten.relu.default") return {0, kInfinity};
-  if (node.target() == "aten.hardtanh.default") return {node.number("min_val"), node.number("max_val")};
-  return {node.number_or("min", -kInfinity), node.number_or("max", kInfinity)};
-}
-
+/// A missing bound of a float stays infinite, so that infinities pass as they do in PyTorch.
 void visit_clamp(Lowering& tosa, const Node& node) {
   const Value self = node.value("self");
   Term x = tosa.take(self, self.order());
-  auto [low, high] = clamp_bounds(node);
+  auto [low, high] = clamp_bounds_of(node).value_or(std::pair(0.0, 0.0));
   if (node.is_quantized()) {
     const Quantization result = quantization_of(node.output());
     x = requantize(x, self, node.output());

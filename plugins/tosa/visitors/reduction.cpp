@@ -9,13 +9,7 @@ namespace {
 /// The input's order, less the dims that the result drops.
 DimOrder result_order(const Node& node, const Ints& dims) {
   const DimOrder input = node.value("self").order();
-  if (node.flag("keepdim")) return input;
-  DimOrder order;
-  for (const int32_t dim : input) {
-    const auto place = std::ranges::lower_bound(dims, dim);
-    if (place == dims.end() || *place != dim) order.push_back(dim - static_cast<int32_t>(place - dims.begin()));
-  }
-  return order;
+  return node.flag("keepdim") ? input : order_without(input, dims);
 }
 
 Term reduce(Op op, Term term, const Node& node) {

@@ -1,13 +1,13 @@
 // The chain that most backends fuse behind a convolution or a matrix product: an addition, then an activation.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <limits>
 #include <optional>
 #include <string_view>
 #include <utility>
 
+#include "ferrule/plugin/elementwise.hpp"
 #include "ferrule/plugin/node.hpp"
 #include "ferrule/plugin/visit.hpp"
 
@@ -25,7 +25,7 @@ struct Activation {
 /// Reads a node as an activation of its argument `self`. ReLU and hardtanh come back as clamps.
 inline std::optional<Activation> activation_of(const Node& node) {
   using Kind = Activation::Kind;
-  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
   constexpr std::array<std::pair<std::string_view, Kind>, 5> kPlain{{
       {"aten.hardswish.default", Kind::kHardSwish},
       {"aten.hardsigmoid.default", Kind::kHardSigmoid},
@@ -34,14 +34,8 @@ inline std::optional<Activation> activation_of(const Node& node) {
       {"aten.tanh.default", Kind::kTanh},
   }};
   const std::string_view target = node.target();
-  if (target == "aten.relu.default") return Activation{.low = 0};
-  if (target == "aten.hardtanh.default") {
-    return Activation{.low = node.number<float>("min_val"), .high = node.number<float>("max_val")};
-  }
-  if (target == "aten.clamp.default") {
-    const float high = node.number_or("max", kInfinity);
-    return Activation{.low = std::min(node.number_or("min", -kInfinity), high), .high = high};
-  }
+  if (const auto bounds = clamp_bounds_of(node))
+    return Activation{.low = static_cast<float>(bounds->first), .high = static_cast<float>(bounds->second)};
   if (target == "aten.leaky_relu.default") {
     return Activation{.kind = Kind::kLeakyRelu, .slope = node.number<float>("negative_slope")};
   }

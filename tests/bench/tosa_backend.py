@@ -1,6 +1,6 @@
 """Times the TOSA backend on int8 MobileNetV2: lowering beside ExecuTorch's, execution beside Arm's reference model.
 
-usage: tosa_beside_arm.py FERRULE
+usage: tosa_backend.py FERRULE
 
 Ferrule's lowering is the whole `ferrule extract` process, from the .pt2 to the files on disk. ExecuTorch's leaves out
 its imports and the reading of the archive. Both executors get the file that Ferrule wrote, and one thread.

@@ -1,0 +1,154 @@
+#include "executor.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <exception>
+#include <optional>
+#include <utility>
+
+#include "format/payload.hpp"
+#include "library.hpp"
+#include "weights.hpp"
+
+namespace ferrule::xnnpack {
+namespace {
+
+/// Without this, the workers would spin for milliseconds. XNNPACK's own flag fails when the last operator is small.
+void put_to_sleep(pthreadpool_t pool) {
+  pthreadpool_parallelize_1d(
+      pool, [](void*, size_t) {}, nullptr, pthreadpool_get_threads_count(pool), PTHREADPOOL_FLAG_YIELD_WORKERS);
+}
+
+/// Waking the workers takes about as long as this much arithmetic on one thread.
+bool is_worth_threads(const Graph& graph) {
+  constexpr double kLeastProducts = 4e6;
+  constexpr double kProductsPerElement = 8;
+  double products = 0;
+  for (const Operation& operation : graph.operations) {
+    const auto count = [&](TensorId id) {
+      return static_cast<double>(graph.tensors[id].byte_count()) /
+             static_cast<double>(size_of(graph.tensors[id].type.dtype));
+    };
+    const bool is_layer = layout_of(operation.kind) == Layout::kConvolution || operation.kind == Kind::FullyConnected ||
+                          operation.kind == Kind::BatchProduct;
+    const double depth =
+        is_layer ? count(operation.inputs[1]) / static_cast<double>(graph.tensors[operation.output].shape.back()) : 0;
+    products += count(operation.output) * depth +
+                std::max(count(operation.output), count(operation.inputs[0])) * kProductsPerElement;
+  }
+  return products >= kLeastProducts;
+}
+
+/// The host's threads spin for a while after their last work, which would take the cores from XNNPACK's. So they are
+/// given a task that sleeps until the work is done. Whichever starts first does the work, so none waits for ever.
+template <class Work>
+void while_host_threads_sleep(plugin::Host host, const Work& work) {
+  std::atomic_flag is_taken;
+  std::atomic_flag is_done;
+  std::exception_ptr failure;
+  host.parallel_for(host.thread_count(), 1, [&](int64_t, int64_t) {
+    if (is_taken.test_and_set()) return is_done.wait(false);
+    try {
+      work();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    is_done.test_and_set();
+    is_done.notify_all();
+  });
+  if (failure) std::rethrow_exception(failure);
+}
+
+/// What one runner has.
+struct Context {
+  Context(const Graph& graph, pthreadpool_t pool) : pool(pool), runtime(graph, pool) {}
+
+  pthreadpool_t pool;
+  Runtime runtime;
+  std::vector<void*> buffers;
+};
+
+struct Loaded {
+  Graph graph;
+  std::shared_ptr<Threads> threads;  ///< null for a small graph
+  std::mutex mutex{};
+  std::shared_ptr<Context> spare{};  ///< made to see that the library takes the graph, and kept for the first runner
+
+  pthreadpool_t pool() const { return threads ? threads->pool() : nullptr; }
+
+  std::shared_ptr<Context> make_context() {
+    const std::scoped_lock lock(mutex);
+    return spare ? std::exchange(spare, nullptr) : std::make_shared<Context>(graph, pool());
+  }
+};
+
+void check_border(const Graph& graph, const std::vector<TensorId>& ids, const std::vector<plugin::Value>& values) {
+  const auto fits = [&](TensorId id, plugin::Value value) {
+    return graph.tensors[id].type.dtype == value.dtype() && graph.tensors[id].byte_count() == value.byte_count();
+  };
+  if (!std::ranges::equal(ids, values, fits))
+    throw Error("the inputs and outputs of the XNNPACK graph are not those of its partition");
+}
+
+/// Throws for what only a newer library can run.
+void check_library(const Graph& graph) {
+  for (const Operation& operation : graph.operations) {
+    const Tensor& filter = graph.tensors[operation.inputs[operation.kind == Kind::FullyConnected ? 1 : 0]];
+    const bool is_recent_layer = operation.kind == Kind::FullyConnected && (filter.type.dim || !filter.is_constant());
+    if (!library_has(operation.kind) || (is_recent_layer && !kIsRecent))
+      throw plugin::Incompatible(
+          plugin::concatenate("the payload's ", wire::EnumNameKind(operation.kind), " needs a newer XNNPACK"));
+  }
+}
+
+}  // namespace
+
+Threads::~Threads() {
+  if (pool_ != nullptr && process_ == getpid()) pthreadpool_destroy(pool_);
+}
+
+pthreadpool_t Threads::pool() {
+  const std::scoped_lock lock(mutex_);
+  const pid_t process = getpid();
+  if (count_ > 1 && std::exchange(process_, process) != process) {
+    pool_ = pthreadpool_create(count_);
+    put_to_sleep(pool_);
+  }
+  return pool_;
+}
+
+plugin::Executable load(plugin::Host host, const std::shared_ptr<Threads>& threads, const plugin::Partition& partition,
+                        const plugin::Payload& payload) {
+  if (payload.version != kPayloadVersion)
+    throw plugin::Incompatible("the payload is from another version of the xnnpack plugin");
+  const auto loaded = std::make_shared<Loaded>();
+  loaded->graph = read_payload(payload.bytes);
+  if (is_worth_threads(loaded->graph)) loaded->threads = threads;
+  check_border(loaded->graph, loaded->graph.inputs, partition.inputs);
+  check_border(loaded->graph, loaded->graph.outputs, partition.outputs);
+  check_library(loaded->graph);
+  resolve_keys(host, partition, loaded->graph);
+  loaded->spare = loaded->make_context();
+
+  return {[host, loaded] {
+    return [host, loaded, context = loaded->make_context()](const plugin::Call& call) mutable {
+      const Graph& graph = loaded->graph;
+      if (pthreadpool_t pool = loaded->pool(); pool != context->pool) context = std::make_shared<Context>(graph, pool);
+      std::vector<void*>& buffers = context->buffers;
+      buffers.clear();
+      // The library has one pointer type for both.
+      for (size_t index = 0; index < graph.inputs.size(); ++index)
+        buffers.push_back(const_cast<void*>(call.input(index)));
+      for (size_t index = 0; index < graph.outputs.size(); ++index) buffers.push_back(call.output(index));
+      if (context->pool == nullptr) return context->runtime.run(buffers);
+      while_host_threads_sleep(host, [&] {
+        context->runtime.run(buffers);
+        put_to_sleep(context->pool);
+      });
+    };
+  }};
+}
+
+}  // namespace ferrule::xnnpack

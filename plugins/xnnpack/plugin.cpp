@@ -1,0 +1,50 @@
+// Lowers whole partitions to XNNPACK graphs, and runs them on the library.
+#include "executor.hpp"
+#include "format/payload.hpp"
+#include "library.hpp"
+#include "visitors/visitors.hpp"
+#include "weights.hpp"
+
+namespace ferrule::xnnpack {
+namespace {
+
+plugin::Visitor visitor_of(const Row& row) {
+  const auto visit = [row](plugin::Visit& offer, const Node& node) {
+    Builder trial;
+    Builder& builder = offer.is_dry_run() ? trial : offer.builder<Builder>();
+    builder.begin_node(offer, node);
+    row.visit(builder, node);
+  };
+  return {.target = std::string(row.target),
+          .dtypes = row.dtypes,
+          .visit = visit,
+          .quantized_dtypes = row.has_integer_nodes ? DTypeSet{DType::kInt8} : DTypeSet{}};
+}
+
+plugin::Backend create(plugin::Host host, const plugin::Options& /*options*/) {
+  const auto extract = [host](const plugin::Partition& partition, const plugin::Payload& payload) {
+    Graph graph = read_payload(payload.bytes);
+    resolve_keys(host, partition, graph);
+    return write_payload(graph);
+  };
+  plugin::Backend backend{
+      // Behind cpu, whose float32 is faster. Integer nodes come here all the same, as nothing before takes them.
+      .priority = -250,
+      .payload_version = kPayloadVersion,
+      .begin_partition = [](const plugin::Partition& partition) { return std::make_unique<Builder>(partition); },
+      .extract = extract,
+      .load = [host, threads = std::make_shared<Threads>(host.thread_count())](
+                  const plugin::Partition& partition,
+                  const plugin::Payload& payload) { return load(host, threads, partition, payload); }};
+  for (const auto family : {elementwise_visitors, layer_visitors, movement_visitors}) {
+    for (const Row& row : family()) {
+      if (library_has(row.chief)) backend.visitors.push_back(visitor_of(row));
+    }
+  }
+  return backend;
+}
+
+}  // namespace
+}  // namespace ferrule::xnnpack
+
+FERRULE_PLUGIN("xnnpack", FERRULE_VERSION, ferrule::xnnpack::create)
