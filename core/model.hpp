@@ -38,12 +38,19 @@ struct Decline {
   std::string reason;
 };
 
+/// A user's wish that the nodes of a module or an operator go to one backend.
+struct Pin {
+  std::string subject;
+  std::string backend;
+};
+
 /// The model placed for one set of input shapes, which are those of `graph`.
 struct Lowering {
   Graph graph;                                 ///< with dim orders, conversions and decompositions
   std::vector<Partition> partitions;           ///< They cover the nodes, in order.
   std::vector<std::vector<Decline>> declines;  ///< for each node, from the backends that were asked before its own
   std::vector<std::string> named_backends;     ///< those that the user asked for, in case it must be placed again
+  std::vector<Pin> pins{};                     ///< likewise
 };
 
 struct Model {

@@ -18,6 +18,7 @@ add_library(ferrule_host_internals STATIC
   memory_plan.cpp
   partition.cpp
   payload_file.cpp
+  pins.cpp
   placement.cpp
   plugin_library.cpp
   services.cpp

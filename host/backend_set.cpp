@@ -10,6 +10,7 @@ namespace ferrule::host {
 BackendSet::BackendSet(std::shared_ptr<const Catalog> catalog, Settings settings)
     : catalog_(std::move(catalog)), settings_(std::move(settings)), services_(settings_) {
   for (const std::string& name : settings_.backends) get(name);
+  for (const core::Pin& pin : settings_.pins) get(pin.backend);
   for (const auto& [name, options] : settings_.options) get(name);
 }
 

@@ -18,6 +18,8 @@ struct Candidates {
   size_t preferred = 0;  ///< The rest are the fallbacks behind those that the user named.
   bool is_strict = false;
   decltype(Settings::on_refusal) on_refusal{};
+  size_t only_pinned = 0;             ///< So many at the end get nothing but the nodes that are pinned to them.
+  std::map<uint32_t, size_t> pins{};  ///< the backend for each pinned debug handle
 };
 
 /// The backends of one program, each made when it is first needed.

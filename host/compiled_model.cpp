@@ -21,7 +21,7 @@ bool keeps_lowering(const core::Model& model, const Settings& settings) {
                 "this file is in the format of the {} backend, and no other can run it", backend);
     return true;
   }
-  if (!settings.backends.empty()) return false;
+  if (!settings.backends.empty() || !settings.pins.empty()) return false;
   for (const core::Partition& partition : stored.partitions) {
     if (!settings.options.contains(partition.backend)) continue;
     for (const auto& [key, value] : settings.options.at(partition.backend)) {
@@ -73,8 +73,10 @@ CompiledModel::CompiledModel(core::Model model, const std::shared_ptr<const Cata
     return;
   }
   if (stored.empty()) simplify(model_.graph, backends_);
-  const std::vector<std::string>& named = backends_.settings().backends;
-  lowered_ = lower(model_.graph, backends_, named.empty() && !stored.empty() ? stored.front().named_backends : named);
+  const Settings& given = backends_.settings();
+  const bool repeats_wishes = given.backends.empty() && !stored.empty();
+  lowered_ = lower(model_.graph, backends_, repeats_wishes ? stored.front().named_backends : given.backends,
+                   repeats_wishes && given.pins.empty() ? stored.front().pins : given.pins);
 }
 
 std::shared_ptr<const core::Lowering> CompiledModel::lowering() const {
@@ -93,7 +95,7 @@ const Plan& CompiledModel::plan() {
   }
   std::vector<std::string> named = lowered_.lowering->named_backends;
   std::erase_if(named, [&](const std::string& name) { return backends_.catalog().find(name) == nullptr; });
-  lowered_ = lower(model_.graph, backends_, named);
+  lowered_ = lower(model_.graph, backends_, named, std::vector(lowered_.lowering->pins));
   is_stored_ = false;
   return plan_.emplace(load(lowered_, backends_));
 }

@@ -3,17 +3,20 @@
 #include <utility>
 
 #include "core/check.hpp"
+#include "host/pins.hpp"
 #include "host/session.hpp"
 
 namespace ferrule::host {
 namespace {
 
 Lowered lower_on(const core::Graph& graph, BackendSet& backends, const Candidates& candidates,
-                 const std::vector<std::string>& named_backends, const core::Evaluator& evaluate) {
+                 const std::vector<std::string>& named_backends, const std::vector<core::Pin>& pins,
+                 const core::Evaluator& evaluate) {
   Bans bans;
   while (true) {
     auto lowering = std::make_shared<core::Lowering>(arrange(place(graph, candidates, bans, evaluate), candidates));
     lowering->named_backends = named_backends;
+    lowering->pins = pins;
     Lowered lowered{lowering, {}};
     const Lowerer lowerer(lowering->graph);
     const size_t known_bans = bans.size();
@@ -46,7 +49,7 @@ Lowered lower_on(const core::Graph& graph, BackendSet& backends, const Candidate
 core::Evaluator evaluator_for(BackendSet& backends) {
   if (backends.catalog().find(kReferenceBackend) == nullptr) return {};
   return [&backends](const core::Graph& graph) {
-    const Plan plan = load(lower_on(graph, backends, backends.fallbacks(), {}, {}), backends);
+    const Plan plan = load(lower_on(graph, backends, backends.fallbacks(), {}, {}, {}), backends);
     return Session(plan).run({});
   };
 }
@@ -58,8 +61,11 @@ void simplify(core::Graph& graph, BackendSet& backends) {
   if (const core::Evaluator evaluate = evaluator_for(backends)) core::simplify(graph, evaluate);
 }
 
-Lowered lower(const core::Graph& graph, BackendSet& backends, const std::vector<std::string>& named_backends) {
-  return lower_on(graph, backends, backends.candidates(named_backends), named_backends, evaluator_for(backends));
+Lowered lower(const core::Graph& graph, BackendSet& backends, const std::vector<std::string>& named_backends,
+              const std::vector<core::Pin>& pins) {
+  Candidates candidates = backends.candidates(named_backends);
+  for (const core::Pin& pin : pins) add_pin(candidates, graph, pin.subject, backends.get(pin.backend));
+  return lower_on(graph, backends, candidates, named_backends, pins, evaluator_for(backends));
 }
 
 Plan load(Lowered lowered, BackendSet& backends) {

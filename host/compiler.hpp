@@ -25,7 +25,8 @@ void simplify(core::Graph& graph, BackendSet& backends);
 
 /// Places and lowers the graph without calling any graph backend's executor. A backend that fails loses those nodes
 /// to the next one, with a warning.
-Lowered lower(const core::Graph& graph, BackendSet& backends, const std::vector<std::string>& named_backends);
+Lowered lower(const core::Graph& graph, BackendSet& backends, const std::vector<std::string>& named_backends,
+              const std::vector<core::Pin>& pins = {});
 
 /// Prepares the remaining steps and loads the payloads. Throws Incompatible if placing the graph anew could help.
 Plan load(Lowered lowered, BackendSet& backends);

@@ -17,14 +17,16 @@ IntegerDeclines choose_integer_nodes(core::Graph& graph, const Candidates& candi
     return std::ranges::any_of(backend->info().operators,
                                [](const OperatorInfo& op) { return !op.quantized_dtypes.empty(); });
   };
-  const std::span preferred = std::span(candidates.backends).first(candidates.preferred);
+  const std::span<const Backend* const> preferred = std::span(candidates.backends).first(candidates.preferred);
   const Users users(graph);
   IntegerDeclines declines;
   const auto is_taken = [&](size_t index) {
     const core::Node& node = graph.nodes[index];
     if (kept_in_floats.contains(node.debug_handle)) return false;
     std::vector<core::Decline> reasons;
-    for (const Backend* backend : preferred) {
+    const auto pin = candidates.pins.find(node.debug_handle);
+    for (const Backend* backend :
+         pin == candidates.pins.end() ? preferred : std::span(&candidates.backends[pin->second], 1)) {
       if (!(node.is_quantized ? has_integer_nodes : has_lookup)(backend) || bans.contains({backend, node.debug_handle}))
         continue;
       std::string refusal = visit(*backend, {graph, users, index, [](size_t) { return false; }}).refusal;
@@ -38,7 +40,10 @@ IntegerDeclines choose_integer_nodes(core::Graph& graph, const Candidates& candi
     if (!reasons.empty()) declines.try_emplace(node.debug_handle, std::move(reasons));
     return false;
   };
-  form_integer_nodes(graph, is_taken, std::ranges::any_of(preferred, has_lookup) ? evaluate : core::Evaluator());
+  form_integer_nodes(graph, is_taken,
+                     std::ranges::any_of(candidates.pins.empty() ? preferred : candidates.backends, has_lookup)
+                         ? evaluate
+                         : core::Evaluator());
   remove_dead_code(graph);
   if (evaluate) fold_constants(graph, 0, graph.results(), evaluate, core::Dequantizes::kFolded);
   return declines;

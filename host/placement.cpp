@@ -36,8 +36,13 @@ class Placer {
 
   /// Returns the debug handles of the integer nodes that were declined after all, once their dim orders were known.
   std::set<uint32_t> place_nodes() {
-    for (size_t node = 0, count = graph_.nodes.size(); node < count; ++node)
-      place(node, !candidates_.is_strict || is_at_border(node));
+    for (size_t node = 0, count = graph_.nodes.size(); node < count; ++node) {
+      if (const std::optional<size_t> backend = pin_of(node)) {
+        place_pinned(node, *backend);
+      } else {
+        place(node, !candidates_.is_strict || is_at_border(node));
+      }
+    }
     std::set<uint32_t> declined;
     for (const size_t node : left_over_) {
       if (graph_.nodes[node].is_quantized) declined.insert(graph_.nodes[node].debug_handle);
@@ -77,8 +82,21 @@ class Placer {
     return users_.is_result(node.outputs.front()) || std::ranges::count(graph_.inputs, node.inputs().front()) > 0;
   }
 
+  std::optional<size_t> pin_of(size_t node) const {
+    const auto found = candidates_.pins.find(graph_.nodes[node].debug_handle);
+    return found == candidates_.pins.end() ? std::nullopt : std::optional(found->second);
+  }
+
+  void place_pinned(size_t node, size_t backend) {
+    const std::string refusal = offer(node, backend);
+    if (refusal.empty()) return;
+    if (is_at_border(node)) return place(node, true);
+    states_[node].declines.push_back({candidates_.backends[backend]->name(), refusal + " (the node is pinned there)"});
+    left_over_.push_back(node);
+  }
+
   void place(size_t node, bool may_fall_back) {
-    const size_t count = may_fall_back ? candidates_.backends.size() : candidates_.preferred;
+    const size_t count = may_fall_back ? candidates_.backends.size() - candidates_.only_pinned : candidates_.preferred;
     for (size_t backend = 0; backend < count; ++backend) {
       // Faster backends may take some of the parts, even though none took them all.
       const std::string& name = candidates_.backends[backend]->name();
@@ -131,7 +149,9 @@ class Placer {
     const Backend& candidate = *candidates_.backends[backend];
     const auto ban_on = [&](size_t index) { return bans_.find({&candidate, graph_.nodes[index].debug_handle}); };
     if (ban_on(node) != bans_.end()) return ban_on(node)->second;
-    const auto may_claim = [&](size_t other) { return !states_[other].step && ban_on(other) == bans_.end(); };
+    const auto may_claim = [&](size_t other) {
+      return !states_[other].step && ban_on(other) == bans_.end() && pin_of(other).value_or(backend) == backend;
+    };
     Claim claim = visit(candidate, {graph_, users_, node, may_claim});
     if (!claim.refusal.empty()) return claim.refusal;
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/check.hpp"
+#include "core/model.hpp"
 #include "ferrule/ferrule.hpp"
 
 namespace ferrule::host {
@@ -16,6 +17,7 @@ using OptionValues = std::map<std::string, std::string>;
 /// What Options holds.
 struct Settings {
   std::vector<std::string> backends;
+  std::vector<core::Pin> pins;
   bool is_strict = false;
   std::map<std::string, OptionValues> options;  ///< by backend
   int threads = 0;

@@ -36,8 +36,30 @@ if(TARGET ferrule_simd_kernels)
   ferrule_flatbuffer(ferrule_tosa tosa/format/tosa.fbs --scoped-enums)
   target_include_directories(ferrule_tosa PRIVATE tosa)
   target_link_libraries(ferrule_tosa PRIVATE ferrule_step_kernels)
+
+  ferrule_add_plugin(mps
+    mps/builder.cpp
+    mps/graph.cpp
+    mps/plugin.cpp
+    mps/portable.cpp
+    mps/rules.cpp
+    mps/visitors/elementwise.cpp
+    mps/visitors/layers.cpp
+    mps/visitors/movement.cpp)
+  ferrule_flatbuffer(ferrule_mps mps/mps.fbs --scoped-enums --gen-object-api)
+  target_include_directories(ferrule_mps PRIVATE mps)
+  target_link_libraries(ferrule_mps PRIVATE ferrule_step_kernels)
+  if(APPLE)
+    enable_language(OBJCXX)
+    target_sources(ferrule_mps PRIVATE mps/native.mm)
+    set_target_properties(ferrule_mps PROPERTIES OBJCXX_STANDARD 20 OBJCXX_VISIBILITY_PRESET hidden)
+    target_compile_options(ferrule_mps PRIVATE "$<$<COMPILE_LANGUAGE:OBJCXX>:-fobjc-arc;-fobjc-arc-exceptions>")
+    foreach(framework Foundation Metal MetalPerformanceShaders MetalPerformanceShadersGraph)
+      target_link_libraries(ferrule_mps PRIVATE "$<LINK_LIBRARY:FRAMEWORK,${framework}>")
+    endforeach()
+  endif()
 else()
-  message(NOTICE "Highway was not found, so the cpu and tosa plugins are left out")
+  message(NOTICE "Highway was not found, so the cpu, mps and tosa plugins are left out")
 endif()
 
 # find_package(dnnl) aborts without OpenCL's development files.

@@ -15,6 +15,7 @@ add_executable(ferrule_tests
   host/partition_test.cpp
   host/placement_test.cpp
   host/session_test.cpp
+  plugins/xnnpack_test.cpp
   support/graphs.cpp
   support/main.cpp)
 target_include_directories(ferrule_tests PRIVATE .)

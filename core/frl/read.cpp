@@ -84,6 +84,9 @@ class Reader {
   Lowering read(const frl::Lowering& stored) const {
     Lowering lowering{read(*stored.graph()), {}, {}, {}};
     for (const flatbuffers::String* name : *stored.named_backends()) lowering.named_backends.push_back(name->str());
+    if (stored.pins() != nullptr) {
+      for (const frl::Option* pin : *stored.pins()) lowering.pins.push_back({pin->key()->str(), pin->value()->str()});
+    }
     const size_t node_count = lowering.graph.nodes.size();
     uint32_t next = 0;
     for (const frl::Partition* partition : *stored.partitions()) lowering.partitions.push_back(read(*partition, next));

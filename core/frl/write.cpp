@@ -137,7 +137,11 @@ class Writer {
       }
     }
     const auto named_backends = add_all(lowering.named_backends);
-    return frl::CreateLoweringDirect(builder_, graph, &partitions, &declines, &named_backends);
+    std::vector<Offset<frl::Option>> pins;
+    pins.reserve(lowering.pins.size());
+    for (const auto& [subject, backend] : lowering.pins)
+      pins.push_back(frl::CreateOptionDirect(builder_, subject.c_str(), backend.c_str()));
+    return frl::CreateLoweringDirect(builder_, graph, &partitions, &declines, &named_backends, &pins);
   }
 
   template <class Items>

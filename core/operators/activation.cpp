@@ -37,7 +37,7 @@ Results hardtanh(Call& call) {
 
 Results relu6(Call& call) { return call.self().call("aten.hardtanh.default", {0, 6}); }
 
-Traced hardsigmoid(Call& /*call*/, Traced x) { return (x + 3).call("aten.clamp.default", {0, 6}) * (1.0 / 6); }
+Traced hardsigmoid(Call& /*call*/, Traced x) { return (x + 3).call("aten.clamp.default", {0, 6}) / 6; }
 Traced hardswish(Call& /*call*/, Traced x) { return x * x.call("aten.hardsigmoid.default"); }
 Traced silu(Call& /*call*/, Traced x) { return x * x.call("aten.sigmoid.default"); }
 Traced mish(Call& /*call*/, Traced x) { return x * x.call("aten.softplus.default").call("aten.tanh.default"); }

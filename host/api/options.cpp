@@ -19,6 +19,11 @@ Options& Options::backends(std::vector<std::string> names) {
   return *this;
 }
 
+Options& Options::pin(std::string module_or_operator, std::string backend) {
+  impl_->pins.push_back({std::move(module_or_operator), std::move(backend)});
+  return *this;
+}
+
 Options& Options::strict(bool is_strict) {
   impl_->is_strict = is_strict;
   return *this;

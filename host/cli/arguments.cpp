@@ -38,6 +38,10 @@ Options options_of(const Arguments& arguments) {
     const size_t equals = option.find('=');
     options.set(option.substr(0, equals), option.substr(equals + 1));
   }
+  for (const std::string& pin : arguments.pins) {
+    const size_t equals = pin.rfind('=');
+    options.pin(pin.substr(0, equals), pin.substr(equals + 1));
+  }
   return options;
 }
 

@@ -16,6 +16,7 @@ struct Arguments {
   std::vector<std::string> plugin_folders;
   std::vector<std::string> backends;
   std::vector<std::string> options;  ///< BACKEND.KEY=VALUE
+  std::vector<std::string> pins;     ///< MODULE=BACKEND or OPERATOR=BACKEND
   std::vector<std::string> inputs;   ///< [NAME=]FILE
   std::string output;
   int threads = 0;

@@ -107,10 +107,17 @@ class CommandLine {
 
   CLI::App& add_model_command(const char* name, const char* help, const char* example, Command action) {
     CLI::App& command = add_command(name, help, example, action);
-    command.add_option("MODEL", arguments_.model, "A .pt2 or .frl file")->type_name("FILE")->required();
+    command.add_option("MODEL", arguments_.model, "A .pt2, a .frl, or a file in a backend's own format")
+        ->type_name("FILE")
+        ->required();
     add_repeatable(command, "--backends", arguments_.backends, "A,B",
                    "An order of priority, with cpu and reference behind it")
         ->delimiter(',');
+    add_repeatable(command, "--pin", arguments_.pins, "WHAT=BACKEND",
+                   "Place a module (layer1.0) or an operator (aten.linear) on a backend")
+        ->check([](const std::string& pin) {
+          return pin.find('=') == std::string::npos ? "needs the form WHAT=BACKEND" : "";
+        });
     command.add_flag("--strict", arguments_.is_strict,
                      "Fail, with the reasons, if the named backends leave a node over");
     add_threads(command);

@@ -75,6 +75,10 @@ void Answers::check(std::span<const core::Tensor> actual, const char* kind, std:
       const auto right = load_as<double>(dtype, ours, index);
       const auto given = load_as<double>(dtype, theirs, index);
       if (!is_float(dtype)) return integer_steps_ > 0 && std::abs(given - right) <= static_cast<double>(integer_steps_);
+      // A backend that computes in float16 overflows where float32 would not.
+      if (precision_ == DType::kFloat16 && std::isinf(given) &&
+          given == static_cast<float>(Float16(static_cast<float>(right * 1.002))))
+        return true;
       if (std::isnan(right)) return std::isnan(given) || !must_match_nan_;
       return std::isfinite(right) && std::abs(given - right) <= depth_ * tolerance(precision_, right, largest);
     };

@@ -51,6 +51,9 @@ class StepList {
   /// Makes the operand, which must be the whole of its buffer, the next output of the executable.
   void give(const Operand& operand);
 
+  /// For the owner of the constants' elements.
+  void keep_alive(std::shared_ptr<const void> owner) { owner_ = std::move(owner); }
+
   plugin::Executable finish() &&;
 
  private:
@@ -77,6 +80,7 @@ class StepList {
   plugin::Host host_;
   std::vector<Buffer> buffers_;
   std::vector<Step> steps_;
+  std::shared_ptr<const void> owner_;
   std::string label_;
   size_t output_count_ = 0;
 };

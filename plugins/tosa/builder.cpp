@@ -10,6 +10,7 @@ namespace ferrule::tosa {
 namespace {
 
 using kernels::TensorView;
+using plugin::declining;
 
 /// The view's elements in C order, with a uint8 as the int8 that is 128 less.
 Bytes bytes_of(const TensorView& view) {
@@ -28,15 +29,6 @@ Bytes bytes_of(const TensorView& view) {
   });
   if (view.dtype == DType::kUInt8) std::ranges::for_each(bytes, [](std::byte& byte) { byte ^= std::byte{0x80}; });
   return bytes;
-}
-
-template <class Body>
-auto declining(const std::string& context, const Body& body) {
-  try {
-    return body();
-  } catch (const Error& error) {
-    throw plugin::Declined(context + error.what());
-  }
 }
 
 }  // namespace
@@ -58,7 +50,7 @@ std::string Builder::unique(const std::string& name) {
 }
 
 TensorId Builder::add_tensor(Tensor tensor) {
-  declining("", [&] { check_tensor(tensor); });
+  declining([&] { check_tensor(tensor); });
   tensor.name = unique(tensor.name);
   graph_.tensors.push_back(std::move(tensor));
   return graph_.tensors.size() - 1;
@@ -67,11 +59,11 @@ TensorId Builder::add_tensor(Tensor tensor) {
 TensorId Builder::add(Op op, std::vector<TensorId> inputs, Attributes attributes, Type result) {
   Operation operation{op, std::move(inputs), 0, std::move(attributes), location_};
   const std::string name = name_of(op);
-  const Signature types = declining(name + ' ', [&] { return signature_of(graph_, operation, result); });
+  const Signature types = declining([&] { return signature_of(graph_, operation, result); }, name + ' ');
   const std::string lack = spec_->lack(op, types);
   plugin::require(lack.empty(), lack);
-  Ints shape = declining(name + ": ", [&] { return result_shape(graph_, operation, types.result); });
-  declining("", [&] { spec_->check_limits(graph_, operation); });
+  Ints shape = declining([&] { return result_shape(graph_, operation, types.result); }, name + ": ");
+  declining([&] { spec_->check_limits(graph_, operation); });
   operation.output = add_tensor({node_name_ + '/' + name, types.result, std::move(shape)});
   return graph_.operations.emplace_back(std::move(operation)).output;
 }

@@ -11,14 +11,7 @@
 namespace ferrule::xnnpack {
 namespace {
 
-template <class Body>
-auto declining(const Body& body) {
-  try {
-    return body();
-  } catch (const Error& error) {
-    throw plugin::Declined(error.what());
-  }
-}
+using plugin::declining;
 
 /// The library refuses these only when a runtime is made, which would be too late.
 void check_scales(const Graph& graph, const Operation& operation, const Type& result) {

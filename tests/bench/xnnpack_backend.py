@@ -18,20 +18,29 @@ from torch import nn
 
 THREADS = 2
 ROUNDS = 9
-LEAST_DECIBELS = 15
 HEADER = "| Model | {}, ms | {}, ms | Ratio of times | Range over the rounds |\n|---|---|---|---|---|"
 
 
 def alternate(ferrule: str, scratch: Path) -> None:
     """Each convolution goes to oneDNN and each run of pools to XNNPACK. The parts are the same layers, unmixed."""
     torch.manual_seed(0)
-    turns = [(nn.Conv2d(64, 64, 3, padding=1), nn.Sequential(*[nn.MaxPool2d(5, 1, 2) for _ in range(3)])) for _ in range(8)]
-    models = {"whole": list(itertools.chain(*turns)), "onednn": [turn[0] for turn in turns], "xnnpack": [turn[1] for turn in turns]}
+    turns = [
+        (nn.Conv2d(64, 64, 3, padding=1), nn.Sequential(*[nn.MaxPool2d(5, 1, 2) for _ in range(3)])) for _ in range(8)
+    ]
+    models = {
+        "whole": list(itertools.chain(*turns)),
+        "onednn": [turn[0] for turn in turns],
+        "xnnpack": [turn[1] for turn in turns],
+    }
     commands = {}
     for name, layers in models.items():
-        torch.export.save(torch.export.export(nn.Sequential(*layers), (torch.randn(1, 64, 56, 56),)), scratch / f"{name}.pt2")
+        torch.export.save(
+            torch.export.export(nn.Sequential(*layers), (torch.randn(1, 64, 56, 56),)), scratch / f"{name}.pt2"
+        )
         commands[name] = [scratch / f"{name}.pt2", "--backends", "onednn,xnnpack", "--threads", str(THREADS), "--json"]
-    nodes = json.loads(subprocess.run([ferrule, "explain", *map(str, commands["whole"])], check=True, stdout=subprocess.PIPE).stdout)["nodes"]
+    nodes = json.loads(
+        subprocess.run([ferrule, "explain", *map(str, commands["whole"])], check=True, stdout=subprocess.PIPE).stdout
+    )["nodes"]
     order = [backend for backend, _ in itertools.groupby(node["backend"] for node in nodes) if backend != "cpu"]
     if order != ["onednn", "xnnpack"] * len(turns):
         sys.exit(f"the model does not alternate: {order}")
@@ -52,9 +61,11 @@ def beside_executorch(ferrule: str, name: str, scratch: Path) -> str:
     peer = [sys.executable, script, int8_models.executorch_xnnpack(folder), image, THREADS, scratch / "peer.npy"]
     subprocess.run([ferrule, "run", *ours, "-o", scratch], check=True, stdout=subprocess.DEVNULL)
     median_ms(peer)
-    for file in ("output_0.npy", "peer.npy"):
-        if not int8_models.decibels(np.load(scratch / file), expected) >= LEAST_DECIBELS:
-            sys.exit(f"{file} departs from PyTorch on {name}")
+    our_decibels, their_decibels = (
+        int8_models.decibels(np.load(scratch / file), expected) for file in ("output_0.npy", "peer.npy")
+    )
+    if not our_decibels >= their_decibels - 1:
+        sys.exit(f"Ferrule is further from PyTorch than ExecuTorch is on {name}")
     return table_row(name, [(median_ms([ferrule, "bench", *ours, "--json"]), median_ms(peer)) for _ in range(ROUNDS)])
 
 

@@ -146,7 +146,7 @@ def test_an_index_out_of_range_is_an_error(backend, tmp_path):
 
 
 def test_unknown_backends_and_options():
-    assert "unknown backend 'onedn'; the installed ones are: cpu, onednn" in refusal(
+    assert "unknown backend 'onedn'; the installed ones are: cpu, mps, onednn" in refusal(
         "run", NETWORK, "--backends", "onedn"
     )
     assert "unknown backend 'x'" in refusal("ops", "x")

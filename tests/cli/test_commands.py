@@ -46,6 +46,7 @@ def test_plugins_and_ops_describe_the_backends():
         "tape": True,
         "cpu": False,
         "onednn": False,
+        "mps": True,
         "tosa": True,
         "xnnpack": False,
         "reference": False,

@@ -87,6 +87,8 @@ def executorch_xnnpack(folder: Path) -> Path:
     if not file.exists():
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            lowered = to_edge_transform_and_lower(torch.export.load(folder / "model.pt2"), partitioner=[XnnpackPartitioner()])
+            lowered = to_edge_transform_and_lower(
+                torch.export.load(folder / "model.pt2"), partitioner=[XnnpackPartitioner()]
+            )
             file.write_bytes(lowered.to_executorch().buffer)
     return file

@@ -25,7 +25,9 @@ def decoded(model, folder):
     assert (zero, magic, length, constants + constants_size) == (0, b"XH00", 30, len(payload))
     (folder / "graph.bin").write_bytes(payload[start : start + size])
     schema = files("executorch.backends.xnnpack.serialization") / "schema.fbs"
-    subprocess.run(["flatc", "--json", "--strict-json", "--defaults-json", schema, "--", "graph.bin"], cwd=folder, check=True)
+    subprocess.run(
+        ["flatc", "--json", "--strict-json", "--defaults-json", schema, "--", "graph.bin"], cwd=folder, check=True
+    )
     text = (folder / "graph.json").read_text().replace("inf", "Infinity")
     return json.loads(text), payload[constants:]
 
@@ -45,7 +47,9 @@ def test_int8_models_convolve_in_int8_and_are_as_near_to_pytorch_as_on_executorc
 
     folder = int8_models.exported(name, "xnnpack")
     nodes = ferrule_json("explain", folder / form, *STRICT)["nodes"]
-    assert {(node["backend"], node["dtype"]) for node in nodes if "convolution" in node["target"]} == {("xnnpack", "int8")}
+    assert {(node["backend"], node["dtype"]) for node in nodes if "convolution" in node["target"]} == {
+        ("xnnpack", "int8")
+    }
     peer = portable_lib._load_for_executorch(str(int8_models.executorch_xnnpack(folder)))
     ours, theirs, expected = [], [], []
     for index in range(int8_models.IMAGE_COUNT):
@@ -69,9 +73,16 @@ def test_mm_is_one_fully_connected_node_with_transposed_weights_and_no_bias(tmp_
 
     torch.export.save(torch.export.export(model := Product(), (torch.randn(2, 5),)), tmp_path / "model.pt2")
     graph, constants = decoded(tmp_path / "model.pt2", tmp_path)
-    assert [(node["xnode_union_type"], node["debug_handle"]) for node in graph["xnodes"]] == [("XNNAbs", 0), ("XNNFullyConnected", 1)]
+    assert [(node["xnode_union_type"], node["debug_handle"]) for node in graph["xnodes"]] == [
+        ("XNNAbs", 0),
+        ("XNNFullyConnected", 1),
+    ]
     fields = graph["xnodes"][1]["xnode_union"]
-    assert (fields["flags"], fields["bias_id"], [fields["output_id"]]) == (TRANSPOSE_WEIGHTS, INVALID_ID, graph["output_ids"])
+    assert (fields["flags"], fields["bias_id"], [fields["output_id"]]) == (
+        TRANSPOSE_WEIGHTS,
+        INVALID_ID,
+        graph["output_ids"],
+    )
     weight = graph["xvalues"][fields["filter_id"]]["xvalue_union"]
     entry = graph["constant_data"][weight["constant_buffer_idx"]]
     assert (weight["dims"], weight["external_id"], "named_key" in entry) == ([5, 3], INVALID_ID, False)

@@ -6,7 +6,7 @@ from support.command import QUANTIZED, assert_within_steps, ferrule, ferrule_jso
 MODELS = sorted(path.name for path in QUANTIZED.glob("*.pt2"))
 
 
-@pytest.mark.parametrize("backend", ["reference", "cpu", "onednn", "tosa", "xnnpack"])
+@pytest.mark.parametrize("backend", ["reference", "cpu", "mps", "onednn", "tosa", "xnnpack"])
 @pytest.mark.parametrize("name", MODELS)
 def test_matches_pytorch_from_a_program_file(name, backend, tmp_path):
     ferrule("compile", QUANTIZED / name, "--backends", backend, "-o", tmp_path / "model.frl")

@@ -77,6 +77,9 @@ class FERRULE_EXPORT Options {
 
   /// An order of priority, with cpu and reference behind it. By default, the native backends, fastest first.
   Options& backends(std::vector<std::string> names);
+  /// Places a module ("layer1.0", with all inside it) or an operator ("aten.linear") on the backend, or fails with
+  /// the reason. Where several pins fit a node, the last one wins.
+  Options& pin(std::string module_or_operator, std::string backend);
   /// Puts nothing behind the named backends, and never places a .frl anew without being asked.
   Options& strict(bool is_strict = true);
   /// Sets a backend's option. The key is "backend.option".

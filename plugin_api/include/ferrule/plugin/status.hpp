@@ -33,6 +33,16 @@ void require(bool condition, const Parts&... reason) {
   if (!condition) throw Declined(concatenate(reason...));
 }
 
+/// Runs a check that is shared with loading, and declines the node with the message of any Error from it.
+template <class Body>
+auto declining(const Body& body, const std::string& prefix = "") {
+  try {
+    return body();
+  } catch (const Error& error) {
+    throw Declined(prefix + error.what());
+  }
+}
+
 /// Runs the body of an ABI function, so that no exception crosses.
 template <class Body>
 FerruleStatus guard(FerruleError* error, const Body& body) noexcept {

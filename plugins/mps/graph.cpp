@@ -1,0 +1,112 @@
+#include "graph.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <map>
+#include <numeric>
+
+namespace ferrule::mps {
+namespace {
+
+using plugin::Value;
+
+void check(bool holds, const char* broken) {
+  if (!holds) throw Error(std::string("the MPS payload is damaged: ") + broken);
+}
+
+Graph decode(const plugin::Payload& payload) {
+  const auto* bytes = reinterpret_cast<const uint8_t*>(payload.bytes.data());
+  check(payload.bytes.size() < FLATBUFFERS_MAX_BUFFER_SIZE, "it is too large");
+  flatbuffers::Verifier verifier(bytes, payload.bytes.size());
+  if (payload.version != kPayloadVersion)
+    throw plugin::Incompatible("the payload is from another version of the mps plugin");
+  check(wire::VerifyGraphBuffer(verifier), "its FlatBuffer does not verify");
+  Graph graph;
+  wire::GetGraph(bytes)->UnPackTo(&graph);
+  check(graph.version == payload.version, "it has the wrong version");
+  return graph;
+}
+
+/// A finite weight stays finite: a mask of the lowest float32 must not turn a softmax into NaN.
+const void* in_half_precision(plugin::Host host, Value constant) {
+  constexpr float kLargestHalf = 65504;
+  return host.pack(constant, "mps float16", constant.byte_count() / 2, [&](void* packed) {
+    const float* first = constant.constant<float>();
+    std::transform(first, first + constant.element_count(), static_cast<Float16*>(packed),
+                   [=](float x) { return Float16(std::isfinite(x) ? std::clamp(x, -kLargestHalf, kLargestHalf) : x); });
+  });
+}
+
+const void* elements_of(plugin::Host host, const Tensor& tensor, const std::map<int64_t, Value>& host_constants) {
+  if (tensor.host_id < 0) {
+    check(tensor.data.empty() || tensor.data.size() == byte_count(tensor), "a constant has the wrong size");
+    return tensor.data.empty() ? nullptr : tensor.data.data();
+  }
+  const auto found = host_constants.find(tensor.host_id);
+  check(found != host_constants.end() && found->second.element_count() == element_count(tensor.shape),
+        "a constant is missing");
+  const Value constant = found->second;
+  if (constant.dtype() == dtype_of(tensor)) return constant.constant<void>();
+  check(constant.dtype() == DType::kFloat32 && dtype_of(tensor) == DType::kFloat16, "a constant has the wrong type");
+  return in_half_precision(host, constant);
+}
+
+}  // namespace
+
+int64_t element_count(std::span<const int64_t> shape) {
+  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
+}
+
+std::vector<std::byte> write_payload(const Graph& graph) {
+  size_t size = 0;
+  for (const auto& tensor : graph.tensors) size += tensor->data.size() + 1024;
+  if (size >= FLATBUFFERS_MAX_BUFFER_SIZE) throw Error("the partition does not fit the 2 GiB of a FlatBuffer");
+  flatbuffers::FlatBufferBuilder builder;
+  wire::FinishGraphBuffer(builder, wire::Graph::Pack(builder, &graph));
+  const auto* first = reinterpret_cast<const std::byte*>(builder.GetBufferPointer());
+  return {first, first + builder.GetSize()};
+}
+
+LoadedGraph::LoadedGraph(plugin::Host host, const plugin::Partition& partition, const plugin::Payload& payload)
+    : graph(decode(payload)) {
+  std::map<int64_t, Value> host_constants;
+  for (const Value constant : partition.constants) host_constants.emplace(constant.id(), constant);
+  std::vector<bool> is_defined;
+  for (const auto& tensor : graph.tensors) {
+    check_tensor(*tensor);
+    is_defined.push_back(constants.emplace_back(elements_of(host, *tensor, host_constants)) != nullptr);
+  }
+  const auto define = [&](TensorId id) {
+    check(id < is_defined.size() && !is_defined[id], "a tensor is written twice");
+    is_defined[id] = true;
+  };
+  const auto use = [&](TensorId id) {
+    check(id < is_defined.size() && is_defined[id], "a tensor is read before it is written");
+  };
+  std::ranges::for_each(graph.inputs, define);
+  for (const auto& operation : graph.nodes) {
+    std::ranges::for_each(operation->inputs, use);
+    define(operation->output);
+    check_operation(graph, *operation);
+  }
+  std::ranges::for_each(graph.outputs, use);
+  const auto fits = [&](TensorId id, Value value) {
+    return dtype_of(*graph.tensors[id]) == value.dtype() && graph.tensors[id]->shape == value.shape();
+  };
+  check(std::ranges::equal(graph.inputs, partition.inputs, fits) &&
+            std::ranges::equal(graph.outputs, partition.outputs, fits),
+        "its inputs and outputs are not those of its partition");
+}
+
+std::vector<std::byte> write_self_contained(LoadedGraph loaded) {
+  for (size_t id = 0; id < loaded.constants.size(); ++id) {
+    Tensor& tensor = *loaded.graph.tensors[id];
+    if (std::exchange(tensor.host_id, -1) < 0) continue;
+    const auto* first = static_cast<const uint8_t*>(loaded.constants[id]);
+    tensor.data.assign(first, first + byte_count(tensor));
+  }
+  return write_payload(loaded.graph);
+}
+
+}  // namespace ferrule::mps

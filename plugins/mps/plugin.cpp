@@ -1,0 +1,68 @@
+// Lowers to graphs for Apple's MPSGraph, and runs them on the GPU or, anywhere, on the CPU.
+#include "executors.hpp"
+#include "visitors/visitors.hpp"
+
+namespace ferrule::mps {
+namespace {
+
+#ifdef __APPLE__
+constexpr bool kHasNativeExecutor = true;
+#else
+constexpr bool kHasNativeExecutor = false;
+#endif
+
+DType precision_of(const std::string& option) {
+  if (option == "fp32" || option == "float32") return DType::kFloat32;
+  if (option == "fp16" || option == "float16") return DType::kFloat16;
+  throw Error("mps.precision must be fp32 or fp16, not '" + option + "'");
+}
+
+bool is_native(const std::string& option) {
+  if (option != "native" && option != "portable")
+    throw Error("mps.executor must be native or portable, not '" + option + "'");
+  if (option == "native" && !kHasNativeExecutor) throw Error("mps.executor can be native only on Apple's systems");
+  return option == "native";
+}
+
+plugin::Backend create(plugin::Host host, const plugin::Options& options) {
+  const DType precision = precision_of(options.at("precision"));
+  const bool runs_natively = is_native(options.at("executor"));
+  const auto load = [=](const plugin::Partition& partition, const plugin::Payload& payload) {
+    const auto loaded = std::make_shared<const LoadedGraph>(host, partition, payload);
+#ifdef __APPLE__
+    if (runs_natively) return run_natively(*loaded);
+#endif
+    return run_portably(host, loaded);
+  };
+  plugin::Backend backend{
+      .device = runs_natively ? "Apple GPU" : "MPSGraph on the CPU",
+      .execution = runs_natively ? FERRULE_EXECUTES_NATIVELY : FERRULE_EXECUTES_EMULATED,
+      .precision = precision,
+      // Behind reference, so that it is used only when named.
+      .priority = -400,
+      .payload_version = kPayloadVersion,
+      .begin_partition =
+          [=](const plugin::Partition& partition) { return std::make_unique<Builder>(precision, partition); },
+      .extract = [=](const plugin::Partition& partition,
+                     const plugin::Payload& payload) { return write_self_contained({host, partition, payload}); },
+      .load = load};
+  for (const auto family : {elementwise_visitors, layer_visitors, movement_visitors}) {
+    for (const Row& row : family()) {
+      backend.visitors.push_back({std::string(row.target), row.dtypes, [=](plugin::Visit& offer, const Node& node) {
+                                    Builder trial(precision);
+                                    Builder& builder = offer.is_dry_run() ? trial : offer.builder<Builder>();
+                                    builder.begin_node(offer, node);
+                                    row.visit(builder, node);
+                                  }});
+    }
+  }
+  return backend;
+}
+
+}  // namespace
+}  // namespace ferrule::mps
+
+FERRULE_PLUGIN("mps", FERRULE_VERSION, ferrule::mps::create,
+               {{"precision", "fp32", "fp16 computes float32 in half precision, with casts at the borders"},
+                {"executor", ferrule::mps::kHasNativeExecutor ? "native" : "portable",
+                 "native runs on Apple's GPU, and portable on any CPU", FERRULE_OPTION_LOAD_TIME}})
