@@ -29,7 +29,7 @@ IntegerDeclines choose_integer_nodes(core::Graph& graph, const Candidates& candi
          pin == candidates.pins.end() ? preferred : std::span(&candidates.backends[pin->second], 1)) {
       if (!(node.is_quantized ? has_integer_nodes : has_lookup)(backend) || bans.contains({backend, node.debug_handle}))
         continue;
-      std::string refusal = visit(*backend, {graph, users, index, [](size_t) { return false; }}).refusal;
+      const std::string refusal = visit(*backend, {graph, users, index, [](size_t) { return false; }}).refusal;
       if (refusal.empty()) {
         declines.erase(node.debug_handle);
         return true;

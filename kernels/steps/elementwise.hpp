@@ -61,7 +61,9 @@ StepKernel map_kernel(plugin::Host host, const simd::StridedLoop<sizeof...(In) +
 template <class Out, class... In, class Function>
 Operand map(StepList& steps, const std::array<Operand, sizeof...(In)>& operands, Function function) {
   constexpr std::array kDTypes{dtype_for<In>()...};
-  std::array<TensorView, sizeof...(In) + 1> views{detail::broadcast_result(dtype_for<Out>(), operands)};
+  std::array<TensorView, sizeof...(In) + 1> views;
+  views[0] = detail::broadcast_result(dtype_for<Out>(), operands);
+
   std::vector<Operand> inputs;
   for (size_t index = 0; index < operands.size(); ++index) {
     inputs.push_back(converted(steps, operands[index], kDTypes[index]));

@@ -54,14 +54,14 @@ const std::map<Kind, xnn_unary_operator> kUnary{{Kind::Abs, xnn_unary_abs},
                                                 {Kind::Floor, xnn_unary_floor},
                                                 {Kind::Gelu, xnn_unary_gelu},
                                                 {Kind::HardSwish, xnn_unary_hardswish},
-                                                {Kind::InverseSquareRoot, xnn_unary_reciprocal_square_root},
+
                                                 {Kind::LeakyRelu, xnn_unary_leaky_relu},
-                                                {Kind::Log, xnn_unary_log},
+
                                                 {Kind::Negate, xnn_unary_negate},
                                                 {Kind::Sigmoid, xnn_unary_sigmoid},
                                                 {Kind::Sine, xnn_unary_sine},
                                                 {Kind::Square, xnn_unary_square},
-                                                {Kind::SquareRoot, xnn_unary_square_root},
+
                                                 {Kind::Tanh, xnn_unary_tanh}};
 
 const std::map<Kind, xnn_binary_operator> kBinary{
@@ -231,8 +231,9 @@ uint32_t define(xnn_subgraph_t subgraph, const Tensor& tensor, uint32_t external
 
 bool library_has(Kind kind) {
   using enum Kind;
-  constexpr std::array kRecent{Transpose, Slice, Join2, Join3, Join4, BatchProduct, InverseSquareRoot,
-                               Log,       Gelu,  Tanh,  Exp,   Sine,  Cosine};
+  constexpr std::array kRecent{Transpose, Slice, Join2, Join3, Join4, BatchProduct, Gelu, Tanh, Exp, Sine, Cosine};
+  // Recent versions approximate this in a way that turns infinity into NaN, as they do two more that are left out.
+  if (kind == SquareRoot) return !kIsRecent;
   return layout_of(kind) != Layout::kUnused && (kIsRecent || std::ranges::count(kRecent, kind) == 0);
 }
 

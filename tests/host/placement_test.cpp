@@ -67,7 +67,8 @@ TEST(Placement, ABackendGetsADecompositionOnlyIfItTakesEveryPart) {
 
 TEST(Placement, PartsArePlacedOneByOneBeforeANodeFallsToReference) {
   TestGraph test;
-  const std::vector<std::string> placement = placed(test.returning({test.input({4}).call("aten.elu.default")}), on({}));
+  const std::vector<std::string> placement =
+      placed(test.returning({test.input({4}).call("aten.elu.default")}), on({"cpu"}));
   EXPECT_THAT(placement, testing::IsSupersetOf({"mul@cpu", "expm1@reference"}));
 }
 

@@ -40,10 +40,10 @@ class Layer {
     if (!node_.is_quantized()) return sums.cast(sum_type());
     const std::vector<double> weight_scales = weight_.quantization().scales;
     const double input_scale = input_.quantization().scale();
-    std::vector<double> scales;
+    std::vector<double> scales(weight_scales.size() > 1 ? sums.shape().back() : 1);
     // The groups of a transposed convolution share the weight's scales.
-    for (int64_t channel = 0; channel < (weight_scales.size() > 1 ? sums.shape().back() : 1); ++channel)
-      scales.push_back(input_scale * weight_scales[(first + channel) % std::ssize(weight_scales)]);
+    for (int64_t channel = 0; channel < std::ssize(scales); ++channel)
+      scales[channel] = input_scale * weight_scales[(first + channel) % std::ssize(weight_scales)];
     return quantize_as(node_.output(), sums, scales);
   }
 

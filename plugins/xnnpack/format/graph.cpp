@@ -126,7 +126,7 @@ Layout layout_of(Kind kind) {
   using enum Kind;
   const auto is = [&](std::initializer_list<Kind> kinds) { return std::ranges::count(kinds, kind) > 0; };
   if (is({Softmax, Sigmoid, Clamp, Floor, Convert, GlobalAverage, SquareRoot, Ceiling, HardSwish, Negate, Square, Abs,
-          InverseSquareRoot, Log, Gelu, Tanh, Exp, Sine, Cosine}))
+          Gelu, Tanh, Exp, Sine, Cosine}))
     return Layout::kUnary;
   if (is({LeakyRelu, Elu})) return Layout::kUnaryWithNumber;
   if (is({Add, Divide, Minimum, Multiply, Subtract, Maximum, Prelu, BatchProduct})) return Layout::kBinary;

@@ -87,8 +87,11 @@ void visit_fully_connected(Builder& xnn, const Node& node) {
   } else if (is_per_channel(node, right)) {
     operation = {.kind = Kind::FullyConnected, .inputs = {xnn.take(left, order)}};
     add_weights(xnn, node, operation, right, by_output, {sizes.columns, sizes.depth}, 0, bias);
-  } else if (kIsRecent && !node.is_quantized()) {
-    operation.inputs = {xnn.take(left, order), xnn.take(right, {0, 1})};
+  } else if (kIsRecent && !node.is_quantized() && !(right.is_constant() && (!bias || bias->is_constant()))) {
+    // The flag gives wrong sums with weights that arrive at run time, so they are transposed beforehand.
+    operation.flags = 0;
+    operation.inputs = {xnn.take(left, order), xnn.take(right, is_right_transposed ? DimOrder{0, 1} : DimOrder{1, 0})};
+
     if (bias) operation.inputs.push_back(xnn.take(*bias, {0}));
   } else {
     operation.inputs = {xnn.take(left, order)};
@@ -128,6 +131,8 @@ void visit_max_pool(Builder& xnn, const Node& node) {
   require(std::ranges::max(window.dilation) == 1 ||
               std::max(std::ranges::max(window.before), std::ranges::max(window.after)) == 0,
           "XNNPACK reads the wrong pixels when a dilated window meets padding");
+  require(!kIsRecent || (window.stride[0] <= window.size[0] && window.stride[1] <= window.size[1]),
+          "this XNNPACK takes no stride above the window's size");
   if (xnn[input].type == type_of(node.output())) return give_clamped(xnn, node, order, operation);
   give_requantized(xnn, result_of(node), order, xnn.add(operation));
 }
