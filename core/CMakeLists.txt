@@ -1,8 +1,6 @@
 find_package(FlatBuffers REQUIRED)
 find_package(nlohmann_json REQUIRED)
-find_package(PkgConfig REQUIRED)
 find_package(ZLIB REQUIRED)
-pkg_check_modules(minizip REQUIRED IMPORTED_TARGET minizip)
 
 add_library(ferrule_core STATIC
   atomic_file.cpp
@@ -18,25 +16,47 @@ add_library(ferrule_core STATIC
   operators/arithmetic.cpp
   operators/convolution.cpp
   operators/creation.cpp
+  operators/distance.cpp
+  operators/division.cpp
+  operators/einsum.cpp
+  operators/fourier.cpp
+  operators/functions.cpp
   operators/indexing.cpp
+  operators/joining.cpp
   operators/logic.cpp
+  operators/loss.cpp
   operators/matrix.cpp
   operators/normalization.cpp
+  operators/ordering.cpp
+  operators/padding.cpp
+  operators/picking.cpp
   operators/pooling.cpp
   operators/promotion.cpp
   operators/quantization.cpp
+  operators/recurrent.cpp
   operators/reduction.cpp
+  operators/resize.cpp
+  operators/sampling.cpp
+  operators/scans.cpp
+  operators/scattering.cpp
   operators/shape.cpp
+  operators/strided.cpp
   passes/dead_code.cpp
   passes/fold_batch_norms.cpp
   passes/fold_constants.cpp
+  passes/hoist_casts.cpp
   passes/integer_nodes.cpp
   passes/move_quantization.cpp
   passes/verify.cpp
   pt2/aliases.cpp
+  pt2/complex.cpp
   pt2/exported_program.cpp
   pt2/import.cpp
+  pt2/other_files.cpp
   pt2/pickle.cpp
+  pt2/size_expression.cpp
+  pt2/source.cpp
+  pt2/targets.cpp
   pt2/trace.cpp
   pt2/zip.cpp
   quantization.cpp
@@ -46,4 +66,4 @@ ferrule_layer(ferrule_core core)
 ferrule_flatbuffer(ferrule_core frl/program.fbs)
 target_link_libraries(ferrule_core
   PUBLIC Ferrule::plugin_api fmt::fmt
-  PRIVATE nlohmann_json::nlohmann_json PkgConfig::minizip ZLIB::ZLIB)
+  PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB)

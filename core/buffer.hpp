@@ -40,6 +40,9 @@ class Buffer {
   Buffer aligned() const;
   /// Gives a mapped buffer's memory back to the system. Reading it again brings it back.
   void drop_pages() const;
+  bool is_mapped() const { return is_mapped_; }
+  /// Expires with the last buffer that shares these bytes.
+  std::weak_ptr<const void> lifetime() const { return data_; }
 
  private:
   std::shared_ptr<std::byte> data_;

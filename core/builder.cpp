@@ -13,6 +13,12 @@ int64_t wrap_dim(int64_t dim, int64_t rank) {
   return dim < 0 ? dim + count : dim;
 }
 
+Ints inverse_of(const Ints& permutation) {
+  Ints inverse(permutation.size());
+  for (int64_t place = 0; place < std::ssize(permutation); ++place) inverse[permutation[place]] = place;
+  return inverse;
+}
+
 double number_of(const Argument& argument) {
   if (const auto* flag = std::get_if<bool>(&argument)) return *flag ? 1 : 0;
   if (const auto* integer = std::get_if<int64_t>(&argument)) return static_cast<double>(*integer);
@@ -52,7 +58,7 @@ Traced operator*(Traced left, Argument right) { return left.call("aten.mul.Tenso
 Traced operator/(Traced left, Argument right) { return left.call("aten.div.Tensor", {std::move(right)}); }
 
 Builder::Builder(Graph& graph, uint32_t debug_handle, std::string name)
-    : graph_(&graph), debug_handle_(debug_handle), name_(std::move(name)), first_node_(graph.nodes.size()) {}
+    : graph_(&graph), debug_handle_(debug_handle), name_(std::move(name)), first_value_(graph.values.size()) {}
 
 ValueIds Builder::call(const Operator& op, std::vector<Argument> arguments) {
   Call call(*this, op, std::move(arguments), false);
@@ -97,8 +103,8 @@ Traced Builder::tensor_of(const Argument& operand, DType dtype) {
   return constant(std::move(scalar));
 }
 
-void Builder::name_last_node() {
-  if (graph_->nodes.size() > first_node_) (*graph_)[graph_->nodes.back().outputs.front()].name = name_;
+void Builder::name_result(ValueId result) {
+  if (index_of(result) >= first_value_ && !(*graph_)[result].constant) (*graph_)[result].name = name_;
 }
 
 std::string Builder::next_name() { return fmt::format("{}.{}", name_, ++named_); }

@@ -85,8 +85,11 @@ class Builder {
   /// A tensor cast to the dtype, or a number as a 0-d constant of it.
   Traced tensor_of(const Argument& operand, DType dtype);
 
-  /// Gives the last node the source node's own name.
-  void name_last_node();
+  /// Gives the source node's own name to its result, if that was computed here.
+  void name_result(ValueId result);
+
+  /// Without this, a rule may give kNoValue for the results after the first, such as a pool's indices.
+  bool wants_all_results = false;
 
  private:
   friend class Call;
@@ -96,7 +99,7 @@ class Builder {
   Graph* graph_;
   uint32_t debug_handle_;
   std::string name_;
-  size_t first_node_;
+  size_t first_value_;
   int named_ = 0;
 };
 
@@ -160,6 +163,8 @@ class Call {
   bool wants_parts_;
   bool gave_parts_ = false;
 };
+
+Ints inverse_of(const Ints& permutation);
 
 /// A 0-d tensor counts as having one dim, as in PyTorch.
 int64_t wrap_dim(int64_t dim, int64_t rank);

@@ -35,7 +35,14 @@ ValueId Graph::add_constant(std::string name, Tensor tensor) {
 ValueIds Graph::results() const {
   ValueIds all = outputs;
   for (const State& state : states) all.push_back(state.output);
+  for (const InputWrite& write : input_writes) all.push_back(write.value);
   return all;
+}
+
+Shapes Graph::input_shapes() const {
+  Shapes shapes;
+  for (const ValueId input : inputs) shapes.push_back((*this)[input].type.shape);
+  return shapes;
 }
 
 std::string Graph::describe(const Node& node) const {

@@ -65,6 +65,12 @@ struct State {
   Buffer initial;
 };
 
+/// An input that the model writes to: when a call ends, the caller's tensor gets this value.
+struct InputWrite {
+  uint32_t input;  ///< its place among the inputs
+  ValueId value;
+};
+
 /// Deques, so that references survive while a pass adds to the graph.
 struct Graph {
   std::deque<Value> values;
@@ -72,6 +78,7 @@ struct Graph {
   ValueIds inputs;
   ValueIds outputs;  ///< may repeat, and may be inputs or constants
   std::vector<State> states;
+  std::vector<InputWrite> input_writes;
   std::vector<Origin> origins;
 
   Value& operator[](ValueId id) { return values[index_of(id)]; }
@@ -81,8 +88,9 @@ struct Graph {
   ValueId add_value(std::string name, TensorType type);
   ValueId add_constant(std::string name, Tensor tensor);
 
-  /// What must exist when a call ends: the outputs, then the new states.
+  /// What must exist when a call ends: the outputs, then the new states and inputs.
   ValueIds results() const;
+  Shapes input_shapes() const;
   const std::string& name_of(const Node& node) const { return (*this)[node.outputs.front()].name; }
   /// "node conv2d_3 (features.2.conv)"
   std::string describe(const Node& node) const;
@@ -104,6 +112,7 @@ template <class Function>
 void for_each_result(Graph& graph, const Function& function) {
   for (ValueId& output : graph.outputs) function(output);
   for (State& state : graph.states) function(state.output);
+  for (InputWrite& write : graph.input_writes) function(write.value);
 }
 
 }  // namespace ferrule::core

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -53,12 +54,14 @@ struct Lowering {
   std::vector<Pin> pins{};                     ///< likewise
 };
 
+struct Source;
+
 struct Model {
-  Graph graph;  ///< Knows no backend, so it can always be placed anew.
+  Graph graph;  ///< At the exported shapes. It knows no backend, so it can always be placed anew.
   std::vector<Lowering> lowerings;
   std::vector<Tensor> samples;
-  std::string sample_problem;     ///< why there are no samples, if so
-  bool has_dynamic_dims = false;  ///< The export allowed other shapes than those of `graph`.
+  std::string sample_problem;              ///< why there are no samples, if so
+  std::shared_ptr<const Source> source{};  ///< only if the export has free dims
 };
 
 inline bool fits_inputs(const Graph& graph, std::span<const Tensor> tensors) {

@@ -8,6 +8,7 @@
 
 #include "core/atomic_file.hpp"
 #include "core/check.hpp"
+#include "core/pt2/zip.hpp"
 #include "ferrule/dim_order.hpp"
 
 namespace ferrule::core {
@@ -43,6 +44,18 @@ Shape parse_shape(std::string_view text) {
   }
 }
 
+/// The bits of uint16, uint32 or uint64, which come as the signed dtype of that width.
+Tensor from_unsigned(const Tensor& bits) {
+  Tensor wide = bits.to(DType::kInt64);
+  const uint64_t mask = UINT64_MAX >> (64 - 8 * size_of(bits.type.dtype));
+  for (uint64_t& number :
+       std::span(reinterpret_cast<uint64_t*>(wide.buffer.mutable_data()), element_count(wide.type.shape))) {
+    number &= mask;
+    check(number <= INT64_MAX, "the value {} does not fit int64", number);
+  }
+  return wide;
+}
+
 }  // namespace
 
 Tensor read_npy(const Buffer& file) {
@@ -54,8 +67,11 @@ Tensor read_npy(const Buffer& file) {
 
   std::string_view descriptor = value_of(header, "descr");
   descriptor = descriptor.substr(0, descriptor.find_first_of("'\""));
+  std::string code(descriptor.substr(1));
+  const bool is_wide_unsigned = code.starts_with('u') && code != "u1";
+  if (is_wide_unsigned) code[0] = 'i';
   const auto* found = std::ranges::find_if(kDTypeTable, [&](const DTypeInfo& info) {
-    return info.dtype != DType::kBFloat16 && descriptor.substr(1) == type_code(info.dtype);
+    return info.dtype != DType::kBFloat16 && code == type_code(info.dtype);
   });
   check(found != kDTypeTable.end(), "the NumPy dtype {} is not supported; use a bool, integer or float array",
         descriptor);
@@ -70,7 +86,19 @@ Tensor read_npy(const Buffer& file) {
       std::reverse(data.mutable_data() + at, data.mutable_data() + at + found->size);
     }
   }
-  return Tensor::gather(data, type, strides_of(type.shape, order));
+  const Tensor tensor = Tensor::gather(data, type, strides_of(type.shape, order));
+  return is_wide_unsigned ? from_unsigned(tensor) : tensor;
+}
+
+std::map<std::string, Tensor> read_npz(const Buffer& file) {
+  constexpr std::string_view kSuffix = ".npy";
+  check(Zip::is_zip(file), "not a .npz file; write one with numpy.savez");
+  const Zip zip(file);
+  std::map<std::string, Tensor> tensors;
+  for (const std::string& name : zip.names_ending_in(kSuffix))
+    tensors[name.substr(0, name.size() - kSuffix.size())] = in_context(name, [&] { return read_npy(zip.read(name)); });
+  check(!tensors.empty(), "the archive holds no arrays; write one with numpy.savez");
+  return tensors;
 }
 
 void write_npy(const std::filesystem::path& path, const Tensor& tensor) {

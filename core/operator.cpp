@@ -27,14 +27,19 @@ bool Operator::has_parameter(std::string_view parameter) const {
 const OperatorTable& builtin_operators() {
   static const OperatorTable table = [] {
     OperatorTable all;
-    for (const auto family : {activation_operators, arithmetic_operators, convolution_operators, creation_operators,
-                              indexing_operators, logic_operators, matrix_operators, normalization_operators,
-                              pooling_operators, quantization_operators, reduction_operators, shape_operators}) {
+    for (const auto family : {activation_operators, arithmetic_operators, convolution_operators,   creation_operators,
+                              distance_operators,   division_operators,   einsum_operators,        fourier_operators,
+                              function_operators,   indexing_operators,   joining_operators,       logic_operators,
+                              loss_operators,       matrix_operators,     normalization_operators, ordering_operators,
+                              padding_operators,    pooling_operators,    quantization_operators,  recurrent_operators,
+                              reduction_operators,  resize_operators,     sampling_operators,      scan_operators,
+                              scattering_operators, shape_operators,      strided_operators}) {
       for (const Row& row : family()) {
         Operator& op =
             all.try_emplace(row.name, row.kind, row.name, row.parameters, row.rule, row.aliasing).first->second;
         // Softmax and PReLU are the activations that care where an element stands.
-        op.is_elementwise = family == arithmetic_operators || family == logic_operators ||
+        op.is_elementwise = family == arithmetic_operators || family == division_operators ||
+                            family == logic_operators ||
                             (family == activation_operators && !op.has_parameter("dim") && !op.has_parameter("weight"));
       }
     }

@@ -11,6 +11,7 @@
 namespace ferrule::core {
 
 using Shape = std::vector<int64_t>;
+using Shapes = std::vector<Shape>;
 
 /// With this limit no count of elements or bytes can overflow.
 inline constexpr int64_t kMaxElements = int64_t{1} << 40U;

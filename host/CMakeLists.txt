@@ -11,6 +11,7 @@ add_library(ferrule_host_internals STATIC
   catalog.cpp
   compiled_model.cpp
   compiler.cpp
+  constant_pool.cpp
   custom_operators.cpp
   extract.cpp
   integer_nodes.cpp
@@ -47,6 +48,7 @@ add_executable(ferrule_cli
   cli/conformance/report.cpp
   cli/conformance/shrink.cpp
   cli/conformance/worker_process.cpp
+  cli/inputs.cpp
   cli/main.cpp
   cli/new_plugin.cpp
   cli/placement.cpp

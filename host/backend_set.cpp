@@ -20,6 +20,11 @@ const Backend& BackendSet::get(const std::string& name) {
   return backends_.try_emplace(name, catalog_->at(name).library, values, services_).first->second;
 }
 
+void BackendSet::forget_unused_constants() {
+  constants_.forget_unused();
+  services_.forget_unused_packings();
+}
+
 Candidates BackendSet::fallbacks() {
   Candidates found;
   for (const std::string& name : {std::string("cpu"), std::string(kReferenceBackend)}) {

@@ -7,6 +7,7 @@
 
 #include "host/backend.hpp"
 #include "host/catalog.hpp"
+#include "host/constant_pool.hpp"
 #include "host/services.hpp"
 #include "host/settings.hpp"
 
@@ -39,10 +40,16 @@ class BackendSet {
   /// Only cpu and reference, as far as they are installed.
   Candidates fallbacks();
 
+  /// Makes the graph share the constants that it has in common with earlier ones.
+  void share_constants(core::Graph& graph) { constants_.share(graph); }
+  /// Frees the constants, and their packed forms, that no lowering holds any more.
+  void forget_unused_constants();
+
  private:
   std::shared_ptr<const Catalog> catalog_;
   Settings settings_;
   Services services_;
+  ConstantPool constants_;
   std::map<std::string, Backend> backends_;
 };
 

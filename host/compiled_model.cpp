@@ -5,6 +5,7 @@
 #include "core/check.hpp"
 #include "core/frl/program_file.hpp"
 #include "core/pt2/import.hpp"
+#include "core/pt2/trace.hpp"
 #include "core/pt2/zip.hpp"
 #include "host/payload_file.hpp"
 
@@ -47,68 +48,169 @@ Settings with_stored_options(Settings settings, const core::Model& model, const 
   return settings;
 }
 
+void check_is_installed(const core::Lowering& lowering, const Catalog& catalog) {
+  for (const core::Partition& partition : lowering.partitions) {
+    core::check(
+        catalog.find(partition.backend) != nullptr,
+        "the program was compiled for the backend {}, which is not installed; add its plugin, or use --backends to "
+        "place the model anew",
+        partition.backend);
+  }
+}
+
 }  // namespace
 
-core::Model read_model(const std::filesystem::path& path, const Catalog& catalog) {
+core::Model read_model(const std::filesystem::path& path, const Catalog& catalog, std::string_view name) {
   const core::Buffer file = core::Buffer::map(path);
-  if (is_program_file(file)) return read_program(file, catalog.custom_operators());
-  std::optional<core::Model> foreign = core::Zip::is_zip(file) ? std::nullopt : read_payload_file(file, catalog);
-  return foreign ? std::move(*foreign) : import_pt2(file, catalog.custom_operators());
+  if (!core::Zip::is_zip(file)) {
+    std::optional<core::Model> model =
+        is_program_file(file) ? read_program(file, catalog.custom_operators()) : read_payload_file(file, catalog);
+    core::check(!model || name.empty(), "only a .pt2 has models to choose from");
+    if (model) return std::move(*model);
+  }
+  return import_pt2(file, catalog.custom_operators(), name);
 }
 
 CompiledModel::CompiledModel(core::Model model, const std::shared_ptr<const Catalog>& catalog, Settings settings)
     : model_(std::move(model)),
-      is_stored_(keeps_lowering(model_, settings)),
+      named_backends_(settings.backends),
+      pins_(settings.pins),
       backends_(catalog, with_stored_options(std::move(settings), model_, *catalog)) {
+  const bool keeps_stored = keeps_lowering(model_, backends_.settings());
   std::vector<core::Lowering> stored = std::exchange(model_.lowerings, {});
-  if (is_stored_) {
-    for (const core::Partition& partition : stored.front().partitions) {
-      core::check(
-          catalog->find(partition.backend) != nullptr,
-          "the program was compiled for the backend {}, which is not installed; add its plugin, or use --backends to "
-          "place the model anew",
-          partition.backend);
-    }
-    lowered_.lowering = std::make_shared<core::Lowering>(std::move(stored.front()));
-    return;
+  std::vector<core::Shapes> ahead;
+  for (const NamedShapes& named : backends_.settings().shapes) ahead.push_back(shapes_from(named));
+  for (const core::Lowering& lowering : stored)
+    ahead.push_back((model_.source ? lowering.graph : model_.graph).input_shapes());
+  if (stored.empty()) {
+    simplify(model_.graph, backends_);
+  } else if (named_backends_.empty()) {
+    named_backends_ = stored.front().named_backends;
+    if (pins_.empty()) pins_ = stored.front().pins;
   }
-  if (stored.empty()) simplify(model_.graph, backends_);
-  const Settings& given = backends_.settings();
-  const bool repeats_wishes = given.backends.empty() && !stored.empty();
-  lowered_ = lower(model_.graph, backends_, repeats_wishes ? stored.front().named_backends : given.backends,
-                   repeats_wishes && given.pins.empty() ? stored.front().pins : given.pins);
+  if (keeps_stored)
+    std::erase_if(named_backends_, [&](const std::string& name) { return catalog->find(name) == nullptr; });
+  if (ahead.empty()) ahead.push_back(model_.graph.input_shapes());
+  backends_.share_constants(model_.graph);
+
+  first_shapes_ = ahead.front();
+  for (const core::Shapes& shapes : ahead) {
+    if (std::ranges::find(variants_, shapes, &Variant::shapes) != variants_.end()) continue;
+    const auto found = std::ranges::find_if(
+        stored, [&](const core::Lowering& lowering) { return lowering.graph.input_shapes() == shapes; });
+    if (!keeps_stored || found == stored.end()) {
+      variants_.push_back({shapes, lower_at(shapes)});
+      continue;
+    }
+    check_is_installed(*found, *catalog);
+    variants_.push_back({shapes, {std::make_shared<core::Lowering>(std::move(*found)), {}}, true});
+    stored.erase(found);
+  }
+}
+
+core::Shapes CompiledModel::shapes_from(const NamedShapes& named) const {
+  const core::Graph& graph = model_.graph;
+  std::vector<std::string> names;
+  names.reserve(graph.inputs.size());
+  for (const core::ValueId input : graph.inputs) names.push_back(graph[input].name);
+  core::Shapes shapes = graph.input_shapes();
+  for (const auto& [name, shape] : named) {
+    const auto found = std::ranges::find(names, name);
+    core::check(found != names.end(), "the model has no input called {}; it has {}", name, fmt::join(names, ", "));
+    shapes[found - names.begin()] = shape;
+  }
+  return model_.source ? complete_shapes(model_.source->program, named) : shapes;
+}
+
+Lowered CompiledModel::lower_at(const core::Shapes& shapes) {
+  const core::Shapes exported = model_.graph.input_shapes();
+  if (shapes == exported) return lower(model_.graph, backends_, named_backends_, pins_);
+  core::check(
+      model_.source != nullptr,
+      "the model was exported only for the input shapes {}, not {}; export it with dynamic_shapes to allow others",
+      fmt::join(exported, ", "), fmt::join(shapes, ", "));
+  core::Graph graph = trace(*model_.source, shapes, backends_.catalog().custom_operators());
+  simplify(graph, backends_);
+  return lower(graph, backends_, named_backends_, pins_);
 }
 
 std::shared_ptr<const core::Lowering> CompiledModel::lowering() const {
-  const std::scoped_lock lock(mutex_);
-  return lowered_.lowering;
+  const std::scoped_lock lock(variants_mutex_);
+  return variants_.front().lowered.lowering;
 }
 
-const Plan& CompiledModel::plan() {
-  const std::scoped_lock lock(mutex_);
-  if (plan_) return *plan_;
-  try {
-    return plan_.emplace(load(lowered_, backends_));
-  } catch (const Incompatible& error) {
-    if (!is_stored_ || backends_.settings().is_strict) throw Error(error.what());
-    backends_.warn(fmt::format("lowering the model again, because {}", error.what()));
+const Plan& CompiledModel::plan() { return *plan_for(first_shapes_); }
+
+std::shared_ptr<const Plan> CompiledModel::loaded_plan(const core::Shapes& shapes) {
+  const std::scoped_lock lock(variants_mutex_);
+  const auto found = std::ranges::find(variants_, shapes, &Variant::shapes);
+  if (found == variants_.end()) return {};
+  found->last_use = ++clock_;
+  return found->plan;
+}
+
+std::shared_ptr<const Plan> CompiledModel::plan_for(const core::Shapes& shapes) {
+  if (auto plan = loaded_plan(shapes)) return plan;
+  const std::scoped_lock lowering(lowering_mutex_);
+  for (Variant& variant : variants_) {
+    if (!variant.plan) load(variant);
   }
-  std::vector<std::string> named = lowered_.lowering->named_backends;
-  std::erase_if(named, [&](const std::string& name) { return backends_.catalog().find(name) == nullptr; });
-  lowered_ = lower(model_.graph, backends_, named, std::vector(lowered_.lowering->pins));
-  is_stored_ = false;
-  return plan_.emplace(load(lowered_, backends_));
+  if (auto plan = loaded_plan(shapes)) return plan;
+
+  if (model_.source) bind_symbols(model_.source->program, shapes);
+  core::check(backends_.settings().allows_new_shapes,
+              "the input shapes {} were not lowered ahead, and new shapes are forbidden", fmt::join(shapes, ", "));
+  drop_old_variants();
+  Variant variant{.shapes = shapes, .lowered = lower_at(shapes), .is_ahead = false};
+  load(variant);
+  const std::scoped_lock lock(variants_mutex_);
+  variant.last_use = ++clock_;
+  return variants_.emplace_back(std::move(variant)).plan;
+}
+
+void CompiledModel::load(Variant& variant) {
+  std::shared_ptr<const Plan> plan;
+  try {
+    plan = std::make_shared<Plan>(host::load(variant.lowered, backends_));
+  } catch (const Incompatible& error) {
+    if (!variant.is_stored || backends_.settings().is_strict) throw Error(error.what());
+    backends_.warn(fmt::format("lowering the model again, because {}", error.what()));
+    plan = std::make_shared<Plan>(host::load(lower_at(variant.shapes), backends_));
+  }
+  const std::scoped_lock lock(variants_mutex_);
+  variant.lowered.lowering = plan->lowering;
+  variant.plan = std::move(plan);
+}
+
+/// Never one that a runner holds: its executables would be destroyed on that thread, outside the lock.
+void CompiledModel::drop_old_variants() {
+  const auto is_spare = [](const Variant& variant) { return !variant.is_ahead && variant.plan.use_count() == 1; };
+  std::list<Variant> dropped;
+  {
+    const std::scoped_lock lock(variants_mutex_);
+    while (std::cmp_greater_equal(std::ranges::count_if(variants_, is_spare), kCachedShapes)) {
+      const auto age = [&](const Variant& variant) { return is_spare(variant) ? variant.last_use : UINT64_MAX; };
+      dropped.splice(dropped.end(), variants_, std::ranges::min_element(variants_, {}, age));
+    }
+  }
+  dropped.clear();
+  backends_.forget_unused_constants();
 }
 
 void CompiledModel::save(const std::filesystem::path& path) const {
   core::Model whole = model_;
-  whole.lowerings.push_back(*lowering());
+  {
+    const std::scoped_lock lock(variants_mutex_);
+    for (const Variant& variant : variants_) {
+      if (variant.is_ahead) whole.lowerings.push_back(*variant.lowered.lowering);
+    }
+  }
   write_program(path, whole);
 }
 
 core::Buffer CompiledModel::extract(const Lowerer& lowerer, const core::Partition& partition,
                                     const core::Payload& payload) {
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock lock(lowering_mutex_);
   return core::in_context(partition.backend, [&] {
     return lowerer.extract_payload(backends_.get(partition.backend), partition.nodes(), payload);
   });

@@ -1,41 +1,64 @@
 #pragma once
 
 #include <filesystem>
+#include <list>
 #include <memory>
 #include <mutex>
-#include <optional>
 
 #include "host/compiler.hpp"
 
 namespace ferrule::host {
 
-/// A model with its backends and its lowering: what a Program is. Safe to share between threads.
+/// A model with its backends and a lowering for each set of input shapes: what a Program is. Safe to share between
+/// threads. The first lowering is the one that the functions without shapes mean.
 class CompiledModel {
  public:
-  /// Lowers the model, unless it has a lowering that the settings leave standing.
+  /// Of the lowerings that calls have asked for, so many are kept besides those that runners hold.
+  static constexpr size_t kCachedShapes = 16;
+
+  /// Lowers the model, unless it has lowerings that the settings leave standing.
   CompiledModel(core::Model model, const std::shared_ptr<const Catalog>& catalog, Settings settings);
 
   /// Has no lowerings.
   const core::Model& model() const { return model_; }
   std::shared_ptr<const core::Lowering> lowering() const;
-
-  /// Loads the executors at the first call. Lives as long as this object.
+  /// Loads the executors of all that was lowered ahead, at the first call. Lives as long as this object.
   const Plan& plan();
-
+  /// Lowers and loads the shapes if they are new, which holds up no call for shapes that are not.
+  std::shared_ptr<const Plan> plan_for(const core::Shapes& shapes);
+  /// Writes what was lowered ahead.
   void save(const std::filesystem::path& path) const;
   /// The self-contained form of a partition's payload.
   core::Buffer extract(const Lowerer& lowerer, const core::Partition& partition, const core::Payload& payload);
 
  private:
+  struct Variant {
+    core::Shapes shapes;
+    Lowered lowered;
+    bool is_stored = false;  ///< whether the lowering came from a file
+    bool is_ahead = true;    ///< and so never dropped
+    std::shared_ptr<const Plan> plan{};
+    uint64_t last_use = 0;
+  };
+
+  core::Shapes shapes_from(const NamedShapes& named) const;
+  Lowered lower_at(const core::Shapes& shapes);
+  std::shared_ptr<const Plan> loaded_plan(const core::Shapes& shapes);
+  void load(Variant& variant);
+  void drop_old_variants();
+
   core::Model model_;
-  bool is_stored_;  ///< whether the lowering came from a file
+  std::vector<std::string> named_backends_;
+  std::vector<core::Pin> pins_;
+  core::Shapes first_shapes_;
   BackendSet backends_;
-  mutable std::mutex mutex_;  ///< guards what follows, and the plugins' serial calls
-  Lowered lowered_;
-  std::optional<Plan> plan_;
+  std::mutex lowering_mutex_;  ///< guards the plugins' serial calls; taken first, and for every change of the variants
+  mutable std::mutex variants_mutex_;  ///< never held during a call into a plugin
+  std::list<Variant> variants_;
+  uint64_t clock_ = 0;
 };
 
-/// Reads a .pt2, a .frl, or a file in the format of a plugin.
-core::Model read_model(const std::filesystem::path& path, const Catalog& catalog);
+/// Reads a .pt2, a .frl, or a file in the format of a plugin. `name` picks one of several models in a .pt2.
+core::Model read_model(const std::filesystem::path& path, const Catalog& catalog, std::string_view name = {});
 
 }  // namespace ferrule::host

@@ -17,6 +17,7 @@ Lowered lower_on(const core::Graph& graph, BackendSet& backends, const Candidate
     auto lowering = std::make_shared<core::Lowering>(arrange(place(graph, candidates, bans, evaluate), candidates));
     lowering->named_backends = named_backends;
     lowering->pins = pins;
+    if (evaluate) backends.share_constants(lowering->graph);  // A graph of constants is run only once.
     Lowered lowered{lowering, {}};
     const Lowerer lowerer(lowering->graph);
     const size_t known_bans = bans.size();

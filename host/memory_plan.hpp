@@ -12,6 +12,8 @@ namespace ferrule::host {
 struct MemoryPlan {
   std::vector<std::optional<size_t>> value_offsets;  ///< none for constants, states and values inside a task
   std::vector<size_t> scratch_offsets;               ///< for each task
+  /// For each state, the values on the way to its new one, if they all lie in its own buffer. The first is its input.
+  std::vector<core::ValueIds> updates_in_place;
   size_t size = 0;
 };
 

@@ -232,7 +232,7 @@ class Placer {
     }
     core::Builder builder(graph_, debug_handle, name);
     entry->second = builder.call(core::kReorder, {id, core::Ints(order.begin(), order.end())});
-    builder.name_last_node();
+    builder.name_result(entry->second);
     graph_[entry->second].quantization = value.quantization;
     states_.resize(graph_.nodes.size());
     place(graph_.nodes.size() - 1, true);

@@ -63,6 +63,11 @@ void Services::log(LogLevel level, std::string_view message) {
   }
 }
 
+void Services::forget_unused_packings() {
+  const std::scoped_lock lock(packed_mutex_);
+  std::erase_if(packed_, [](const auto& entry) { return entry.second.original.expired(); });
+}
+
 const void* Services::pack(const FerruleHost* host, const FerruleValue* constant, const char* packing, uint64_t size,
                            FerruleStatus (*fill)(void*, void*), void* user) noexcept {
   Services& self = services_of(host);
@@ -72,10 +77,11 @@ const void* Services::pack(const FerruleHost* host, const FerruleValue* constant
     const std::scoped_lock lock(self.packed_mutex_);
     const PackingKey key{value.constant->data(), fmt::format("{}{}", value.type.to_string(), value.order), packing,
                          size};
-    if (const auto found = self.packed_.find(key); found != self.packed_.end()) return found->second.bytes.data();
+    const auto found = self.packed_.find(key);
+    if (found != self.packed_.end() && !found->second.original.expired()) return found->second.bytes.data();
     const core::Buffer bytes = core::Buffer::allocate(size);
     if (fill(user, bytes.mutable_data()) != FERRULE_OK) return nullptr;
-    self.packed_.emplace(key, Packed{*value.constant, bytes});
+    self.packed_[key] = {value.constant->lifetime(), bytes};
     value.constant->drop_pages();
     return bytes.data();
   } catch (const std::exception&) {

@@ -21,10 +21,11 @@ class Services {
 
   const FerruleHost* abi() const { return &abi_; }
   void log(LogLevel level, std::string_view message);
+  void forget_unused_packings();
 
  private:
   struct Packed {
-    core::Buffer original;  ///< held so that its address, part of the key, is not used again
+    std::weak_ptr<const void> original;  ///< Once that is gone, its address in the key may be another's.
     core::Buffer bytes;
   };
   /// The original's address and view (dtype, shape and order), then the packing and its size.

@@ -45,16 +45,31 @@ void TaskContext::run(void* scratch, std::atomic<bool>& is_cancelled) {
   error.throw_unless_ok(executable_->run(executable_->state, context_.get(), &call, error.abi()));
 }
 
-Session::Session(const Plan& plan)
+RunnerState::Buffers& RunnerState::buffers_of(const core::Graph& graph, const core::State& state) {
+  const std::string& name = graph[state.input].name;
+  if (!states_.contains(name)) states_[name] = {state.initial, core::Buffer::copy_of(state.initial.bytes())};
+  core::check(states_[name].current.size() == state.initial.size(), "the state {} changes its size", name);
+  return states_[name];
+}
+
+void RunnerState::reset() {
+  for (const auto& [name, buffers] : states_)
+    std::ranges::copy(buffers.initial.bytes(), buffers.current.mutable_data());
+}
+
+Session::Session(const Plan& plan, std::shared_ptr<RunnerState> state)
     : plan_(plan),
       graph_(plan.graph()),
       arena_(core::Buffer::allocate(plan.memory.size)),
       is_computed_(graph_.values.size()),
-      needs_padding_(graph_.values.size()) {
+      needs_padding_(graph_.values.size()),
+      state_(std::move(state)) {
   for (size_t value = 0; value < graph_.values.size(); ++value)
     addresses_.push_back(home_of(static_cast<ValueId>(value)));
-  for (const core::State& state : graph_.states) {
-    states_.push_back({core::Buffer::copy_of(state.initial.bytes()), core::Buffer::allocate(state.initial.size())});
+  for (size_t index = 0; index < graph_.states.size(); ++index) {
+    RunnerState::Buffers& buffers = *states_.emplace_back(&state_->buffers_of(graph_, graph_.states[index]));
+    if (plan.memory.updates_in_place[index].empty() && buffers.next.data() == nullptr)
+      buffers.next = core::Buffer::allocate(buffers.current.size());
   }
   for (const Task& task : plan.tasks) {
     core::in_context(describe(graph_, task), [&] { contexts_.emplace_back(task); });
@@ -70,12 +85,6 @@ std::byte* Session::home_of(ValueId id) const {
   return arena_.mutable_data() + plan_.memory.value_offsets[index_of(id)].value_or(0);
 }
 
-void Session::reset() {
-  for (size_t index = 0; index < states_.size(); ++index) {
-    std::ranges::copy(graph_.states[index].initial.bytes(), states_[index].current.mutable_data());
-  }
-}
-
 /// Backends work in the caller's buffers where that is safe, and otherwise on copies in the arena.
 void Session::bind(std::span<const Binding> inputs, std::span<const Binding> outputs) {
   const auto is_usable = [&](ValueId id, const Binding& binding) {
@@ -88,7 +97,9 @@ void Session::bind(std::span<const Binding> inputs, std::span<const Binding> out
       return std::less()(output.data, inputs[index].data + size_of(id)) &&
              std::less()(inputs[index].data, output.data + size);
     };
-    const bool is_direct = is_usable(id, inputs[index]) && std::ranges::none_of(outputs, is_overwritten_by);
+    // An input that is written back must keep its old value for whatever is delivered after it.
+    const bool is_direct = is_usable(id, inputs[index]) && std::ranges::none_of(outputs, is_overwritten_by) &&
+                           std::ranges::count(graph_.input_writes, index, &core::InputWrite::input) == 0;
     addresses_[index_of(id)] = is_direct ? inputs[index].data : home_of(id);
     copy(inputs[index].data, size_of(id), addresses_[index_of(id)]);
   }
@@ -98,7 +109,13 @@ void Session::bind(std::span<const Binding> inputs, std::span<const Binding> out
       addresses_[index_of(id)] = is_usable(id, outputs[index]) ? outputs[index].data : home_of(id);
   }
   for (size_t index = 0; index < states_.size(); ++index) {
-    addresses_[index_of(graph_.states[index].input)] = states_[index].current.mutable_data();
+    const auto& [input, output, initial] = graph_.states[index];
+    addresses_[index_of(input)] = states_[index]->current.mutable_data();
+    for (const ValueId id : plan_.memory.updates_in_place[index])
+      addresses_[index_of(id)] = addresses_[index_of(input)];
+    if (plan_.memory.updates_in_place[index].empty() && plan_.memory.value_offsets[index_of(output)] &&
+        is_computed_[index_of(output)])
+      addresses_[index_of(output)] = states_[index]->next.mutable_data();
   }
 }
 
@@ -109,24 +126,26 @@ void Session::run_task(size_t index) {
   std::ranges::transform(task.inputs, context.inputs.begin(), address_of);
   std::ranges::transform(task.outputs, context.outputs.begin(), address_of);
   try {
-    context.run(arena_.mutable_data() + plan_.memory.scratch_offsets[index], is_cancelled_);
+    context.run(arena_.mutable_data() + plan_.memory.scratch_offsets[index], state_->is_cancelled);
   } catch (const Error& error) {
-    if (!is_cancelled_) core::fail("{}: {}", describe(graph_, task), error.what());
+    if (!state_->is_cancelled) core::fail("{}: {}", describe(graph_, task), error.what());
   }
-  core::check(!is_cancelled_, "the run was cancelled");
+  core::check(!state_->is_cancelled, "the run was cancelled");
 }
 
 void Session::run(std::span<const Binding> inputs, std::span<const Binding> outputs) {
-  is_cancelled_ = false;
+  state_->is_cancelled = false;
   bind(inputs, outputs);
   for (size_t task = 0; task < contexts_.size(); ++task) run_task(task);
 
   const auto deliver = [&](ValueId id, std::byte* to) { copy(addresses_[index_of(id)], size_of(id), to); };
   for (size_t index = 0; index < outputs.size(); ++index) deliver(graph_.outputs[index], outputs[index].data);
+  for (const auto& [input, value] : graph_.input_writes) deliver(value, inputs[input].data);
   // One state's new value may be another's old one, so each goes to a second buffer.
   for (size_t index = 0; index < states_.size(); ++index) {
-    deliver(graph_.states[index].output, states_[index].next.mutable_data());
-    std::swap(states_[index].current, states_[index].next);
+    if (!plan_.memory.updates_in_place[index].empty()) continue;
+    deliver(graph_.states[index].output, states_[index]->next.mutable_data());
+    std::swap(states_[index]->current, states_[index]->next);
   }
 }
 

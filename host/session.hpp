@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <memory>
 #include <span>
 #include <vector>
@@ -32,24 +33,36 @@ class TaskContext {
   std::unique_ptr<void, void (*)(void*)> context_{nullptr, nullptr};
 };
 
+/// What the sessions of one runner share, whatever their shapes.
+class RunnerState {
+ public:
+  struct Buffers {
+    core::Buffer initial;
+    core::Buffer current;
+    core::Buffer next{};  ///< only for a state that some session cannot update in place
+  };
+
+  Buffers& buffers_of(const core::Graph& graph, const core::State& state);
+  void reset();
+
+  std::atomic<bool> is_cancelled = false;
+
+ private:
+  std::map<std::string, Buffers> states_;
+};
+
 /// Runs a plan, which must outlive it, on one thread at a time.
 class Session {
  public:
-  explicit Session(const Plan& plan);
+  explicit Session(const Plan& plan, std::shared_ptr<RunnerState> state = std::make_shared<RunnerState>());
 
   /// The buffers must fit the graph's inputs and outputs. Allocates nothing.
   void run(std::span<const Binding> inputs, std::span<const Binding> outputs);
   std::vector<core::Tensor> run(std::span<const core::Tensor> inputs);
 
-  void reset();
-  void cancel() { is_cancelled_ = true; }
+  void cancel() { state_->is_cancelled = true; }
 
  private:
-  struct StateBuffers {
-    core::Buffer current;
-    core::Buffer next;
-  };
-
   void bind(std::span<const Binding> inputs, std::span<const Binding> outputs);
   void run_task(size_t index);
   size_t size_of(core::ValueId id) const { return graph_.values[index_of(id)].type.byte_count(); }
@@ -61,9 +74,9 @@ class Session {
   std::vector<std::byte*> addresses_;  ///< of each value, in this call
   std::vector<bool> is_computed_;
   std::vector<bool> needs_padding_;
-  std::vector<StateBuffers> states_;
+  std::shared_ptr<RunnerState> state_;
+  std::vector<RunnerState::Buffers*> states_;
   std::vector<TaskContext> contexts_;
-  std::atomic<bool> is_cancelled_ = false;
 };
 
 }  // namespace ferrule::host

@@ -14,12 +14,17 @@ namespace ferrule::host {
 
 using OptionValues = std::map<std::string, std::string>;
 
+using NamedShapes = std::map<std::string, core::Shape>;
+
 /// What Options holds.
 struct Settings {
   std::vector<std::string> backends;
   std::vector<core::Pin> pins;
   bool is_strict = false;
   std::map<std::string, OptionValues> options;  ///< by backend
+  std::string model_name;
+  std::vector<NamedShapes> shapes;  ///< to lower ahead
+  bool allows_new_shapes = true;
   int threads = 0;
   std::function<void(LogLevel, std::string_view)> log;
   /// Sees every refusal during placement, also those that no node of the result records.

@@ -105,6 +105,15 @@ struct TensorView {
   }
 };
 
+/// Throws unless each of a list of indices is from 0 up to `size`.
+inline void check_indices(const TensorView& indices, int64_t size) {
+  for (int64_t position = 0; position < indices.shape[0]; ++position) {
+    const auto index = load_as<int64_t>(indices.dtype, indices.data, indices.offset + position * indices.strides[0]);
+    if (index < 0 || index >= size)
+      throw Error("the index " + std::to_string(index) + " is out of range for a size of " + std::to_string(size));
+  }
+}
+
 /// Calls the function with each index of the view, in C order.
 template <class Function>
 void for_each_index(const TensorView& view, const Function& function) {

@@ -10,11 +10,13 @@ add_executable(ferrule_tests
   core/operators_test.cpp
   core/passes_test.cpp
   core/program_file_test.cpp
+  core/size_expression_test.cpp
   host/api_test.cpp
   host/custom_operators_test.cpp
   host/partition_test.cpp
   host/placement_test.cpp
   host/session_test.cpp
+  host/shapes_test.cpp
   plugins/xnnpack_test.cpp
   support/graphs.cpp
   support/main.cpp)

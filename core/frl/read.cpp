@@ -5,6 +5,7 @@
 #include "core/check.hpp"
 #include "core/frl/program_file.hpp"
 #include "core/passes/passes.hpp"
+#include "core/pt2/source.hpp"
 #include "program_generated.h"
 
 namespace ferrule::core {
@@ -77,8 +78,21 @@ class Reader {
     for (const frl::Origin* origin : *stored.origins()) {
       graph.origins.push_back({origin->name()->str(), origin->target()->str(), origin->module_path()->str()});
     }
+    for (const frl::InputWrite* write : *stored.input_writes())
+      graph.input_writes.push_back({write->input(), ValueId{write->value()}});
     in_context(kDamaged, [&] { verify(graph); });
     return graph;
+  }
+
+  Source read(const frl::Source& stored) const {
+    const Buffer& json = segment(stored.json_segment());
+    Source source{parse_exported_program(json.text()), {}, json};
+    for (const frl::Value* weight : *stored.weights()) {
+      const Value value = read(*weight);
+      check_shape(value.type.shape);
+      source.weights[value.name] = {value.type, segment(weight->segment()).slice(0, value.type.byte_count())};
+    }
+    return source;
   }
 
   Lowering read(const frl::Lowering& stored) const {
@@ -144,11 +158,16 @@ class Reader {
   std::vector<Buffer> segments_;
 };
 
-std::vector<TensorType> border_of(const Graph& graph) {
+/// The types that must be the same in every lowering. Of free shapes only the rank must.
+std::vector<TensorType> border_of(const Graph& graph, bool has_free_dims) {
   std::vector<TensorType> types;
-  for (const ValueIds& ids : {graph.inputs, graph.results()}) {
-    for (const ValueId id : ids) types.push_back(graph[id].type);
+  for (const ValueIds& ids : {graph.inputs, graph.outputs}) {
+    for (const ValueId id : ids) {
+      TensorType& type = types.emplace_back(graph[id].type);
+      if (has_free_dims) std::ranges::fill(type.shape, 0);
+    }
   }
+  for (const State& state : graph.states) types.push_back(graph[state.input].type);
   return types;
 }
 
@@ -178,14 +197,16 @@ Model read_program(const Buffer& file, const OperatorTable& custom_operators) {
   const Reader reader(program, file.slice(data_start, file.size() - data_start), custom_operators);
   Model model;
   model.graph = reader.read(*program.graph());
+  const bool has_free_dims = program.source() != nullptr;
+  if (has_free_dims) model.source = std::make_shared<Source>(reader.read(*program.source()));
   for (const frl::Lowering* lowering : *program.lowerings()) {
     const Graph& graph = model.lowerings.emplace_back(reader.read(*lowering)).graph;
     check(graph.inputs.size() == model.graph.inputs.size() && graph.outputs.size() == model.graph.outputs.size() &&
-              border_of(graph) == border_of(model.graph),
+              border_of(graph, has_free_dims) == border_of(model.graph, has_free_dims),
           "{}: a lowering does not fit the graph", kDamaged);
   }
   model.sample_problem = program.sample_problem()->str();
-  model.has_dynamic_dims = program.has_dynamic_dims();
+
   const auto samples = list_of<int32_t>(program.sample_segments());
   check(samples.size() == (model.sample_problem.empty() ? model.graph.inputs.size() : 0), "{}: the samples do not fit",
         kDamaged);

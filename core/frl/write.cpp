@@ -5,6 +5,7 @@
 
 #include "core/atomic_file.hpp"
 #include "core/frl/program_file.hpp"
+#include "core/pt2/source.hpp"
 #include "program_generated.h"
 
 namespace ferrule::core {
@@ -17,11 +18,12 @@ class Writer {
   void write(const std::filesystem::path& path, const Model& model) {
     const auto graph = add(model.graph);
     const auto lowerings = add_all(model.lowerings);
+    const auto source = model.source ? add(*model.source) : 0;
     std::vector<int32_t> samples;
     samples.reserve(model.samples.size());
     for (const Tensor& sample : model.samples) samples.push_back(segment_of(sample.buffer));
     builder_.Finish(frl::CreateProgramDirect(builder_, &segments_, graph, &lowerings, &samples,
-                                             model.sample_problem.c_str(), model.has_dynamic_dims));
+                                             model.sample_problem.c_str(), source));
 
     static constexpr std::array<std::byte, FERRULE_ALIGNMENT> kZeros{};
     const auto padding_after = [](size_t size) { return std::span(kZeros).first(aligned_size(size) - size); };
@@ -109,7 +111,18 @@ class Writer {
     const auto outputs = numbers_of<uint32_t>(graph.outputs);
     const auto states = add_all(graph.states);
     const auto origins = add_all(graph.origins);
-    return frl::CreateGraphDirect(builder_, &values, &nodes, &inputs, &outputs, &states, &origins);
+    std::vector<frl::InputWrite> writes;
+    writes.reserve(graph.input_writes.size());
+    for (const auto& [input, value] : graph.input_writes) writes.emplace_back(input, static_cast<uint32_t>(value));
+    return frl::CreateGraphDirect(builder_, &values, &nodes, &inputs, &outputs, &states, &origins, &writes);
+  }
+
+  Offset<frl::Source> add(const Source& source) {
+    std::vector<Offset<frl::Value>> weights;
+    weights.reserve(source.weights.size());
+    for (const auto& [path, weight] : source.weights)
+      weights.push_back(add(Value{path, weight.type, contiguous_order(weight.type.shape.size()), weight.buffer}));
+    return frl::CreateSourceDirect(builder_, segment_of(source.json), &weights);
   }
 
   Offset<frl::Partition> add(const Partition& partition) {

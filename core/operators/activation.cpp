@@ -15,10 +15,6 @@ Results activation(Call& call) {
   return call.keep_whole([&] { return Formula(call, self.widened()).to(self.dtype()); });
 }
 
-Traced where_above(Traced x, Argument threshold, Traced above, Traced otherwise) {
-  return x.call("aten.gt.Tensor", {std::move(threshold)}).call("aten.where.self", {above, otherwise});
-}
-
 Results relu(Call& call) {
   const Traced self = expect_number(call.self());
   return call.keep_whole([&] { return self.call("aten.clamp.default", {0}); });
@@ -61,13 +57,12 @@ Traced prelu(Call& call, Traced x) {
 Traced elu(Call& call, Traced x) {
   const Traced negative =
       (x * call["input_scale"]).call("aten.expm1.default") * (call.number("alpha") * call.number("scale"));
-  return where_above(x, 0, call.number("scale") == 1 ? x : x * call["scale"], negative);
+  return where(x > 0, call.number("scale") == 1 ? x : x * call["scale"], negative);
 }
 
 Traced softplus(Call& call, Traced x) {
   const Traced scaled = x * call["beta"];
-  return where_above(scaled, call["threshold"], x,
-                     scaled.call("aten.exp.default").call("aten.log1p.default") / call["beta"]);
+  return where(scaled > call["threshold"], x, log1p(exp(scaled)) / call["beta"]);
 }
 
 Traced gelu(Call& call, Traced x) {
@@ -101,8 +96,54 @@ Results softmax_in_dtype(Call& call) {
 }
 
 Results dropout(Call& call) {
-  check(!call.get<bool>("train") || call.number("p") == 0, "is in training mode; call model.eval() before exporting");
+  check(!call.get<bool>("train") || call.number("p") == 0, "{}", kInTraining);
   return call.self();
+}
+
+Results native_dropout(Call& call) {
+  check(!call.get_or("train", true) || call.number("p") == 0, "{}", kInTraining);
+  return ValueIds{call.self(), full(call.builder(), call.self().shape(), true, DType::kBool)};
+}
+
+Results selu(Call& call) { return call.self().call("aten.elu.default", {1.6732632423543772, 1.0507009873554805}); }
+
+Results celu(Call& call) { return call.self().call("aten.elu.default", {call["alpha"], 1, 1 / call.number("alpha")}); }
+
+Results randomized_relu(Call& call) {
+  check(!call.get<bool>("training"), "{}", kInTraining);
+  return call.self().call("aten.leaky_relu.default", {(call.number("lower") + call.number("upper")) / 2});
+}
+
+Results randomized_relu_and_noise(Call& call) {
+  return ValueIds{randomized_relu(call).ids.front(), call.tensor("noise")};
+}
+
+Results log_sigmoid(Call& call) {
+  const Traced x = expect_float(call.self()).widened();
+  return (clamp(x, None{}, 0) - log1p(exp(-abs(x)))).to(call.self().dtype());
+}
+
+Results gated(Call& call) {
+  const int64_t dim = call.get<int64_t>("dim");
+  const int64_t half = call.self().size(dim) / 2;
+  const Traced gate = sigmoid(call.self().slice(dim, half, 2 * half));
+  return call.self().slice(dim, 0, half) * gate;
+}
+
+Results threshold(Call& call) {
+  return where(call.self() <= call["threshold"], call.builder().tensor_of(call["value"], call.self().dtype()),
+               call.self());
+}
+
+Results hard_shrink(Call& call) { return where(abs(call.self()) <= call["lambd"], 0, call.self()); }
+
+Results soft_shrink(Call& call) { return call.self() - clamp(call.self(), -call.number("lambd"), call["lambd"]); }
+
+/// A row with nothing but -inf gives zeros, not NaN.
+Results safe_softmax(Call& call) {
+  const Traced weights = call.builder().call("aten.softmax.int", call.arguments());
+  if (weights.is_empty()) return weights;
+  return where(equals(call.self().call("aten.amax.default", {call["dim"], true}), -kInfinity), 0.0, weights);
 }
 
 }  // namespace
@@ -135,6 +176,21 @@ std::vector<Row> activation_operators() {
       {kSpelling, "aten.dropout.default", kDropout, dropout, kAlways},
       {kSpelling, "aten.feature_dropout.default", kDropout, dropout, kAlways},
       {kSpelling, "aten.alpha_dropout.default", kDropout, dropout, kAlways},
+      {kSpelling, "aten.feature_alpha_dropout.default", kDropout, dropout, kAlways},
+      {kSpelling, "aten.native_dropout.default", "Tensor input, float p, bool? train", native_dropout},
+      {kSpelling, "aten._safe_softmax.default", kSoftmaxInDType, safe_softmax},
+      {kSpelling, "aten.selu.default", kUnary, selu},
+      {kSpelling, "aten.celu.default", "Tensor self, float alpha=1", celu},
+      {kSpelling, "aten.rrelu.default",
+       "Tensor self, float lower=0.125, float upper=0.3333333333333333, bool training=False", randomized_relu},
+      {kSpelling, "aten.rrelu_with_noise_functional.default",
+       "Tensor self, Tensor noise, float lower=0.125, float upper=0.3333333333333333, bool training=False",
+       randomized_relu_and_noise},
+      {kSpelling, "aten.log_sigmoid.default", kUnary, log_sigmoid},
+      {kSpelling, "aten.glu.default", "Tensor self, int dim=-1", gated},
+      {kSpelling, "aten.threshold.default", "Tensor self, Scalar threshold, Scalar value", threshold},
+      {kSpelling, "aten.hardshrink.default", "Tensor self, float lambd=0.5", hard_shrink},
+      {kSpelling, "aten.softshrink.default", "Tensor self, float lambd=0.5", soft_shrink},
   };
 }
 

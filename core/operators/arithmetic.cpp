@@ -55,10 +55,6 @@ Results binary_in(Call& call, DType dtype) {
   return call.keep({dtype, unify_operands(call, dtype)});
 }
 
-DType operand_dtype(Call& call) {
-  return promoted_dtype(call.builder().graph(), {call.arguments()[0], call.arguments()[1]});
-}
-
 /// On bools, the operator is the logical one named.
 template <Name Logical>
 Results binary(Call& call) {
@@ -95,7 +91,7 @@ Results subtract_from(Call& call) {
   return call.builder().call("aten.sub.Tensor", {call["other"], call["self"], call["alpha"]});
 }
 
-Results divide(Call& call) { return binary_in(call, as_float(operand_dtype(call))); }
+Results float_binary(Call& call) { return binary_in(call, as_float(operand_dtype(call))); }
 Results square(Call& call) { return call.self().call("aten.pow.Tensor_Scalar", {2}); }
 
 Results power_of_number(Call& call) {
@@ -110,7 +106,7 @@ Results power_of_number(Call& call) {
 }
 
 /// Backends get bounds of the tensor's own kind and within its range, never NaN, and with min <= max.
-Results clamp(Call& call) {
+Results clamp_by_numbers(Call& call) {
   check(call.has("min") || call.has("max"), "needs at least one bound");
   const DType dtype = promoted_dtype(call.builder().graph(), {call["self"], call["min"], call["max"]});
   const Traced self = expect_number(call.self().to(dtype));
@@ -181,27 +177,28 @@ std::vector<Row> arithmetic_operators() {
       {kPrimitive, "aten.add.Tensor", kScaled, add},
       {kPrimitive, "aten.sub.Tensor", kScaled, subtract},
       {kPrimitive, "aten.mul.Tensor", kBinary, binary<"aten.logical_and.default">},
-      {kPrimitive, "aten.div.Tensor", kBinary, divide},
+      {kPrimitive, "aten.div.Tensor", kBinary, float_binary},
       {kPrimitive, "aten.maximum.default", kBinary, binary<"aten.logical_or.default">},
       {kPrimitive, "aten.minimum.default", kBinary, binary<"aten.logical_and.default">},
       {kPrimitive, "aten.pow.Tensor_Tensor", "Operand self, Operand exponent", number_binary},
-      {kSpelling, "aten.add.Scalar", kScaled, same_as<"aten.add.Tensor">},
-      {kSpelling, "aten.sub.Scalar", kScaled, same_as<"aten.sub.Tensor">},
-      {kSpelling, "aten.rsub.Scalar", kScaled, subtract_from},
       {kSpelling, "aten.rsub.Tensor", kScaled, subtract_from},
-      {kSpelling, "aten.mul.Scalar", kBinary, same_as<"aten.mul.Tensor">},
-      {kSpelling, "aten.div.Scalar", kBinary, same_as<"aten.div.Tensor">},
       {kSpelling, "aten.max.other", kBinary, same_as<"aten.maximum.default">},
       {kSpelling, "aten.min.other", kBinary, same_as<"aten.minimum.default">},
       {kSpelling, "aten.pow.Scalar", "Scalar self, Tensor exponent", same_as<"aten.pow.Tensor_Tensor">},
       {kSpelling, "aten.pow.Tensor_Scalar", "Tensor self, Scalar exponent", power_of_number},
 
-      {kPrimitive, "aten.clamp.default", "Tensor self, Scalar? min=None, Scalar? max=None", clamp},
-      {kSpelling, "aten.clip.default", "Tensor self, Scalar? min=None, Scalar? max=None",
-       same_as<"aten.clamp.default">},
+      {kPrimitive, "aten.clamp.default", "Tensor self, Scalar? min=None, Scalar? max=None", clamp_by_numbers},
       {kSpelling, "aten.clamp_min.default", "Tensor self, Scalar min", same_as<"aten.clamp.default">},
       {kSpelling, "aten.clamp_max.default", "Tensor self, Scalar max", clamp_max},
       {kSpelling, "aten.clamp.Tensor", "Tensor self, Tensor? min=None, Tensor? max=None", clamp_by_tensors},
+      {kSpelling, "aten.clamp_min.Tensor", "Tensor self, Tensor min", clamp_by_tensors},
+      {kSpelling, "aten.clamp_max.Tensor", "Tensor self, Tensor max", clamp_by_tensors},
+      {kPrimitive, "aten.atan2.default", kBinary, float_binary},
+      {kSpelling, "aten.positive.default", kUnary, identity, kAlways},
+      {kSpelling, "aten._conj.default", kUnary, identity, kAlways},
+      {kSpelling, "aten.conj_physical.default", kUnary, identity, kAlways},
+      {kSpelling, "aten.resolve_conj.default", kUnary, identity, kAlways},
+      {kSpelling, "aten.resolve_neg.default", kUnary, identity, kAlways},
   };
 }
 

@@ -2,6 +2,8 @@
 #include <cmath>
 #include <numeric>
 
+#include <numbers>
+
 #include "core/operators/families.hpp"
 #include "core/operators/promotion.hpp"
 
@@ -27,7 +29,7 @@ Results filled_from(Call& call) {
 
 Results scalar_tensor(Call& call) { return filled(call, call["s"], DType::kFloat32); }
 
-Results arange(Call& call) {
+Results range(Call& call) {
   const Argument start = call.has("start") ? call["start"] : 0;
   const Argument step = call.has("step") ? call["step"] : 1;
   const DType natural = promoted_dtype(call.builder().graph(), {start, call["end"], step});
@@ -41,23 +43,53 @@ Results arange(Call& call) {
   return (exact * step + start).to(call.get_or("dtype", natural));
 }
 
+Results identity_matrix(Call& call) {
+  const Traced rows = arange(call.builder(), call.get<int64_t>("n")).unsqueeze(1);
+  return equals(rows, arange(call.builder(), call.get_or("m", rows.size(0)))).to(call.get_or("dtype", DType::kFloat32));
+}
+
+/// Counts from both ends, so that both are exact. With a base, these are the exponents.
+Results evenly_spaced(Call& call) {
+  const int64_t count = call.get<int64_t>("steps");
+  const DType dtype = call.get_or("dtype", DType::kFloat32);
+  const auto bound = [&](const char* name) { return call.builder().tensor_of(call[name], dtype).to(DType::kFloat64); };
+  const Traced start = bound("start");
+  const Traced end = bound("end");
+  const Traced step = (end - start) / std::max<int64_t>(count - 1, 1);
+  const Traced index = arange(call.builder(), count);
+  const Traced line = where(index < std::max<int64_t>(count / 2, 1), step * index.to(DType::kFloat64) + start,
+                            end - step * (count - 1 - index).to(DType::kFloat64));
+  return (call.has("base") ? call.builder().call("aten.pow.Tensor_Tensor", {call["base"], line}) : line).to(dtype);
+}
+
+template <int Percent>
+Results cosine_window(Call& call) {
+  const int64_t length = call.get<int64_t>("window_length");
+  const DType dtype = call.get_or("dtype", DType::kFloat32);
+  if (length == 1) return full(call.builder(), {1}, 1, dtype);
+  const double period = call.number("window_length") - (call.get<bool>("periodic") ? 0 : 1);
+  const Traced wave = cos(arange(call.builder(), length).to(DType::kFloat64) * (2 * std::numbers::pi / period));
+  return (Percent / 100.0 - wave * (1 - Percent / 100.0)).to(dtype);
+}
+
 }  // namespace
 
 std::vector<Row> creation_operators() {
   constexpr const char* kSized = "int[] size, ScalarType? dtype=None";
+  constexpr const char* kEye = "int n, int? m=None, ScalarType? dtype=None";
+  constexpr const char* kWindow = "int window_length, bool periodic=True, ScalarType? dtype=None";
   constexpr const char* kLike = "Tensor self, ScalarType? dtype=None";
   constexpr const char* kNew = "Tensor self, int[] size, ScalarType? dtype=None";
   return {
-      {kSpelling, "aten.full.default", "int[] size, Scalar fill_value, ScalarType? dtype=None",
+      {kSpelling, "aten.full.default", "int[] size, Operand fill_value, ScalarType? dtype=None",
        filled_from<"fill_value">},
-      {kSpelling, "aten.full_like.default", "Tensor self, Scalar fill_value, ScalarType? dtype=None",
+      {kSpelling, "aten.full_like.default", "Tensor self, Operand fill_value, ScalarType? dtype=None",
        filled_from<"fill_value">},
-      {kSpelling, "aten.new_full.default", "Tensor self, int[] size, Scalar fill_value, ScalarType? dtype=None",
+      {kSpelling, "aten.new_full.default", "Tensor self, int[] size, Operand fill_value, ScalarType? dtype=None",
        filled_from<"fill_value">},
-      {kSpelling, "aten.fill.Scalar", "Tensor self, Scalar value", filled_from<"value">},
-      {kSpelling, "aten.fill.Tensor", "Tensor self, Tensor value", filled_from<"value">},
+      {kSpelling, "aten.fill.Tensor", "Tensor self, Operand value", filled_from<"value">},
       {kSpelling, "aten.copy.default", "Tensor self, Operand src", filled_from<"src">},
-      {kSpelling, "aten.scalar_tensor.default", "Scalar s, ScalarType? dtype=None", scalar_tensor},
+      {kSpelling, "aten.scalar_tensor.default", "Operand s, ScalarType? dtype=None", scalar_tensor},
       {kSpelling, "aten.zero.default", "Tensor self", filled_with<0>},
       {kSpelling, "aten.zeros.default", kSized, filled_with<0>},
       {kSpelling, "aten.zeros_like.default", kLike, filled_with<0>},
@@ -70,9 +102,22 @@ std::vector<Row> creation_operators() {
       {kSpelling, "aten.ones.default", kSized, filled_with<1>},
       {kSpelling, "aten.ones_like.default", kLike, filled_with<1>},
       {kSpelling, "aten.new_ones.default", kNew, filled_with<1>},
-      {kSpelling, "aten.arange.default", "Scalar end, ScalarType? dtype=None", arange},
-      {kSpelling, "aten.arange.start", "Scalar start, Scalar end, ScalarType? dtype=None", arange},
-      {kSpelling, "aten.arange.start_step", "Scalar start, Scalar end, Scalar step=1, ScalarType? dtype=None", arange},
+      {kSpelling, "aten.arange.default", "Scalar end, ScalarType? dtype=None", range},
+      {kSpelling, "aten.arange.start", "Scalar start, Scalar end, ScalarType? dtype=None", range},
+      {kSpelling, "aten.arange.start_step", "Scalar start, Scalar end, Scalar step=1, ScalarType? dtype=None", range},
+      {kSpelling, "aten.empty_strided.default", "int[] size, int[] stride, ScalarType? dtype=None", filled_with<0>},
+      {kSpelling, "aten.new_empty_strided.default", "Tensor self, int[] size, int[] stride, ScalarType? dtype=None",
+       filled_with<0>},
+      {kSpelling, "aten.eye.default", kEye, identity_matrix},
+      {kSpelling, "aten.eye.m", kEye, identity_matrix},
+      {kSpelling, "aten.linspace.default", "Operand start, Operand end, int steps, ScalarType? dtype=None",
+       evenly_spaced},
+      {kSpelling, "aten.logspace.default",
+       "Operand start, Operand end, int steps, float base=10, ScalarType? dtype=None", evenly_spaced},
+      {kSpelling, "aten.hann_window.default", kWindow, cosine_window<50>},
+      {kSpelling, "aten.hann_window.periodic", kWindow, cosine_window<50>},
+      {kSpelling, "aten.hamming_window.default", kWindow, cosine_window<54>},
+      {kSpelling, "aten.hamming_window.periodic", kWindow, cosine_window<54>},
   };
 }
 

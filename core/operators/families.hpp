@@ -6,6 +6,7 @@
 #include "core/builder.hpp"
 #include "core/check.hpp"
 #include "core/operator.hpp"
+#include "core/operators/notation.hpp"
 
 namespace ferrule::core {
 
@@ -25,14 +26,31 @@ std::vector<Row> activation_operators();
 std::vector<Row> arithmetic_operators();
 std::vector<Row> convolution_operators();
 std::vector<Row> creation_operators();
+std::vector<Row> distance_operators();
+std::vector<Row> division_operators();
+std::vector<Row> einsum_operators();
+std::vector<Row> fourier_operators();
+std::vector<Row> function_operators();
 std::vector<Row> indexing_operators();
+std::vector<Row> joining_operators();
 std::vector<Row> logic_operators();
+std::vector<Row> loss_operators();
 std::vector<Row> matrix_operators();
 std::vector<Row> normalization_operators();
+std::vector<Row> ordering_operators();
+std::vector<Row> padding_operators();
 std::vector<Row> pooling_operators();
 std::vector<Row> quantization_operators();
+std::vector<Row> recurrent_operators();
 std::vector<Row> reduction_operators();
+std::vector<Row> resize_operators();
+std::vector<Row> sampling_operators();
+std::vector<Row> scan_operators();
+std::vector<Row> scattering_operators();
 std::vector<Row> shape_operators();
+std::vector<Row> strided_operators();
+
+inline constexpr std::string_view kInTraining = "is in training mode; call model.eval() before exporting";
 
 /// An operator's name as a template argument.
 template <size_t Size>
@@ -45,6 +63,12 @@ struct Name {
 template <Name Target>
 Results same_as(Call& call) {
   return call.builder().call(Target.text, call.arguments());
+}
+
+/// The rule of an operator with one result.
+template <Traced (*Formula)(Call&)>
+Results one(Call& call) {
+  return Formula(call);
 }
 
 inline Results identity(Call& call) { return call.self(); }

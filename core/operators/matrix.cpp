@@ -1,14 +1,11 @@
 // Matrix products and attention.
 #include <cmath>
-#include <limits>
 
 #include "core/operators/families.hpp"
 #include "core/operators/promotion.hpp"
 
 namespace ferrule::core {
 namespace {
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 void check_product(Traced left, Traced right, int64_t rank) {
   check(left.rank() == rank && right.rank() == rank && left.size(-1) == right.size(-2) &&
@@ -17,11 +14,6 @@ void check_product(Traced left, Traced right, int64_t rank) {
 }
 
 Shape leading(const Shape& shape, int64_t dropped) { return {shape.begin(), shape.end() - dropped}; }
-
-Shape joined(Shape shape, std::initializer_list<int64_t> more) {
-  shape.insert(shape.end(), more);
-  return shape;
-}
 
 Results bmm(Call& call) {
   const Traced left = call.self();
@@ -37,15 +29,34 @@ Results mm(Call& call) {
       [&] { return call.self().unsqueeze(0).call("aten.bmm.default", {right.unsqueeze(0)}).squeeze(0); });
 }
 
+/// product * alpha + self * beta, where a beta of 0 also hides any NaN.
+Traced scaled_sum(Call& call, Traced product) {
+  const auto scaled = [&](Traced x, const char* factor) {
+    if (call.number(factor) == 1) return x;
+    return x * (is_float(x.dtype()) ? call[factor] : call.builder().tensor_of(call[factor], x.dtype()));
+  };
+  product = scaled(product, "alpha");
+  return call.number("beta") == 0 ? product : product + scaled(call.self(), "beta");
+}
+
+template <Name Product>
+Results add_product(Call& call) {
+  return scaled_sum(call, call.builder().call(Product.text, {call.arguments()[1], call.arguments()[2]}));
+}
+
+Results add_summed_products(Call& call) {
+  return scaled_sum(call, call.builder().call("aten.einsum.default",
+                                              {"bij,bjk->ik", ValueIds{call.tensor("batch1"), call.tensor("batch2")}}));
+}
+
 /// Backends get beta and alpha of 1, and a `self` with one element for each column.
 Results addmm(Call& call) {
   const Traced bias = call.self();
   const Traced right = call.tensor("mat2");
   const auto product = [&] { return call.tensor("mat1").call("aten.mm.default", {right}); };
   check(bias.dtype() == right.dtype(), "cannot add {} to a product of {}", bias.dtype(), right.dtype());
-  if (call.number("beta") == 0) return product() * call["alpha"];
-  if (call.number("beta") != 1 || call.number("alpha") != 1) return product() * call["alpha"] + bias * call["beta"];
-  if (bias.shape() != Shape{right.size(-1)}) return product() + bias;
+  if (call.number("beta") != 1 || call.number("alpha") != 1 || bias.shape() != Shape{right.size(-1)})
+    return scaled_sum(call, product());
   call["beta"] = call["alpha"] = 1;
   return call.keep_whole([&] { return product() + bias; });
 }
@@ -88,7 +99,7 @@ Traced multiply(Traced left, Traced right) {
   return stacked(left).call("aten.bmm.default", {stacked(right)}).view(joined(batch, {left.size(-2), right.size(-1)}));
 }
 
-Results matmul(Call& call) { return multiply(call.self(), call.tensor("other")); }
+Results any_product(Call& call) { return multiply(call.self(), call.tensor("other")); }
 
 /// Repeats each head of the keys or values for the queries that share it.
 Traced for_each_query_head(Traced heads, int64_t query_heads) {
@@ -119,12 +130,8 @@ Traced attention_parts(Call& call) {
         scores +
         (mask->dtype() == DType::kBool ? mask->call("aten.where.self", {0.0, -kInfinity}) : *mask).to(scores.dtype());
   }
-  Traced weights = scores.call("aten._softmax.default", {-1, false});
-  if (call.has("attn_mask") && !scores.is_empty()) {
-    // A query that may see no key gives zeros, not NaN.
-    const Traced sees_nothing = scores.call("aten.amax.default", {-1, true}).call("aten.eq.Tensor", {-kInfinity});
-    weights = sees_nothing.call("aten.where.self", {0.0, weights});
-  }
+  // A query that may see no key gives zeros, not NaN.
+  const Traced weights = scores.call(call.has("attn_mask") ? "aten._safe_softmax.default" : "aten.softmax.int", {-1});
   return multiply(weights, value).to(call.self().dtype());
 }
 
@@ -136,19 +143,54 @@ Results attention(Call& call) {
   return call.keep_whole([&] { return attention_parts(call); });
 }
 
+/// The kernel that a decomposition chose for a device. Its other results serve only a backward pass.
+template <size_t Count>
+Results device_attention(Call& call) {
+  const Argument mask = call.has("attn_bias") ? call["attn_bias"] : call["attn_mask"];
+  ValueIds results(Count, kNoValue);
+  results[0] = call.self().call("aten.scaled_dot_product_attention.default",
+                                {call["key"], call["value"], mask, call["dropout_p"], call["is_causal"], call["scale"],
+                                 call.self().size(-3) != call.tensor("key").size(-3)});
+  return results;
+}
+
+Results chain_product(Call& call) {
+  const ValueIds& factors = call.get<ValueIds>("tensors");
+  check(!factors.empty(), "needs at least one tensor");
+  Traced result = call.builder()[factors.front()];
+  for (const ValueId factor : std::span(factors).subspan(1)) result = multiply(result, call.builder()[factor]);
+  return result;
+}
+
 }  // namespace
 
 std::vector<Row> matrix_operators() {
+  constexpr const char* kBatches = "Tensor self, Tensor batch1, Tensor batch2, Scalar beta=1, Scalar alpha=1";
+  constexpr const char* kOnDevice =
+      "Tensor query, Tensor key, Tensor value, Tensor? attn_bias=None, Tensor? attn_mask=None, bool "
+      "compute_log_sumexp=False, "
+      "float dropout_p=0, bool is_causal=False, bool return_debug_mask=False, float? scale=None";
   return {
       {kPrimitive, "aten.bmm.default", "Tensor self, Tensor mat2", bmm},
       {kComposite, "aten.mm.default", "Tensor self, Tensor mat2", mm},
       {kComposite, "aten.addmm.default", "Tensor self, Tensor mat1, Tensor mat2, Scalar beta=1, Scalar alpha=1", addmm},
       {kComposite, "aten.linear.default", "Tensor input, Tensor weight, Tensor? bias=None", linear},
-      {kSpelling, "aten.matmul.default", "Tensor self, Tensor other", matmul},
+      {kSpelling, "aten.matmul.default", "Tensor self, Tensor other", any_product},
       {kComposite, "aten.scaled_dot_product_attention.default",
        "Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, float dropout_p=0, bool is_causal=False, "
        "float? scale=None, bool enable_gqa=False",
        attention},
+      {kSpelling, "aten._scaled_dot_product_flash_attention_for_cpu.default", kOnDevice, device_attention<2>},
+      {kSpelling, "aten._scaled_dot_product_efficient_attention.default", kOnDevice, device_attention<4>},
+      {kSpelling, "aten._scaled_dot_product_flash_attention.default", kOnDevice, device_attention<9>},
+      {kSpelling, "aten._scaled_dot_product_cudnn_attention.default", kOnDevice, device_attention<9>},
+      {kSpelling, "aten.baddbmm.default", kBatches, add_product<"aten.bmm.default">},
+      {kSpelling, "aten.addbmm.default", kBatches, add_summed_products},
+      {kSpelling, "aten.addmv.default", "Tensor self, Tensor mat, Tensor vec, Scalar beta=1, Scalar alpha=1",
+       add_product<"aten.mv.default">},
+      {kSpelling, "aten.addr.default", "Tensor self, Tensor vec1, Tensor vec2, Scalar beta=1, Scalar alpha=1",
+       add_product<"aten.outer.default">},
+      {kSpelling, "aten.linalg_multi_dot.default", "Tensor[] tensors", chain_product},
   };
 }
 

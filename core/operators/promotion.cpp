@@ -38,6 +38,10 @@ DType promoted_dtype(const Graph& graph, std::initializer_list<Argument> operand
   return result;
 }
 
+DType operand_dtype(Call& call) {
+  return promoted_dtype(call.builder().graph(), {call.arguments()[0], call.arguments()[1]});
+}
+
 Shape broadcast_shapes(const Shape& left, const Shape& right) {
   Shape result = left.size() >= right.size() ? left : right;
   const Shape& other = left.size() >= right.size() ? right : left;
@@ -62,6 +66,12 @@ Shape unify_operands(Call& call, DType dtype, size_t first, size_t count) {
 Traced expect_float(Traced tensor) {
   check(is_float(tensor.dtype()), "needs a float tensor, not {}", tensor.dtype());
   return tensor;
+}
+
+Traced expect_index_list(Traced index) {
+  check(index.rank() <= 1 && (index.dtype() == DType::kInt64 || index.dtype() == DType::kInt32),
+        "the index must be a list of int32 or int64, not {}", index.type().to_string());
+  return index;
 }
 
 Traced expect_number(Traced tensor) {

@@ -12,6 +12,9 @@ DType promote(DType left, DType right);
 /// The dtype that tensors and numbers are brought to. None is passed over.
 DType promoted_dtype(const Graph& graph, std::initializer_list<Argument> operands);
 
+/// The same for a call's first two arguments.
+DType operand_dtype(Call& call);
+
 /// float32 in place of an integer type or bool.
 inline DType as_float(DType dtype) { return is_float(dtype) ? dtype : DType::kFloat32; }
 
@@ -23,5 +26,6 @@ Shape unify_operands(Call& call, DType dtype, size_t first = 0, size_t count = 2
 /// These return their argument, or throw.
 Traced expect_float(Traced tensor);
 Traced expect_number(Traced tensor);
+Traced expect_index_list(Traced index);
 
 }  // namespace ferrule::core

@@ -78,7 +78,7 @@ Results choose_parameters(Call& call) {
       IsSymmetric ? scale.call("aten.full_like.default", {call.get<DType>("dtype") == DType::kUInt8 ? 128 : 0})
                   : (low / scale)
                         .call("aten.round.default")
-                        .call("aten.rsub.Scalar", {call["quant_min"]})
+                        .call("aten.rsub.Tensor", {call["quant_min"]})
                         .call("aten.clamp.default", {call["quant_min"], call["quant_max"]});
   return ValueIds{scale.to(DType::kFloat64), zero_point.to(DType::kInt64)};
 }

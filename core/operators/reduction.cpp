@@ -1,11 +1,20 @@
-// Reductions and scans. Backends get a sorted list of at least one dim, and any dtype argument as a cast before.
+// Reductions. Backends get a sorted list of at least one dim, and any dtype argument as a cast before.
 #include <algorithm>
 #include <numeric>
 
 #include "core/operators/families.hpp"
 #include "core/operators/promotion.hpp"
+#include "core/operators/reduction.hpp"
 
 namespace ferrule::core {
+
+Traced cast_for_sum(Call& call) {
+  const DType dtype = call.get_or("dtype", is_float(call.self().dtype()) ? call.self().dtype() : DType::kInt64);
+  call["self"] = call.self().to(dtype);
+  call["dtype"] = dtype;
+  return expect_number(call.self());
+}
+
 namespace {
 
 /// None and the empty list mean every dim.
@@ -43,26 +52,12 @@ Results reduce(Call& call) {
   return dims.empty() ? call.self() : call.keep({call.self().dtype(), reduced_shape(call, dims)});
 }
 
-/// Casts to the type that the sum is made in. Backends see that as `dtype` too.
-Traced cast_for_sum(Call& call) {
-  const DType dtype = call.get_or("dtype", is_float(call.self().dtype()) ? call.self().dtype() : DType::kInt64);
-  call["self"] = call.self().to(dtype);
-  call["dtype"] = dtype;
-  return expect_number(call.self());
-}
-
-Results sum(Call& call) {
+Results total(Call& call) {
   cast_for_sum(call);
   return reduce(call);
 }
 
-Results cumulative_sum(Call& call) {
-  const Traced self = cast_for_sum(call);
-  call.dim("dim", self.rank());
-  return self.rank() == 0 ? self : call.keep(self.type());
-}
-
-Results mean(Call& call) {
+Results average(Call& call) {
   const Traced self = expect_float(cast_for_sum(call));
   const Ints dims = reduced_dims(call);
   if (dims.empty()) return self;
@@ -131,6 +126,62 @@ Results variance(Call& call) {
 
 Results deviation(Call& call) { return call.builder()[variance(call).ids.front()].call("aten.sqrt.default"); }
 
+template <Results (*Spread)(Call&)>
+Results with_mean(Call& call) {
+  return ValueIds{Spread(call).ids.front(), mean(call.self(), call["dim"], call.get<bool>("keepdim"))};
+}
+
+Results both_extremes(Call& call) {
+  const std::vector<Argument> rest{call.get_or("dim", Ints{}), call["keepdim"]};
+  return ValueIds{call.self().call("aten.amin.default", rest), call.self().call("aten.amax.default", rest)};
+}
+
+/// Multiplies the two halves until one element is left.
+Results product(Call& call) {
+  const Traced self = cast_for_sum(call);
+  const Ints dims = reduced_dims(call);
+  if (self.is_empty()) return full(call.builder(), reduced_shape(call, dims), 1, self.dtype());
+  Traced x = self.widened();
+  for (const int64_t dim : dims) {
+    while (x.size(dim) > 1) {
+      const int64_t half = x.size(dim) / 2;
+      x = cat(call.builder(), {x.slice(dim, 0, half) * x.slice(dim, half, 2 * half), x.slice(dim, 2 * half, INT64_MAX)},
+              dim);
+    }
+  }
+  return x.to(self.dtype()).view(reduced_shape(call, dims));
+}
+
+Results log_sum_exp(Call& call) {
+  const DType dtype = as_float(call.self().dtype());
+  const Traced x = call.self().to(dtype).widened();
+  const Ints dims = reduced_dims(call);
+  if (x.is_empty()) return full(call.builder(), reduced_shape(call, dims), -kInfinity, dtype);
+  const Traced largest = x.call("aten.amax.default", {dims, true});
+  const Traced shift = where(is_infinite(largest), 0, largest);
+  return (log(sum(exp(x - shift), dims, true)) + shift).to(dtype).view(reduced_shape(call, dims));
+}
+
+template <bool IsMean>
+Results passing_over_nan(Call& call) {
+  const Traced self = call.self();
+  const Traced total = where(is_nan(self), call.builder().tensor_of(0, self.dtype()), self)
+                           .call("aten.sum.dim_IntList", {call["dim"], call["keepdim"], call["dtype"]});
+  return IsMean ? total / sum(~is_nan(self), call["dim"], call.get<bool>("keepdim")) : total;
+}
+
+Results count_nonzero(Call& call) { return sum(call.self().to(DType::kBool), call["dim"]); }
+
+Results sum_to_size(Call& call) {
+  const Traced self = call.self();
+  const Shape& shape = call.get<Ints>("size");
+  Ints dims;
+  for (int64_t dim = -self.rank(); dim < 0; ++dim) {
+    if (-dim > std::ssize(shape) || shape.end()[dim] != self.size(dim)) dims.push_back(dim);
+  }
+  return dims.empty() ? self : sum(self, dims).view(shape);
+}
+
 }  // namespace
 
 std::vector<Row> reduction_operators() {
@@ -143,13 +194,12 @@ std::vector<Row> reduction_operators() {
   constexpr const char* kCorrected = "Tensor self, int[]? dim=None, float? correction=None, bool keepdim=False";
   constexpr const char* kUnbiased = "Tensor self, int[]? dim=None, bool unbiased=True, bool keepdim=False";
   return {
-      {kPrimitive, "aten.sum.dim_IntList", kSum, sum},
-      {kComposite, "aten.mean.dim", kSum, mean},
+      {kPrimitive, "aten.sum.dim_IntList", kSum, total},
+      {kComposite, "aten.mean.dim", kSum, average},
       {kPrimitive, "aten.amax.default", kExtreme, extreme},
       {kPrimitive, "aten.amin.default", kExtreme, extreme},
       {kPrimitive, "aten.argmax.default", kIndex, extreme_index},
       {kPrimitive, "aten.argmin.default", kIndex, extreme_index},
-      {kPrimitive, "aten.cumsum.default", "Tensor self, int dim, ScalarType? dtype=None", cumulative_sum},
       {kSpelling, "aten.sum.default", kSumOfAll, over_all<"aten.sum.dim_IntList">},
       {kSpelling, "aten.mean.default", kSumOfAll, over_all<"aten.mean.dim">},
       {kSpelling, "aten.max.default", "Tensor self", over_all<"aten.amax.default">},
@@ -168,6 +218,21 @@ std::vector<Row> reduction_operators() {
       {kSpelling, "aten.std.correction", kCorrected, deviation},
       {kSpelling, "aten.std.default", kUnbiased, deviation},
       {kSpelling, "aten.std.dim", kUnbiased, deviation},
+      {kSpelling, "aten.var_mean.correction", kCorrected, with_mean<variance>},
+      {kSpelling, "aten.var_mean.default", kUnbiased, with_mean<variance>},
+      {kSpelling, "aten.var_mean.dim", kUnbiased, with_mean<variance>},
+      {kSpelling, "aten.std_mean.correction", kCorrected, with_mean<deviation>},
+      {kSpelling, "aten.std_mean.default", kUnbiased, with_mean<deviation>},
+      {kSpelling, "aten.std_mean.dim", kUnbiased, with_mean<deviation>},
+      {kSpelling, "aten.aminmax.default", kAny, both_extremes},
+      {kSpelling, "aten.prod.default", kSum, product},
+      {kSpelling, "aten.prod.dim_int", kSum, product},
+      {kSpelling, "aten.logsumexp.default", kExtreme, log_sum_exp},
+      {kSpelling, "aten.nansum.default", kSum, passing_over_nan<false>},
+      {kSpelling, "aten.nanmean.default", kSum, passing_over_nan<true>},
+      {kSpelling, "aten.count_nonzero.default", kAny, count_nonzero},
+      {kSpelling, "aten.count_nonzero.dim_IntList", kAny, count_nonzero},
+      {kSpelling, "aten.sum_to_size.default", "Tensor self, int[] size", sum_to_size},
   };
 }
 

@@ -1,8 +1,9 @@
-// Views, splits and joins. A call that would change nothing adds no node.
+// Views, and rearrangements that are made of them. A call that would change nothing adds no node.
 #include <algorithm>
 #include <numeric>
 
 #include "core/operators/families.hpp"
+#include "core/operators/picking.hpp"
 #include "core/operators/promotion.hpp"
 
 namespace ferrule::core {
@@ -32,14 +33,6 @@ Results view(Call& call) {
 }
 
 Results view_as(Call& call) { return call.self().view(call.tensor("other").shape()); }
-
-/// Views the tensor with `sizes` in place of the dims from `first` up to `end`.
-Traced replace_dims(Traced self, int64_t first, int64_t end, const Shape& sizes) {
-  Shape shape = self.shape();
-  shape.insert(shape.erase(shape.begin() + first, shape.begin() + std::min(end, self.rank())), sizes.begin(),
-               sizes.end());
-  return self.view(shape);
-}
 
 Results flatten(Call& call) {
   const Traced self = call.self();
@@ -87,29 +80,6 @@ Results transpose(Call& call) {
   std::iota(dims.begin(), dims.end(), 0);
   if (self.rank() > 0) std::swap(dims[call.dim("dim0", self.rank())], dims[call.dim("dim1", self.rank())]);
   return self.permute(dims);
-}
-
-/// The strides refer to PyTorch's layout of the input, which the importer supplies.
-Results as_strided(Call& call) {
-  const Traced self = call.self();
-  const Shape& shape = call.get<Ints>("size");
-  const Ints& strides = call.get<Ints>("stride");
-  const Ints& old_strides = call.get<Ints>("self_stride");
-  check(strides.size() == shape.size(), "needs a stride for each dim");
-  Ints dims;
-  for (size_t dim = 0; dim < shape.size(); ++dim) {
-    for (int64_t old = 0; old < self.rank() && shape[dim] != 1; ++old) {
-      if (self.size(old) == shape[dim] && old_strides[old] == strides[dim]) dims.push_back(old);
-    }
-  }
-  for (int64_t old = 0; old < self.rank(); ++old) {
-    if (self.size(old) == 1) dims.push_back(old);
-  }
-  const int64_t old_offset = call.get<int64_t>("self_offset");
-  check(is_dim_order(DimOrder(dims.begin(), dims.end()), old_strides.size()) &&
-            call.get_or("storage_offset", old_offset) == old_offset,
-        "is supported only where it permutes dims or adds and drops dims of size 1");
-  return self.permute(dims).view(shape);
 }
 
 Results transpose_matrix(Call& call) { return call.self().transpose(0, -1); }
@@ -163,103 +133,43 @@ Results slice_scatter(Call& call) {
 
 int64_t position_along_dim(Call& call, std::string_view name, int64_t length) {
   const int64_t size = call.self().size(call.get<int64_t>("dim"));
-  const int64_t given = call.get<int64_t>(name);
+  const auto given = convert<int64_t>(call.number(name));
   const int64_t position = given < 0 ? given + size : given;
   check(position >= 0 && length >= 0 && length <= size - position, "{} {} is out of range for a size of {}", name,
         given, size);
   return position;
 }
 
-Results narrow(Call& call) {
-  const int64_t length = call.get<int64_t>("length");
-  const int64_t start = position_along_dim(call, "start", length);
-  return call.self().slice(call.get<int64_t>("dim"), start, start + length);
+/// `count` positions from the argument on, which is a number from a tensor's contents.
+Traced traced_positions(Call& call, std::string_view name, int64_t count) {
+  return wrap_negative(call.tensor(name), call.self().size(call.get<int64_t>("dim"))) + arange(call.builder(), count);
 }
 
-Results select(Call& call) {
+Traced part_along_dim(Call& call, std::string_view name, int64_t length) {
   const int64_t dim = call.get<int64_t>("dim");
-  const int64_t index = position_along_dim(call, "index", 1);
-  return call.self().slice(dim, index, index + 1).squeeze(dim);
+  if (std::holds_alternative<ValueId>(call[name]))
+    return take_along(call.self(), dim, traced_positions(call, name, length));
+  const int64_t start = position_along_dim(call, name, length);
+  return call.self().slice(dim, start, start + length);
+}
+
+Results narrow(Call& call) { return part_along_dim(call, "start", call.get<int64_t>("length")); }
+
+Results select_index(Call& call) { return part_along_dim(call, "index", 1).squeeze(call.get<int64_t>("dim")); }
+
+Results narrow_scatter(Call& call) {
+  const int64_t dim = call.get<int64_t>("dim");
+  const Traced source = call.tensor("src");
+  if (std::holds_alternative<ValueId>(call["start"]))
+    return call.self().call("aten.index_copy.default",
+                            {dim, traced_positions(call, "start", source.size(dim)), source});
+  const int64_t start = position_along_dim(call, "start", source.size(dim));
+  return call.self().call("aten.slice_scatter.default", {source, dim, start, start + source.size(dim)});
 }
 
 Results select_scatter(Call& call) {
-  const int64_t dim = call.get<int64_t>("dim");
-  const int64_t index = position_along_dim(call, "index", 1);
-  return call.self().call("aten.slice_scatter.default", {call.tensor("src").unsqueeze(dim), dim, index, index + 1});
-}
-
-Results split_into(Call& call, const Ints& sizes) {
-  const int64_t dim = call.get<int64_t>("dim");
-  ValueIds parts;
-  int64_t start = 0;
-  for (const int64_t size : sizes) {
-    check(size >= 0 && size <= call.self().size(dim) - start, "the sizes {} exceed {}", sizes, call.self().size(dim));
-    parts.push_back(call.self().slice(dim, start, start + size));
-    start += size;
-  }
-  return parts;
-}
-
-Results split_evenly(Call& call, int64_t part) {
-  const int64_t size = call.self().size(call.get<int64_t>("dim"));
-  check(part > 0, "the parts must not be empty");
-  Ints sizes(static_cast<size_t>(size / part), part);
-  if (size % part != 0 || size == 0) sizes.push_back(size % part);
-  return split_into(call, sizes);
-}
-
-Results split_with_sizes(Call& call) { return split_into(call, call.get<Ints>("split_sizes")); }
-Results split(Call& call) { return split_evenly(call, call.get<int64_t>("split_size")); }
-
-Results chunk(Call& call) {
-  const int64_t chunks = call.get<int64_t>("chunks");
-  check(chunks > 0, "chunks must be positive");
-  return split_evenly(call, (call.self().size(call.get<int64_t>("dim")) - 1) / chunks + 1);
-}
-
-Results unbind(Call& call) {
-  ValueIds parts;
-  for (int64_t index = 0; index < call.self().size(call.get<int64_t>("dim")); ++index) {
-    parts.push_back(call.self().call("aten.select.int", {call["dim"], index}));
-  }
-  return parts;
-}
-
-/// Backends get at least two tensors, none of them empty.
-Results concatenate(Call& call) {
-  Builder& builder = call.builder();
-  ValueIds tensors = call.get<ValueIds>("tensors");
-  check(!tensors.empty(), "needs at least one tensor");
-  const Traced any = builder[tensors.front()];
-  DType dtype = any.dtype();
-  for (const ValueId tensor : tensors) dtype = promote(dtype, builder[tensor].dtype());
-
-  // PyTorch lets a tensor of shape [0] join any other.
-  std::erase_if(tensors, [&](ValueId tensor) { return builder[tensor].shape() == Shape{0}; });
-  if (tensors.empty()) return any.to(dtype);
-  const Traced first = builder[tensors.front()];
-  const int64_t dim = call.dim("dim", first.rank());
-  Shape shape = first.shape();
-  int64_t total = 0;
-  for (const ValueId tensor : tensors) {
-    const int64_t size = builder[tensor].size(dim);
-    total += shape.at(dim) = size;
-    check(builder[tensor].shape() == shape, "cannot join {} and {} along dim {}", first.shape(),
-          builder[tensor].shape(), dim);
-  }
-  shape[dim] = total;
-
-  std::erase_if(tensors, [&](ValueId tensor) { return builder[tensor].is_empty(); });
-  for (ValueId& tensor : tensors) tensor = builder[tensor].to(dtype);
-  if (tensors.size() < 2) return (tensors.empty() ? first.to(dtype) : builder[tensors.front()]).view(shape);
-  call["tensors"] = tensors;
-  return call.keep({dtype, shape});
-}
-
-Results stack(Call& call) {
-  ValueIds tensors = call.get<ValueIds>("tensors");
-  for (ValueId& tensor : tensors) tensor = call.builder()[tensor].unsqueeze(call.get<int64_t>("dim"));
-  return call.builder().call("aten.cat.default", {tensors, call["dim"]});
+  const Traced source = call.tensor("src").unsqueeze(call.get<int64_t>("dim"));
+  return call.self().call("ferrule.narrow_scatter.default", {source, call["dim"], call["index"]});
 }
 
 Results repeat(Call& call) {
@@ -276,23 +186,125 @@ Results repeat(Call& call) {
   return result;
 }
 
+Results tile(Call& call) {
+  const Ints& repeats = call.get<Ints>("dims");
+  const Ints ones(std::max<int64_t>(call.self().rank() - std::ssize(repeats), 0), 1);
+  return call.self().call("aten.repeat.default", {joined(ones, repeats)});
+}
+
+Results repeat_each(Call& call) {
+  const Traced self = call.has("dim") ? with_a_dim(call.self()) : flat(call.self());
+  const int64_t dim = wrap_dim(call.get_or<int64_t>("dim", 0), self.rank());
+  Shape shape = self.shape();
+  shape.insert(shape.begin() + dim + 1, call.get<int64_t>("repeats"));
+  return self.unsqueeze(dim + 1).expand(shape).call("aten.flatten.using_ints", {dim, dim + 1});
+}
+
+/// Splits the last three dims as given, permutes those parts, and merges them into `merged`.
+Traced shuffled(Traced self, const Shape& parts, const Ints& order, const Shape& merged) {
+  const Shape outer = sizes_of(self, 0, self.rank() - 3);
+  return self.view(joined({element_count(outer)}, parts)).permute(order).view(joined(outer, merged));
+}
+
+int64_t factor_of(Call& call) {
+  const int64_t factor = std::get<int64_t>(call.arguments()[1]);
+  check(factor > 0 && factor <= INT16_MAX, "the factor {} is out of range", factor);
+  return factor;
+}
+
 Results pixel_shuffle(Call& call) {
   const Traced self = call.self();
-  const int64_t factor = call.get<int64_t>("upscale_factor");
-  const int64_t height = self.size(-2);
-  const int64_t width = self.size(-1);
-  const Traced blocks = self.view({-1, factor, factor, height, width}).permute({0, 3, 1, 4, 2});
-  Shape shape(self.shape().begin(), self.shape().end() - std::min<int64_t>(self.rank(), 3));
-  shape.insert(shape.end(), {-1, height * factor, width * factor});
-  return blocks.view(shape);
+  const int64_t factor = factor_of(call);
+  const int64_t channels = self.size(-3) / factor / factor;
+  return shuffled(self, {channels, factor, factor, self.size(-2), self.size(-1)}, {0, 1, 4, 2, 5, 3},
+                  {channels, self.size(-2) * factor, self.size(-1) * factor});
+}
+
+Results pixel_unshuffle(Call& call) {
+  const Traced self = call.self();
+  const int64_t factor = factor_of(call);
+  const int64_t height = self.size(-2) / factor;
+  const int64_t width = self.size(-1) / factor;
+  return shuffled(self, {self.size(-3), height, factor, width, factor}, {0, 1, 3, 5, 2, 4}, {-1, height, width});
+}
+
+Results channel_shuffle(Call& call) {
+  const Traced self = call.self();
+  return replace_dims(self, 1, 2, {factor_of(call), self.size(1) / factor_of(call)}).transpose(1, 2).view(self.shape());
+}
+
+Results move_dims(Call& call) {
+  const Traced self = call.self();
+  const Ints& from = call.get<Ints>("source");
+  const Ints& to = call.get<Ints>("destination");
+  check(from.size() == to.size(), "needs a destination for each source");
+  if (self.rank() == 0) return self;
+  Ints order(self.shape().size(), -1);
+  for (size_t index = 0; index < from.size(); ++index)
+    order[wrap_dim(to[index], self.rank())] = wrap_dim(from[index], self.rank());
+  for (int64_t dim = 0; dim < self.rank(); ++dim) {
+    if (std::ranges::count(order, dim) == 0) *std::ranges::min_element(order) = dim;
+  }
+  return self.permute(order);
+}
+
+Results swap_axes(Call& call) { return call.self().transpose(call.get<int64_t>("axis0"), call.get<int64_t>("axis1")); }
+
+Results reverse_dims(Call& call) {
+  Ints order(call.self().shape().size());
+  std::iota(order.rbegin(), order.rend(), 0);
+  return call.self().permute(order);
+}
+
+Results transpose_last_dims(Call& call) { return call.self().transpose(call.self().rank() > 1 ? -2 : -1, -1); }
+
+Results ravel(Call& call) { return flat(call.self()); }
+
+Results resize(Call& call) {
+  const Shape& shape = call.get<Ints>("size");
+  check_shape(shape);
+  check(element_count(shape) <= element_count(call.self().shape()), "would grow, and so hold undefined elements");
+  check(is_contiguous(call.self().shape(), call.get<Ints>("self_stride")), "is supported only on a contiguous tensor");
+  return flat(call.self()).slice(0, 0, element_count(shape)).view(shape);
+}
+
+template <int Rank>
+Results at_least(Call& call) {
+  Traced x = call.self();
+  while (x.rank() < Rank) x = x.unsqueeze(x.rank() == 2 ? 2 : 0);
+  return x;
+}
+
+template <Name Target>
+Results for_each_tensor(Call& call) {
+  ValueIds tensors = call.get<ValueIds>("tensors");
+  for (ValueId& tensor : tensors) tensor = call.builder()[tensor].call(Target.text);
+  return tensors;
+}
+
+Results broadcast_tensors(Call& call) {
+  ValueIds tensors = call.get<ValueIds>("tensors");
+  Shape shape;
+  for (const ValueId tensor : tensors) shape = broadcast_shapes(shape, call.builder()[tensor].shape());
+  for (ValueId& tensor : tensors) tensor = call.builder()[tensor].expand(shape);
+  return tensors;
+}
+
+Results meshgrid(Call& call) {
+  auto& tensors = call.get<ValueIds>("tensors");
+  const bool swaps = call.get<std::string>("indexing") == "xy" && tensors.size() > 1;
+  for (int64_t index = 0; index < std::ssize(tensors); ++index)
+    tensors[index] = along(call.builder()[tensors[index]], swaps && index < 2 ? 1 - index : index, std::ssize(tensors));
+  return broadcast_tensors(call);
 }
 
 }  // namespace
 
 std::vector<Row> shape_operators() {
   constexpr const char* kPair = "Tensor self, Tensor other";
+  constexpr const char* kGrid = "Tensor[] tensors, str indexing='ij'";
+  constexpr const char* kMove = "Tensor self, int[] source, int[] destination";
   constexpr const char* kSqueeze = "Tensor self, int[]? dim=None";
-  constexpr const char* kJoin = "Tensor[] tensors, int dim=0";
   return {
       {kPrimitive, "ferrule.reorder.default", "Tensor self, int[] order", reorder},
       {kSpelling, "aten.alias.default", "Tensor self", identity, kAlways},
@@ -316,9 +328,6 @@ std::vector<Row> shape_operators() {
       {kPrimitive, "aten.permute.default", "Tensor self, int[] dims", permute, kAlways},
       {kSpelling, "aten.transpose.int", "Tensor self, int dim0, int dim1", transpose, kAlways},
       {kSpelling, "aten.t.default", "Tensor self", transpose_matrix, kAlways},
-      {kSpelling, "aten.as_strided.default",
-       "Tensor self, int[] size, int[] stride, int? storage_offset, int[] self_stride, int self_offset", as_strided,
-       kAlways},
       {kSpelling, "aten.pixel_shuffle.default", "Tensor self, int upscale_factor", pixel_shuffle},
 
       {kPrimitive, "aten.expand.default", "Tensor self, int[] size, bool implicit=False", expand, kAlways},
@@ -329,18 +338,38 @@ std::vector<Row> shape_operators() {
        kAlways},
       {kPrimitive, "aten.slice_scatter.default",
        "Tensor self, Tensor src, int dim=0, int? start=None, int? end=None, int step=1", slice_scatter},
-      {kSpelling, "aten.narrow.default", "Tensor self, int dim, int start, int length", narrow, kAlways},
-      {kSpelling, "aten.select.int", "Tensor self, int dim, int index", select, kAlways},
-      {kSpelling, "aten.select_scatter.default", "Tensor self, Tensor src, int dim, int index", select_scatter},
-      {kSpelling, "aten.split.Tensor", "Tensor self, int split_size, int dim=0", split, kAlways},
-      {kSpelling, "aten.split_with_sizes.default", "Tensor self, int[] split_sizes, int dim=0", split_with_sizes,
-       kAlways},
-      {kSpelling, "aten.chunk.default", "Tensor self, int chunks, int dim=0", chunk, kAlways},
-      {kSpelling, "aten.unbind.int", "Tensor self, int dim=0", unbind, kAlways},
+      {kSpelling, "aten.narrow.default", "Tensor self, int dim, Operand start, int length", narrow, kAlways},
+      {kSpelling, "aten.select.int", "Tensor self, int dim, Operand index", select_index, kAlways},
+      {kSpelling, "aten.select_scatter.default", "Tensor self, Tensor src, int dim, Operand index", select_scatter},
 
-      {kPrimitive, "aten.cat.default", kJoin, concatenate},
-      {kSpelling, "aten.concat.default", kJoin, same_as<"aten.cat.default">},
-      {kSpelling, "aten.stack.default", kJoin, stack},
+      {kSpelling, "ferrule.narrow_scatter.default", "Tensor self, Tensor src, int dim, Operand start", narrow_scatter},
+      {kSpelling, "aten.narrow.Tensor", "Tensor self, int dim, Tensor start, int length", narrow, kAlways},
+      {kSpelling, "aten.broadcast_to.default", "Tensor self, int[] size", same_as<"aten.expand.default">, kAlways},
+      {kSpelling, "aten.broadcast_tensors.default", "Tensor[] tensors", broadcast_tensors, kAlways},
+      {kSpelling, "aten.meshgrid.default", kGrid, meshgrid, kAlways},
+      {kSpelling, "aten.meshgrid.indexing", kGrid, meshgrid, kAlways},
+      {kSpelling, "aten.tile.default", "Tensor self, int[] dims", tile},
+      {kSpelling, "aten.repeat_interleave.self_int", "Tensor self, int repeats, int? dim=None, int? output_size=None",
+       repeat_each},
+      {kSpelling, "aten.pixel_unshuffle.default", "Tensor self, int downscale_factor", pixel_unshuffle},
+      {kSpelling, "aten.channel_shuffle.default", "Tensor self, int groups", channel_shuffle},
+      {kSpelling, "aten.movedim.int", kMove, move_dims, kAlways},
+      {kSpelling, "aten.movedim.intlist", kMove, move_dims, kAlways},
+      {kSpelling, "aten.swapaxes.default", "Tensor self, int axis0, int axis1", swap_axes, kAlways},
+      {kSpelling, "aten.swapdims.default", "Tensor self, int dim0, int dim1", transpose, kAlways},
+      {kSpelling, "aten.numpy_T.default", "Tensor self", reverse_dims, kAlways},
+      {kSpelling, "aten.mT.default", "Tensor self", transpose_last_dims, kAlways},
+      {kSpelling, "aten.mH.default", "Tensor self", transpose_last_dims, kAlways},
+      {kSpelling, "aten.matrix_H.default", "Tensor self", transpose_last_dims, kAlways},
+      {kSpelling, "aten.ravel.default", "Tensor self", ravel, kIfViewable},
+      {kSpelling, "aten.resize.default", "Tensor self, int[] size, int[] self_stride, int self_offset", resize,
+       kAlways},
+      {kSpelling, "aten.atleast_1d.default", "Tensor self", at_least<1>, kAlways},
+      {kSpelling, "aten.atleast_1d.Sequence", "Tensor[] tensors", for_each_tensor<"aten.atleast_1d.default">, kAlways},
+      {kSpelling, "aten.atleast_2d.default", "Tensor self", at_least<2>, kAlways},
+      {kSpelling, "aten.atleast_2d.Sequence", "Tensor[] tensors", for_each_tensor<"aten.atleast_2d.default">, kAlways},
+      {kSpelling, "aten.atleast_3d.default", "Tensor self", at_least<3>, kAlways},
+      {kSpelling, "aten.atleast_3d.Sequence", "Tensor[] tensors", for_each_tensor<"aten.atleast_3d.default">, kAlways},
   };
 }
 

@@ -81,6 +81,7 @@ void fold_constants(Graph& graph, size_t first_node, std::span<const ValueId> ne
 }
 
 void simplify(Graph& graph, const Evaluator& evaluate) {
+  hoist_input_casts(graph);
   move_quantization(graph);
   // The first folding makes constants of computed weights, so that norms can move into them too.
   for (const bool folds_norms : {false, true}) {

@@ -30,6 +30,10 @@ enum class Dequantizes : uint8_t { kKept, kFolded };
 void fold_constants(Graph& graph, size_t first_node, std::span<const ValueId> needed, const Evaluator& evaluate,
                     Dequantizes dequantizes = Dequantizes::kKept);
 
+/// Casts an int64 input, such as a mask, before it is reshaped and not after, for backends that have no int64. Leaves
+/// dead code.
+void hoist_input_casts(Graph& graph);
+
 /// Brings quantizes and dequantizes next to the arithmetic, so that data moves as integers.
 void move_quantization(Graph& graph);
 

@@ -92,6 +92,10 @@ void verify(const Graph& graph) {
     check(input.type == graph[state.output].type && state.initial.size() == input.type.byte_count(),
           "the state {} changes its type", input.name);
   }
+  for (const auto& [input, value] : graph.input_writes) {
+    check(input < graph.inputs.size() && graph[graph.inputs[input]].type == graph[value].type,
+          "input {} is missing or changes its type", input);
+  }
 }
 
 }  // namespace ferrule::core

@@ -21,10 +21,9 @@ Traced write_through(std::span<const Node> path, Traced base, Traced value) {
     if (step.op->name == "aten.view.default") {
       value = value.view(bases[index].shape());
     } else if (step.op->name == "aten.permute.default") {
-      const auto& dims = std::get<Ints>(step.argument("dims"));
-      Ints inverse(dims.size());
-      for (int64_t place = 0; place < std::ssize(dims); ++place) inverse[dims[place]] = place;
-      value = value.permute(inverse);
+      value = value.permute(inverse_of(std::get<Ints>(step.argument("dims"))));
+    } else if (step.op->name == "aten.index_select.default") {
+      value = bases[index].call("aten.index_copy.default", {step.argument("dim"), step.argument("index"), value});
     } else {
       check(step.op->name == "aten.slice.Tensor", "cannot write through {}", step.op->name);
       std::vector<Argument> arguments = step.arguments;
@@ -38,7 +37,7 @@ Traced write_through(std::span<const Node> path, Traced base, Traced value) {
 }  // namespace
 
 void Aliases::define(const std::string& name, ValueId value) {
-  names_[name] = {std::make_shared<ValueId>(value), value, value, {}};
+  names_[name] = {std::make_shared<Storage>(Storage{value}), value, value, {}};
 }
 
 void Aliases::define_view(const std::string& name, const std::string& base, ValueId value, const Graph& graph,
@@ -58,17 +57,19 @@ void Aliases::define_view(const std::string& name, const std::string& base, Valu
 
 ValueId Aliases::read(const std::string& name, Builder& builder) {
   Name& entry = names_.at(name);
-  if (entry.seen != *entry.storage && !builder[entry.value].is_empty()) {
-    entry.value = entry.seen = *entry.storage;
+  if (entry.seen != entry.storage->value && !builder[entry.value].is_empty()) {
+    entry.value = entry.seen = entry.storage->value;
     for (const Node& step : entry.path) entry.value = follow(step, builder[entry.value]);
   }
   return entry.value;
 }
 
 void Aliases::write(const std::string& name, ValueId value, Builder& builder) {
-  if (builder[value].is_empty()) return;
   Name& entry = names_.at(name);
-  entry.seen = *entry.storage = write_through(entry.path, builder[*entry.storage], builder[value]);
+  check(!entry.storage->is_frozen, "cannot write to a tensor that has a complex view");
+  entry.storage->is_written = true;
+  if (builder[value].is_empty()) return;
+  entry.seen = entry.storage->value = write_through(entry.path, builder[entry.storage->value], builder[value]);
   entry.value = value;
 }
 

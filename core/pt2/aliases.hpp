@@ -22,13 +22,23 @@ class Aliases {
   void define_view(const std::string& name, const std::string& base, ValueId value, const Graph& graph,
                    size_t first_node);
 
+  /// Forbids writes to the name's storage, because it has a view that is not tracked.
+  void freeze(const std::string& name) { names_.at(name).storage->is_frozen = true; }
+
   ValueId read(const std::string& name, Builder& builder);
   void write(const std::string& name, ValueId value, Builder& builder);
+  /// Whether anything was written to the name's storage, even if it changed nothing.
+  bool is_written(const std::string& name) const { return names_.at(name).storage->is_written; }
 
  private:
+  struct Storage {
+    ValueId value;
+    bool is_written = false;
+    bool is_frozen = false;
+  };
   struct Name {
-    std::shared_ptr<ValueId> storage;  ///< its value now
-    ValueId seen;                      ///< the storage's value when `value` was made
+    std::shared_ptr<Storage> storage;
+    ValueId seen;  ///< the storage's value when `value` was made
     ValueId value;
     std::vector<Node> path;
   };

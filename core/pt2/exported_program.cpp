@@ -16,7 +16,13 @@ using Json = nlohmann::json;
 
 constexpr int kSchemaMajor = 8;
 constexpr int kStridedLayout = 7;
+constexpr int kComplexFloat = 10;
+constexpr int kComplexDouble = 11;
+constexpr int kComplexToReal = 3;
 
+bool is_complex(const Json& code) { return code == kComplexFloat || code == kComplexDouble; }
+
+/// Of a complex dtype, that of its parts.
 DType parse_dtype(const Json& code) {
   using Code = std::pair<int, DType>;
   constexpr std::array<Code, 10> kCodes{{{1, DType::kUInt8},
@@ -29,8 +35,9 @@ DType parse_dtype(const Json& code) {
                                          {8, DType::kFloat64},
                                          {12, DType::kBool},
                                          {13, DType::kBFloat16}}};
-  const auto* found = std::ranges::find(kCodes, code.get<int>(), &Code::first);
-  check(found != kCodes.end(), "complex, float8 and wide unsigned dtypes are not supported");
+  const auto* found =
+      std::ranges::find(kCodes, code.get<int>() - (is_complex(code) ? kComplexToReal : 0), &Code::first);
+  check(found != kCodes.end(), "float8 and wide unsigned dtypes are not supported");
   return found->second;
 }
 
@@ -46,82 +53,108 @@ std::pair<const std::string&, const Json&> alternative(const Json& choice) {
   return {choice.begin().key(), choice.begin().value()};
 }
 
-/// A number, or a symbolic one's value in the example.
-const Json& example_value(const Json& symbolic) {
+double parse_number(const Json& number) {
+  return number.is_boolean() ? static_cast<double>(number.get<bool>()) : parse_float(number);
+}
+
+Symbolic parse_symbolic(const Json& symbolic) {
   const auto [kind, value] = alternative(symbolic);
-  if (kind != "as_expr") return value;
-  check(!value.at("hint").is_null(), "sizes and numbers that depend on a tensor's contents are not supported");
-  return alternative(value.at("hint")).second;
+  if (kind != "as_expr") return {parse_number(value)};
+  const Json& hint = value.at("hint");
+  return {hint.is_null() ? 0 : parse_number(alternative(hint).second), value.at("expr_str")};
+}
+
+void add_dim_of_parts(RecordedTensor& tensor) {
+  const auto twice = [](Symbolic& number) {
+    number.example *= 2;
+    if (!number.expression.empty()) number.expression += " * 2";
+  };
+  std::ranges::for_each(tensor.strides, twice);
+  twice(tensor.storage_offset);
+  tensor.shape.push_back({2});
+  tensor.strides.push_back({1});
 }
 
 RecordedTensor parse_tensor(const Json& meta) {
   RecordedTensor tensor;
   try {
     check(meta.at("layout") == kStridedLayout, "sparse tensors are not supported");
-    tensor.type.dtype = parse_dtype(meta.at("dtype"));
-    for (const Json& size : meta.at("sizes")) {
-      tensor.type.shape.push_back(example_value(size));
-      tensor.is_dynamic |= size.contains("as_expr");
-    }
-    check_shape(tensor.type.shape);
-    for (const Json& stride : meta.at("strides")) tensor.strides.push_back(example_value(stride));
-    check(tensor.strides.size() == tensor.type.shape.size(), "the strides do not fit the shape");
-    tensor.storage_offset = example_value(meta.at("storage_offset"));
+    tensor.is_complex = is_complex(meta.at("dtype"));
+    tensor.dtype = parse_dtype(meta.at("dtype"));
+    for (const Json& size : meta.at("sizes")) tensor.shape.push_back(parse_symbolic(size));
+    for (const Json& stride : meta.at("strides")) tensor.strides.push_back(parse_symbolic(stride));
+    check(tensor.strides.size() == tensor.shape.size(), "the strides do not fit the shape");
+    tensor.storage_offset = parse_symbolic(meta.at("storage_offset"));
+    if (tensor.is_complex) add_dim_of_parts(tensor);
   } catch (const Error& error) {
     tensor.problem = error.what();
   }
   return tensor;
 }
 
+/// The model's graph, or that of a block inside it. A block's names get a prefix, as they may repeat the model's.
+struct Scope {
+  const Json* graph;
+  std::string prefix{};
+  bool is_autocast = false;
+  int depth = 0;
+
+  std::string name_of(const Json& name) const { return prefix + name.get<std::string>(); }
+};
+
 /// The names in a tensor or a list of tensors. Anything else has none.
-TensorNames tensor_names(const Json& argument) {
+TensorNames tensor_names(const Json& argument, const Scope& scope) {
   const auto [kind, value] = alternative(argument);
   TensorNames names;
-  if (kind == "as_tensor") names.push_back(value.at("name"));
+  if (kind == "as_tensor") names.push_back(scope.name_of(value.at("name")));
   if (kind == "as_tensors") {
-    for (const Json& tensor : value) names.push_back(tensor.at("name"));
+    for (const Json& tensor : value) names.push_back(scope.name_of(tensor.at("name")));
   }
   if (kind == "as_optional_tensors") {
-    for (const Json& item : value) names.push_back(item.contains("as_tensor") ? item.at("as_tensor").at("name") : "");
+    for (const Json& item : value)
+      names.push_back(item.contains("as_tensor") ? scope.name_of(item.at("as_tensor").at("name")) : "");
   }
   return names;
 }
 
-Argument parse_plain_argument(const std::string& kind, const Json& value, const Json& graph) {
-  const auto resolve = [&](const Json& symbol, const char* table) -> const Json& {
-    const auto [how, what] = alternative(symbol);
-    return how == "as_name" ? example_value(graph.at(table).at(what.get<std::string>())) : what;
+SymbolicArgument parse_symbolic_argument(const std::string& kind, const Json& value, const Scope& scope) {
+  using enum Parameter::Type;
+  const auto parse = [&](Parameter::Type type, const char* table) {
+    SymbolicArgument argument{type, {}};
+    for (const Json& item : value.is_array() ? value : Json::array({value})) {
+      const auto [how, what] = alternative(item);
+      const bool is_named = how == "as_name";
+      argument.items.push_back(parse_symbolic(is_named ? scope.graph->at(table).at(what.get<std::string>()) : item));
+      if (is_named) argument.items.back().name = scope.name_of(what);
+    }
+    check(type == kInts || type == kFloats || argument.items.size() == 1, "the graph's JSON is damaged");
+    return argument;
   };
-  if (kind == "as_none") return None{};
-  if (kind == "as_bool") return value.get<bool>();
-  if (kind == "as_int") return value.get<int64_t>();
-  if (kind == "as_ints") return value.get<Ints>();
-  if (kind == "as_float") return parse_float(value);
-  if (kind == "as_string") return value.get<std::string>();
-  if (kind == "as_scalar_type") return parse_dtype(value);
-  if (kind == "as_sym_bool") return resolve(value, "sym_bool_values").get<bool>();
-  if (kind == "as_sym_int") return resolve(value, "sym_int_values").get<int64_t>();
-  if (kind == "as_sym_float") return parse_float(resolve(value, "sym_float_values"));
-  if (kind == "as_floats") {
-    Floats list;
-    for (const Json& item : value) list.push_back(parse_float(item));
-    return list;
-  }
-  check(kind == "as_sym_ints", "arguments of the kind {} are not supported", kind);
-  Ints list;
-  for (const Json& item : value) list.push_back(resolve(item, "sym_int_values"));
-  return list;
+  if (kind == "as_sym_bool") return parse(kBool, "sym_bool_values");
+  if (kind == "as_sym_int") return parse(kInt, "sym_int_values");
+  if (kind == "as_sym_ints") return parse(kInts, "sym_int_values");
+  if (kind == "as_sym_float") return parse(kFloat, "sym_float_values");
+  check(kind == "as_sym_floats", "arguments of the kind {} are not supported", kind);
+  return parse(kFloats, "sym_float_values");
 }
 
-ExportedArgument parse_argument(const Json& argument, const Json& graph) {
+ExportedArgument parse_argument(const Json& argument, const Scope& scope) try {
   const auto [kind, value] = alternative(argument);
-  if (kind == "as_tensor") return TensorName{value.at("name")};
-  if (kind == "as_tensors" || kind == "as_optional_tensors") return tensor_names(argument);
-  try {
-    return parse_plain_argument(kind, value, graph);
-  } catch (const Error& error) {
-    return UnsupportedArgument{error.what()};
-  }
+  if (kind == "as_tensor") return TensorName{scope.name_of(value.at("name"))};
+  if (kind == "as_tensors" || kind == "as_optional_tensors") return tensor_names(argument, scope);
+  if (kind == "as_none") return Argument();
+  if (kind == "as_bool") return Argument(value.get<bool>());
+  if (kind == "as_int") return Argument(value.get<int64_t>());
+  if (kind == "as_ints") return Argument(value.get<Ints>());
+  if (kind == "as_float") return Argument(parse_float(value));
+  if (kind == "as_string") return Argument(value.get<std::string>());
+  if (kind == "as_scalar_type") return Argument(parse_dtype(value));
+  if (kind != "as_floats") return parse_symbolic_argument(kind, value, scope);
+  Floats list;
+  for (const Json& item : value) list.push_back(parse_float(item));
+  return Argument(list);
+} catch (const Error& error) {
+  return UnsupportedArgument{error.what()};
 }
 
 /// The stack is "key,path,class;key,path,class", outermost module first.
@@ -130,32 +163,84 @@ std::string innermost_module(const std::string& stack) {
   return start == std::string::npos ? "" : stack.substr(start + 1, stack.find(',', start + 1) - start - 1);
 }
 
-ExportedNode parse_node(const Json& json, const Json& graph) {
+ExportedNode parse_node(const Json& json, const Scope& scope) {
   constexpr std::string_view kPrefix = "torch.ops.";
-  ExportedNode node;
+  ExportedNode node{.origin = {}, .arguments = {}, .outputs = {}, .is_autocast = scope.is_autocast};
   Origin& origin = node.origin;
   origin.target = json.at("target");
   if (origin.target.starts_with(kPrefix)) origin.target.erase(0, kPrefix.size());
   origin.module_path = innermost_module(json.at("metadata").value("nn_module_stack", ""));
-  for (const Json& input : json.at("inputs")) node.arguments[input.at("name")] = parse_argument(input.at("arg"), graph);
+  for (const Json& input : json.at("inputs")) node.arguments[input.at("name")] = parse_argument(input.at("arg"), scope);
   for (const Json& output : json.at("outputs")) {
-    if (output.contains("as_none")) node.outputs.emplace_back();
-    std::ranges::move(tensor_names(output), std::back_inserter(node.outputs));
+    const auto [kind, value] = alternative(output);
+    if (kind == "as_none") node.outputs.emplace_back();
+    if (value.contains("as_name")) node.number_output = scope.name_of(value.at("as_name"));
+    std::ranges::move(tensor_names(output, scope), std::back_inserter(node.outputs));
   }
+  if (!node.outputs.empty()) node.number_output.clear();
   // Older releases name only the results.
   if (json.contains("name") && json.at("name").is_string()) {
-    origin.name = json.at("name");
+    origin.name = scope.name_of(json.at("name"));
   } else {
     origin.name = node.outputs.empty() || node.outputs[0].empty() ? origin.target : node.outputs[0];
   }
   return node;
 }
 
-void parse_signature(const Json& signature, ExportedProgram& program) {
+void parse_graph(const Scope& scope, ExportedProgram& program);
+
+/// The wrapper's arguments are its settings, the block, and then the block's inputs.
+void inline_block(const Json& wrapper, const Origin& origin, const Scope& outer, ExportedProgram& program) {
+  constexpr int kMaxNesting = 64;
+  check(outer.depth < kMaxNesting, "no_grad and autocast blocks are nested more than {} deep", kMaxNesting);
+  const Json& arguments = wrapper.at("inputs");
+  const bool sets_autocast = origin.target.ends_with("autocast");
+  const size_t place = sets_autocast ? 4 : 1;
+  const Json& block = arguments.at(place).at("arg").at("as_graph");
+  const Scope inner{&block.at("graph"), outer.name_of(block.at("name")) + ".",
+                    sets_autocast ? arguments.at(2).at("arg").at("as_bool").get<bool>() : outer.is_autocast,
+                    outer.depth + 1};
+
+  const auto pass = [&](const TensorNames& from, const TensorNames& to) {
+    for (size_t index = 0; index < std::min(from.size(), to.size()); ++index) {
+      program.nodes.push_back(
+          {{to[index], "aten.alias.default", origin.module_path}, {{"self", TensorName{from[index]}}}, {to[index]}});
+    }
+  };
+  const Json& inputs = inner.graph->at("inputs");
+  for (size_t index = 0; index < inputs.size(); ++index)
+    pass(tensor_names(arguments.at(place + 1 + index).at("arg"), outer), tensor_names(inputs.at(index), inner));
+  parse_graph(inner, program);
+  const auto results_of = [](const Json& owner, const Scope& scope) {
+    TensorNames names;
+    for (const Json& output : owner.at("outputs"))
+      std::ranges::move(tensor_names(output, scope), std::back_inserter(names));
+    return names;
+  };
+  pass(results_of(*inner.graph, inner), results_of(wrapper, outer));
+}
+
+void parse_graph(const Scope& scope, ExportedProgram& program) {
+  for (const auto& item : scope.graph->at("tensor_values").items())
+    program.tensors[scope.prefix + item.key()] = parse_tensor(item.value());
+  for (const Json& json : scope.graph->at("nodes")) {
+    ExportedNode node = parse_node(json, scope);
+    const std::string& target = node.origin.target;
+    if (target == "higher_order.wrap_with_set_grad_enabled" || target == "higher_order.wrap_with_autocast") {
+      inline_block(json, node.origin, scope, program);
+    } else {
+      program.nodes.push_back(std::move(node));
+    }
+  }
+}
+
+void parse_signature(const Json& signature, const Scope& scope, ExportedProgram& program) {
   for (const Json& json : signature.at("input_specs")) {
     const auto [kind, spec] = alternative(json);
     if (kind == "user_input") {
-      std::ranges::move(tensor_names(spec.at("arg")), std::back_inserter(program.inputs));
+      check(!alternative(spec.at("arg")).second.contains("as_name"),
+            "an input that is a free Python number is not supported; pass it as a tensor");
+      std::ranges::move(tensor_names(spec.at("arg"), scope), std::back_inserter(program.inputs));
     } else if (kind == "parameter" || kind == "buffer" || kind == "tensor_constant") {
       program.weights[spec.at("arg").at("name")] = spec.at(kind + "_name");
     } else {
@@ -165,13 +250,32 @@ void parse_signature(const Json& signature, ExportedProgram& program) {
   for (const Json& json : signature.at("output_specs")) {
     const auto [kind, spec] = alternative(json);
     if (kind == "user_output") {
-      std::ranges::move(tensor_names(spec.at("arg")), std::back_inserter(program.outputs));
+      std::ranges::move(tensor_names(spec.at("arg"), scope), std::back_inserter(program.outputs));
     } else if (kind == "buffer_mutation" || kind == "parameter_mutation") {
       program.buffer_updates[spec.at(kind == "buffer_mutation" ? "buffer_name" : "parameter_name")] =
           spec.at("arg").at("name");
     } else {
       check(kind == "user_input_mutation", "outputs of the kind {} are not supported; export the model for inference",
             kind);
+      program.input_updates[spec.at("user_input_name")] = spec.at("arg").at("name");
+    }
+  }
+}
+
+void parse_conditions(const Json& root, ExportedProgram& program) {
+  for (const auto& item : root.at("range_constraints").items()) {
+    SymbolRange& range = program.ranges[item.key()];
+    if (const Json& low = item.value().at("min_val"); !low.is_null()) range.minimum = low;
+    if (const Json& high = item.value().at("max_val"); !high.is_null()) range.maximum = high;
+  }
+  program.guards = root.value("guards_code", std::vector<std::string>());
+}
+
+void trim_graph(Json& graph) {
+  for (Json& node : graph.at("nodes")) {
+    node["metadata"] = {{"nn_module_stack", node.at("metadata").value("nn_module_stack", "")}};
+    for (Json& input : node.at("inputs")) {
+      if (input.at("arg").contains("as_graph")) trim_graph(input["arg"]["as_graph"].at("graph"));
     }
   }
 }
@@ -187,17 +291,44 @@ auto read_json(std::string_view text, const Read& read) {
 
 }  // namespace
 
+Ints integers_at(const std::vector<Symbolic>& numbers, const Symbols& symbols) {
+  Ints integers;
+  for (const Symbolic& number : numbers) integers.push_back(nearest_integer(number.at(symbols)));
+  return integers;
+}
+
+TensorType RecordedTensor::type_at(const Symbols& symbols) const {
+  check(problem.empty(), "{}", problem);
+  TensorType type{dtype, integers_at(shape, symbols)};
+  check_shape(type.shape);
+  return type;
+}
+
+const RecordedTensor& ExportedProgram::tensor(const std::string& name) const {
+  const auto found = tensors.find(name);
+  check(found != tensors.end(), "the graph has no record of the tensor {}", name);
+  return found->second;
+}
+
 ExportedProgram parse_exported_program(std::string_view json) {
   return read_json(json, [](const Json& root) {
     const int major = root.at("schema_version").at("major");
-    check(major == kSchemaMajor, "the export schema has version {}, and this Ferrule reads version {}", major,
-          kSchemaMajor);
-    const Json& graph = root.at("graph_module").at("graph");
+    check(major == kSchemaMajor, "the export schema has version {}, and this Ferrule reads version {} (PyTorch 2.6 on)",
+          major, kSchemaMajor);
+    const Scope scope{&root.at("graph_module").at("graph")};
     ExportedProgram program;
-    parse_signature(root.at("graph_module").at("signature"), program);
-    for (const Json& node : graph.at("nodes")) program.nodes.push_back(parse_node(node, graph));
-    for (const auto& item : graph.at("tensor_values").items()) program.tensors[item.key()] = parse_tensor(item.value());
+    parse_signature(root.at("graph_module").at("signature"), scope, program);
+    parse_graph(scope, program);
+    parse_conditions(root, program);
     return program;
+  });
+}
+
+std::string trim_exported_program(std::string_view json) {
+  return read_json(json, [](Json root) {
+    trim_graph(root.at("graph_module").at("graph"));
+    root["graph_module"].erase("metadata");
+    return root.dump();
   });
 }
 

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "core/check.hpp"
+#include "core/pt2/other_files.hpp"
 #include "core/pt2/pickle.hpp"
 #include "core/pt2/trace.hpp"
 #include "core/pt2/zip.hpp"
@@ -11,72 +12,84 @@
 namespace ferrule::core {
 namespace {
 
-constexpr std::string_view kHowToExport =
-    "save it with torch.export.save(torch.export.export(model, inputs), 'model.pt2')";
-constexpr std::string_view kTooOld =
-    "this archive was saved by PyTorch 2.8 or older; export the model again with 2.9 or later";
-
 /// Where one model's files lie. The root folder is named after the file as it was first saved.
 struct Layout {
   std::string root;
   std::string model;
+  bool is_flat = false;  ///< as before PyTorch 2.8
 
-  std::string index_of(std::string_view folder) const {
-    return fmt::format("{0}data/{1}/{2}_{1}_config.json", root, folder, model);
+  std::string graph() const {
+    return is_flat ? root + "serialized_exported_program.json" : fmt::format("{}models/{}.json", root, model);
+  }
+  /// The torch.save file for a folder. From PyTorch 2.9 on, only the samples have one.
+  std::string saved(std::string_view folder, std::string_view flat_name) const {
+    return is_flat ? fmt::format("{}serialized_{}.pt", root, flat_name)
+                   : fmt::format("{}data/{}/{}.pt", root, folder, model);
   }
 };
 
-Layout find_model(const Zip& zip) {
+std::vector<Layout> find_models(const Zip& zip) {
   constexpr std::string_view kFolder = "models/";
   constexpr std::string_view kSuffix = ".json";
   std::vector<Layout> found;
   for (const std::string& name : zip.names_ending_in(kSuffix)) {
     const size_t file = name.rfind('/') + 1;
-    if (!std::string_view(name).substr(0, file).ends_with(kFolder) || name[file] == '.') continue;
-    found.push_back({name.substr(0, file - kFolder.size()), name.substr(file, name.size() - file - kSuffix.size())});
+    if (const Layout flat{name.substr(0, file), "model", true}; name == flat.graph()) {
+      found.push_back(flat);
+    } else if (std::string_view(name).substr(0, file).ends_with(kFolder) && name[file] != '.') {
+      found.push_back({name.substr(0, file - kFolder.size()), name.substr(file, name.size() - file - kSuffix.size())});
+    }
   }
-  if (found.empty()) {
-    check(zip.names_ending_in("serialized_exported_program.json").empty(), "{}", kTooOld);
-    check(zip.names_ending_in("constants.pkl").empty(), "this is a TorchScript file; {}", kHowToExport);
-    check(zip.names_ending_in("data.pkl").empty(), "this is a torch.save file, which holds no graph; {}", kHowToExport);
-    fail("this zip archive holds no exported model; {}", kHowToExport);
-  }
-  check(found.size() == 1, "the archive holds {} models; save the one to run by itself", found.size());
-  check(zip.contains(found[0].index_of("weights")), "{}", kTooOld);
-  return found[0];
+  return found;
 }
 
-class Weights {
- public:
-  Weights(const Zip& zip, const Layout& layout) : zip_(&zip) {
-    for (const char* folder : {"weights", "constants"}) {
-      if (!zip.contains(layout.index_of(folder))) continue;
-      for (auto& [path, weight] : parse_weight_index(zip.read(layout.index_of(folder)).text())) {
+Layout choose_model(const Zip& zip, std::string_view name) {
+  const std::vector<Layout> found = find_models(zip);
+  if (found.empty()) refuse_archive(zip);
+  if (found.size() == 1 && name.empty()) return found.front();
+  std::vector<std::string> names;
+  for (const Layout& layout : found) {
+    if (layout.model == name) return layout;
+    names.push_back(layout.model);
+  }
+  check(name.empty(), "the archive has no model called {}; it has {}", name, fmt::join(names, ", "));
+  fail("the archive holds {} models ({}); choose one with --model", names.size(), fmt::join(names, ", "));
+}
+
+std::map<std::string, Tensor> read_weights(const Zip& zip, const Layout& layout, const ExportedProgram& program) {
+  std::map<std::string, Tensor> pickled;
+  std::map<std::string, StoredWeight> raw;
+  for (const auto& [folder, flat_name] : {std::pair("weights", "state_dict"), std::pair("constants", "constants")}) {
+    const std::string index = fmt::format("{0}data/{1}/{2}_{1}_config.json", layout.root, folder, layout.model);
+    const std::string saved = layout.saved(folder, flat_name);
+    if (zip.contains(index)) {
+      for (auto& [path, weight] : parse_weight_index(zip.read(index).text())) {
         weight.file = fmt::format("{}data/{}/{}", layout.root, folder, weight.file);
-        index_.emplace(path, std::move(weight));
+        raw.emplace(path, std::move(weight));
       }
+    } else if (zip.contains(saved) && zip.read(saved).size() > 0) {
+      pickled.merge(in_context(saved, [&] { return read_saved_dictionary(zip.read(saved)); }));
     }
   }
 
-  Tensor read(const std::string& path) {
-    check(index_.contains(path), "the archive does not hold it");
-    const auto& [file, tensor] = index_.at(path);
-    check(tensor.problem.empty(), "{}", tensor.problem);
-    // Tied weights share a file.
-    if (!storages_.contains(file)) storages_[file] = zip_->read(file);
-    return Tensor::gather(storages_[file], tensor.type, tensor.strides, tensor.storage_offset);
-  }
-
- private:
-  const Zip* zip_;
-  std::map<std::string, StoredWeight> index_;
-  std::map<std::string, Buffer> storages_;
-};
+  const auto read = [&](const std::string& path) {
+    if (pickled.contains(path)) return pickled.at(path);
+    check(raw.contains(path), "the archive does not hold it");
+    const auto& [file, tensor] = raw.at(path);
+    TensorType type = tensor.type_at({});
+    return Tensor::gather(zip.read(file), std::move(type), integers_at(tensor.strides, {}),
+                          nearest_integer(tensor.storage_offset.at({})));
+  };
+  std::map<std::string, Tensor> weights;
+  for (const auto& entry : program.weights)
+    weights[entry.second] = in_context("weight " + entry.second, [&] { return read(entry.second); });
+  return weights;
+}
 
 /// The model is of use without them, so a failure is only noted.
 void read_samples(const Zip& zip, const Layout& layout, Model& model) {
   try {
-    const Buffer file = zip.read(fmt::format("{}data/sample_inputs/{}.pt", layout.root, layout.model));
+    const Buffer file = zip.read(layout.saved("sample_inputs", "example_inputs"));
     check(file.size() > 0, "the archive was saved without them");
     std::vector<Tensor> samples = read_saved_tensors(file);
     check(fits_inputs(model.graph, samples), "they do not fit the model's inputs");
@@ -88,22 +101,27 @@ void read_samples(const Zip& zip, const Layout& layout, Model& model) {
 
 }  // namespace
 
-Model import_pt2(const Buffer& file, const OperatorTable& custom_operators) {
-  check(Zip::is_zip(file), "not a .pt2 archive or a .frl program; {}", kHowToExport);
+Model import_pt2(const Buffer& file, const OperatorTable& custom_operators, std::string_view name) {
+  if (!Zip::is_zip(file)) refuse_file(file);
   const Zip zip(file);
-  const Layout layout = find_model(zip);
+  const Layout layout = choose_model(zip, name);
   const std::string byte_order = layout.root + "byteorder";
   check(!zip.contains(byte_order) || zip.read(byte_order).text() == "little",
         "archives from big-endian machines are not supported");
 
-  const ExportedProgram program =
-      parse_exported_program(zip.read(fmt::format("{}models/{}.json", layout.root, layout.model)).text());
-  Weights weights(zip, layout);
+  const Buffer json = zip.read(layout.graph());
+  Source source{parse_exported_program(json.text()), {}};
+  const ExportedProgram& program = source.program;
+  source.weights = read_weights(zip, layout, program);
   Model model;
-  model.graph = trace(program, [&](const std::string& path) { return weights.read(path); }, custom_operators);
-  model.has_dynamic_dims =
-      std::ranges::any_of(program.inputs, [&](const std::string& name) { return program.tensors.at(name).is_dynamic; });
+  model.graph = trace(source, example_shapes(program), custom_operators);
   read_samples(zip, layout, model);
+  if (std::ranges::any_of(program.inputs,
+                          [&](const std::string& input) { return !free_dims_of(program, input).empty(); })) {
+    const std::string trimmed = trim_exported_program(json.text());
+    source.json = Buffer::copy_of(std::as_bytes(std::span(trimmed)));
+    model.source = std::make_shared<Source>(std::move(source));
+  }
   return model;
 }
 

@@ -96,6 +96,7 @@ class Unpickler {
       case 'j': recall(integer(4)); break;
       case 'Q': break;  // A storage's persistent id, a tuple, stands for the storage.
       case 'R': reduce(); break;
+      case 'b': pop(1); break;  // Attributes, such as a state_dict's _metadata, hold no tensors.
       default: fail("the pickle holds more than plain data (opcode {:#04x})", static_cast<uint8_t>(opcode));
     }
   }
@@ -174,35 +175,69 @@ class Unpickler {
   std::unordered_map<int64_t, Object*> memo_;
 };
 
-Tensor rebuild(const Object& tensor, const Zip& zip, const std::string& root) {
-  const Object& storage = tensor.at(0);
-  const auto* type = std::ranges::find(kStorageTypes, storage.at(1).text, &StorageType::first);
-  check(type != kStorageTypes.end(), "{}", kDamaged);
-  return Tensor::gather(zip.read(root + "data/" + storage.at(2).text), {type->second, tensor.at(2).integers()},
-                        tensor.at(3).integers(), tensor.at(1).integer);
-}
+class SavedFile {
+ public:
+  explicit SavedFile(const Buffer& file)
+      : zip_(file),
+        folder_(folder_of(zip_)),
+        pickle_(zip_.read(folder_ + kPickle)),
+        unpickler_(pickle_.text()),
+        contents_(&unpickler_.load()) {}
+
+  const Object& contents() const { return *contents_; }
+
+  std::vector<Tensor> tensors_in(const Object& start) {
+    std::vector<Tensor> tensors;
+    for (std::vector<const Object*> pending{&start}; !pending.empty(); ++visited_) {
+      // A container that holds itself would never end.
+      check(visited_ + pending.size() <= 16 * pickle_.size(), "{}", kDamaged);
+      const Object& object = *pending.back();
+      pending.pop_back();
+      if (object.kind == Object::Kind::kTensor) tensors.push_back(rebuild(object));
+      if (object.kind == Object::Kind::kContainer)
+        pending.insert(pending.end(), object.items.rbegin(), object.items.rend());
+    }
+    return tensors;
+  }
+
+ private:
+  static constexpr const char* kPickle = "data.pkl";
+
+  static std::string folder_of(const Zip& zip) {
+    const std::vector<std::string> names = zip.names_ending_in(kPickle);
+    check(!names.empty(), "not a torch.save file");
+    return names[0].substr(0, names[0].rfind(kPickle));
+  }
+
+  Tensor rebuild(const Object& tensor) {
+    const Object& storage = tensor.at(0);
+    const auto* type = std::ranges::find(kStorageTypes, storage.at(1).text, &StorageType::first);
+    check(type != kStorageTypes.end(), "{}", kDamaged);
+    return Tensor::gather(zip_.read(folder_ + "data/" + storage.at(2).text), {type->second, tensor.at(2).integers()},
+                          tensor.at(3).integers(), tensor.at(1).integer);
+  }
+
+  Zip zip_;
+  std::string folder_;
+  Buffer pickle_;
+  Unpickler unpickler_;
+  const Object* contents_;
+  size_t visited_ = 0;
+};
 
 }  // namespace
 
 std::vector<Tensor> read_saved_tensors(const Buffer& file) {
-  constexpr std::string_view kPickle = "data.pkl";
-  const Zip zip(file);
-  const std::vector<std::string> names = zip.names_ending_in(kPickle);
-  check(!names.empty(), "not a torch.save file");
-  const std::string root = names[0].substr(0, names[0].size() - kPickle.size());
-  const Buffer pickle = zip.read(names[0]);
-  Unpickler unpickler(pickle.text());
+  SavedFile saved(file);
+  return saved.tensors_in(saved.contents());
+}
 
-  std::vector<Tensor> tensors;
-  std::vector<const Object*> pending{&unpickler.load()};
-  // A container that holds itself would never end.
-  for (size_t visited = 0; !pending.empty(); ++visited) {
-    check(visited + pending.size() <= 16 * pickle.size(), "{}", kDamaged);
-    const Object& object = *pending.back();
-    pending.pop_back();
-    if (object.kind == Object::Kind::kTensor) tensors.push_back(rebuild(object, zip, root));
-    if (object.kind == Object::Kind::kContainer)
-      pending.insert(pending.end(), object.items.rbegin(), object.items.rend());
+std::map<std::string, Tensor> read_saved_dictionary(const Buffer& file) {
+  SavedFile saved(file);
+  std::map<std::string, Tensor> tensors;
+  for (size_t key = 0; key < saved.contents().items.size(); key += 2) {
+    for (Tensor& tensor : saved.tensors_in(saved.contents().at(key + 1)))
+      tensors.emplace(saved.contents().at(key).text, std::move(tensor));
   }
   return tensors;
 }

@@ -2,43 +2,68 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
+#include <unordered_set>
 #include <utility>
 
 #include "core/builder.hpp"
 #include "core/check.hpp"
 #include "core/pt2/aliases.hpp"
+#include "core/pt2/complex.hpp"
+#include "core/pt2/targets.hpp"
 
 namespace ferrule::core {
 namespace {
 
 using namespace std::string_view_literals;
 
-/// Size arithmetic, whose results are on record, and checks that held when the model was exported.
-bool needs_no_tracing(const std::string& target) {
-  constexpr std::array kPrefixes{"_operator."sv, "math."sv, "torch.sym_"sv, "aten.sym_"sv, "aten._assert_"sv};
-  return std::ranges::any_of(kPrefixes, [&](std::string_view prefix) { return target.starts_with(prefix); });
+/// Size arithmetic, whose results are on record, and checks.
+bool makes_no_tensor(const ExportedNode& node) {
+  return !node.number_output.empty() ||
+         std::ranges::any_of(std::array{"_operator."sv, "math."sv, "torch.sym_"sv, "aten.sym_"sv, "aten._assert_"sv},
+                             [&](std::string_view prefix) { return node.origin.target.starts_with(prefix); });
 }
 
 /// Arguments that say where a tensor is stored or which library computes it, but not what it holds.
 bool is_storage_hint(std::string_view name) {
-  constexpr std::array kNames{"device"sv,       "layout"sv,       "pin_memory"sv,   "memory_format"sv,
-                              "non_blocking"sv, "cudnn_enable"sv, "cudnn_enabled"sv};
+  constexpr std::array kNames{"device"sv,       "layout"sv,       "pin_memory"sv,    "memory_format"sv,
+                              "non_blocking"sv, "cudnn_enable"sv, "cudnn_enabled"sv, "sparse_grad"sv};
   return std::ranges::find(kNames, name) != kNames.end();
 }
 
-/// "aten.add.Tensor" for "aten.add_.Tensor"; otherwise empty.
-std::string pure_form(std::string target) {
-  const size_t dot = target.rfind('.');
-  const bool is_in_place = target.starts_with("aten.") && target[dot - 1] == '_' && target[dot - 2] != '_';
-  return is_in_place ? target.erase(dot - 1, 1) : "";
+/// Python's arithmetic, for the numbers that `item` takes out of tensors.
+const std::map<std::string_view, std::string_view>& number_operators() {
+  static const std::map<std::string_view, std::string_view> operators{
+      {"_operator.add", "aten.add.Tensor"},       {"_operator.sub", "aten.sub.Tensor"},
+      {"_operator.mul", "aten.mul.Tensor"},       {"_operator.truediv", "aten.div.Tensor"},
+      {"_operator.neg", "aten.neg.default"},      {"_operator.floordiv", "aten.floor_divide.default"},
+      {"_operator.mod", "aten.remainder.Tensor"}, {"torch.sym_float", "aten.alias.default"}};
+  return operators;
 }
 
-/// The view that an operator such as "aten.slice_copy.Tensor" makes a copy of, if it is one.
-const Operator* copied_view(std::string target) {
-  constexpr std::string_view kMark = "_copy.";
-  const size_t mark = target.find(kMark);
-  const Operator* view = mark == std::string::npos ? nullptr : find_operator(target.replace(mark, kMark.size(), "."));
-  return view != nullptr && view->aliasing == Operator::Aliasing::kAlways ? view : nullptr;
+TensorNames names_in(const ExportedArgument& argument) {
+  if (const auto* tensor = std::get_if<TensorName>(&argument)) return {tensor->name};
+  const auto* list = std::get_if<TensorNames>(&argument);
+  return list != nullptr ? *list : TensorNames{};
+}
+
+/// Of a list, the one at this index.
+std::string tensor_argument(const ExportedNode& node, const std::string& parameter, size_t index = 0) {
+  const TensorNames names = node.arguments.contains(parameter) ? names_in(node.arguments.at(parameter)) : TensorNames{};
+  check(!names.empty(), "the argument {} must be a tensor", parameter);
+  return names[std::min(index, names.size() - 1)];
+}
+
+std::unordered_set<std::string> used_tensors(const ExportedProgram& program) {
+  std::unordered_set<std::string> used(program.outputs.begin(), program.outputs.end());
+  for (const ExportedNode& node : program.nodes) {
+    for (const auto& [parameter, argument] : node.arguments)
+      std::ranges::move(names_in(argument), std::inserter(used, used.end()));
+  }
+  for (const auto* updates : {&program.buffer_updates, &program.input_updates}) {
+    for (const auto& [key, name] : *updates) used.insert(name);
+  }
+  return used;
 }
 
 /// Stops a node whose input could not be made. The cause is on the list already.
@@ -46,55 +71,63 @@ struct MissingInput : std::exception {};
 
 class Tracer {
  public:
-  Tracer(const ExportedProgram& program, const WeightReader& read_weight, const OperatorTable& custom_operators)
-      : program_(program), read_weight_(read_weight), custom_operators_(custom_operators) {}
+  Tracer(const Source& source, Symbols symbols, const OperatorTable& custom_operators)
+      : source_(source),
+        program_(source.program),
+        symbols_(std::move(symbols)),
+        custom_operators_(custom_operators),
+        used_(used_tensors(program_)) {}
 
   Graph run() && {
+    for (const TensorNames* border : {&program_.inputs, &program_.outputs}) {
+      for (const std::string& name : *border)
+        check(!program_.tensor(name).is_complex, "{} is complex; let the model take and return its view_as_real", name);
+    }
     for (const std::string& name : program_.inputs) {
-      graph_.inputs.push_back(graph_.add_value(name, in_context("input " + name, [&] { return recorded(name).type; })));
+      graph_.inputs.push_back(graph_.add_value(name, in_context("input " + name, [&] { return recorded(name); })));
       aliases_.define(name, graph_.inputs.back());
     }
-    load_weights();
+    for (const auto& [name, path] : program_.weights) {
+      check(source_.weights.contains(path), "the weight {} is missing", path);
+      aliases_.define(name, weights_[name] = graph_.add_constant(path, source_.weights.at(path)));
+    }
     for (const ExportedNode& node : program_.nodes) {
-      if (!needs_no_tracing(node.origin.target)) trace_or_list(node);
+      check_assertion(node);
+      trace_or_list(node);
     }
     report_problems();
-
     Builder builder = builder_for({"output", "output", ""});
     for (const std::string& name : program_.outputs) graph_.outputs.push_back(read(name, builder));
-    find_states(builder);
+    find_updates(builder);
     return std::move(graph_);
   }
 
  private:
-  const RecordedTensor& recorded(const std::string& name) const {
-    const auto found = program_.tensors.find(name);
-    check(found != program_.tensors.end(), "the graph has no record of the tensor {}", name);
-    check(found->second.problem.empty(), "{}", found->second.problem);
-    return found->second;
-  }
+  TensorType recorded(const std::string& name) const { return program_.tensor(name).type_at(symbols_); }
+  Ints strides_of(const std::string& name) const { return integers_at(program_.tensor(name).strides, symbols_); }
 
   Builder builder_for(const Origin& origin) {
     graph_.origins.push_back(origin);
     return {graph_, static_cast<uint32_t>(graph_.origins.size() - 1), origin.name};
   }
 
-  void load_weights() {
-    for (const auto& [name, path] : program_.weights) {
-      weights_[name] = graph_.add_constant(path, in_context("weight " + path, [&] { return read_weight_(path); }));
-      aliases_.define(name, weights_[name]);
-    }
-  }
-
-  /// A weight that the model has changed is no constant.
-  void find_states(Builder& builder) {
+  /// A weight that the model has changed is no constant, and a changed input goes back to the caller.
+  void find_updates(Builder& builder) {
+    const auto new_value = [&](const std::string& name, const auto& updates, const std::string& key, ValueId old) {
+      if (!updates.contains(key) && !aliases_.is_written(name)) return kNoValue;
+      const TensorType& type = graph_[old].type;
+      return ValueId{
+          builder[read(updates.contains(key) ? updates.at(key) : name, builder)].to(type.dtype).expand(type.shape)};
+    };
     for (const auto& [name, input] : weights_) {
-      const auto update = program_.buffer_updates.find(program_.weights.at(name));
-      const Traced output = builder[read(update == program_.buffer_updates.end() ? name : update->second, builder)];
-      if (output == input) continue;
-      const TensorType& type = graph_[input].type;
-      graph_.states.push_back({input, output.to(type.dtype).expand(type.shape),
-                               std::exchange(graph_[input].constant, {}).value_or(Buffer())});
+      const ValueId output = new_value(name, program_.buffer_updates, program_.weights.at(name), input);
+      if (output != kNoValue)
+        graph_.states.push_back({input, output, std::exchange(graph_[input].constant, {}).value_or(Buffer())});
+    }
+    for (uint32_t index = 0; index < graph_.inputs.size(); ++index) {
+      const std::string& name = program_.inputs[index];
+      const ValueId value = new_value(name, program_.input_updates, name, graph_.inputs[index]);
+      if (value != kNoValue) graph_.input_writes.push_back({index, value});
     }
   }
 
@@ -106,20 +139,30 @@ class Tracer {
     return aliases_.read(name, builder);
   }
 
+  /// Only those on sizes: one on a tensor's contents is not checked.
+  void check_assertion(const ExportedNode& node) const try {
+    if (node.origin.target != "aten._assert_scalar.default" || !node.arguments.contains("self")) return;
+    const auto* condition = std::get_if<SymbolicArgument>(&node.arguments.at("self"));
+    if (condition == nullptr || condition->items.empty()) return;
+    check(condition->items[0].at(symbols_) != 0, "these input shapes break the model's own check {}",
+          node.origin.describe(node.origin.name));
+  } catch (const UnknownSymbol&) {
+    return;
+  }
+
   void trace_or_list(const ExportedNode& node) {
     try {
-      trace_node(node);
-      return;
+      return makes_no_tensor(node) ? trace_number(node) : trace_node(with_moving_slice_as_narrow(node));
     } catch (const Error& error) {
       problems_[{node.origin.target, error.what()}].push_back(node.origin.describe(node.origin.name));
     } catch (const MissingInput&) {
       return;
     }
     // Stand-ins let the later nodes be checked too.
-    for (const std::string& name : node.outputs) {
-      const auto found = program_.tensors.find(name);
-      if (found == program_.tensors.end() || !found->second.problem.empty()) continue;
-      aliases_.define(name, graph_.add_value(name, found->second.type));
+    try {
+      for (const std::string& name : node.outputs) aliases_.define(name, graph_.add_value(name, recorded(name)));
+    } catch (const Error&) {
+      return;
     }
   }
 
@@ -136,9 +179,66 @@ class Tracer {
     fail("the model has unsupported operators:{}", lines);
   }
 
-  Argument resolve(const ExportedArgument& argument, Builder& builder) {
+  /// Whether the argument is a number from a tensor's contents. Those are traced as 0-d tensors.
+  bool is_traced_number(const ExportedArgument& argument) const {
+    const auto* number = std::get_if<SymbolicArgument>(&argument);
+    return number != nullptr && number->type <= Parameter::Type::kFloat && numbers_.contains(number->items[0].name);
+  }
+
+  bool reads_traced_number(const ExportedNode& node) const {
+    return std::ranges::any_of(node.arguments, [&](const auto& entry) { return is_traced_number(entry.second); });
+  }
+
+  /// A decomposition writes `narrow(dim, position.item(), length)` as a slice, whose length only the record tells.
+  ExportedNode with_moving_slice_as_narrow(ExportedNode node) const {
+    const bool reads = node.origin.target == "aten.slice.Tensor";
+    if (!(reads || node.origin.target == "aten.slice_scatter.default") || !node.arguments.contains("start") ||
+        !is_traced_number(node.arguments.at("start")) || !node.arguments.contains("dim"))
+      return node;
+    node.origin.target = reads ? "aten.narrow.default" : "ferrule.narrow_scatter.default";
+    node.arguments.erase("end");
+    const auto* dim = std::get_if<int64_t>(std::get_if<Argument>(&node.arguments.at("dim")));
+    if (reads && dim != nullptr) {
+      const Shape shape = recorded(node.outputs.at(0)).shape;
+      node.arguments["length"] = Argument(shape.at(wrap_dim(*dim, std::ssize(shape))));
+    }
+    return node;
+  }
+
+  void trace_number(const ExportedNode& node) {
+    const std::string& target = node.origin.target;
+    if (target == "aten.item.default" || target == "aten._local_scalar_dense.default") {
+      Builder builder = builder_for(node.origin);
+      const Traced number = builder[read(tensor_argument(node, "self"), builder)].view({});
+      numbers_[node.number_output] = number.to(is_float(number.dtype()) ? DType::kFloat64 : DType::kInt64);
+    } else if (number_operators().contains(target) && reads_traced_number(node)) {
+      Builder builder = builder_for(node.origin);
+      std::vector<Argument> operands;
+      operands.reserve(node.arguments.size());
+      try {
+        for (const auto& [name, argument] : node.arguments) operands.push_back(resolve(argument, true, builder));
+      } catch (const UnknownSymbol&) {
+        return;  // It may serve only an assertion.
+      }
+      numbers_[node.number_output] = builder.call(number_operators().at(target), operands);
+    }
+  }
+
+  Argument resolve(const SymbolicArgument& argument) const {
+    using enum Parameter::Type;
+    if (argument.type == kInts) return integers_at(argument.items, symbols_);
+    Floats numbers;
+    for (const Symbolic& item : argument.items) numbers.push_back(item.at(symbols_));
+    if (argument.type == kFloats) return numbers;
+    if (argument.type == kBool) return numbers[0] != 0;
+    return argument.type == kInt ? Argument(nearest_integer(numbers[0])) : numbers[0];
+  }
+
+  Argument resolve(const ExportedArgument& argument, bool takes_traced_number, Builder& builder) {
     if (const auto* unsupported = std::get_if<UnsupportedArgument>(&argument)) fail("{}", unsupported->problem);
     if (const auto* tensor = std::get_if<TensorName>(&argument)) return read(tensor->name, builder);
+    if (const auto* number = std::get_if<SymbolicArgument>(&argument))
+      return takes_traced_number && is_traced_number(argument) ? numbers_.at(number->items[0].name) : resolve(*number);
     if (const auto* names = std::get_if<TensorNames>(&argument)) {
       ValueIds values;
       for (const std::string& name : *names) values.push_back(name.empty() ? kNoValue : read(name, builder));
@@ -147,102 +247,157 @@ class Tracer {
     return std::get<Argument>(argument);
   }
 
-  std::vector<Argument> bind(const ExportedNode& node, const Operator& op, bool is_in_place, Builder& builder) {
+  std::vector<Argument> bind(const ExportedNode& node, const Target& target, Builder& builder) {
+    const Operator& op = *target.op;
     std::vector<Argument> arguments;
     arguments.reserve(op.parameters.size());
     for (const Parameter& parameter : op.parameters) arguments.push_back(parameter.default_value.value_or(None{}));
     for (const auto& [name, argument] : node.arguments) {
-      if (is_storage_hint(name) && !op.has_parameter(name)) continue;
+      if (!op.has_parameter(name) && (is_storage_hint(name) || name == "out")) continue;
       // The in-place form calls its first argument self, whatever the pure one does.
-      arguments.at(is_in_place && name == "self" ? 0 : op.position_of(name)) = resolve(argument, builder);
+      const size_t position = name == target.written_argument ? 0 : op.position_of(name);
+      arguments.at(position) = resolve(argument, op.parameters.at(position).type == Parameter::Type::kOperand, builder);
     }
-    if (op.name == "aten.as_strided.default") {
-      const RecordedTensor& self = recorded(first_tensor(node, "self"));
-      arguments[op.position_of("self_stride")] = self.strides;
-      arguments[op.position_of("self_offset")] = self.storage_offset;
+    if (op.has_parameter("self_stride")) {
+      const std::string self = tensor_argument(node, "self");
+      arguments[op.position_of("self_stride")] = strides_of(self);
+      arguments[op.position_of("self_offset")] = nearest_integer(program_.tensor(self).storage_offset.at(symbols_));
     }
     return arguments;
-  }
-
-  static const std::string& first_tensor(const ExportedNode& node, const std::string& parameter) {
-    const auto found = node.arguments.find(parameter);
-    const auto* tensor = found == node.arguments.end() ? nullptr : std::get_if<TensorName>(&found->second);
-    if (tensor == nullptr) fail("the argument {} must be a tensor", parameter);
-    return tensor->name;
   }
 
   /// PyTorch decides this by strides, so the recorded ones tell what it did.
   bool shares_storage(const ExportedNode& node, const Operator& op, const std::string& result) const {
     if (op.aliasing == Operator::Aliasing::kNever) return false;
     if (op.aliasing == Operator::Aliasing::kAlways) return true;
-    const RecordedTensor& before = recorded(first_tensor(node, op.parameters[0].name));
-    const RecordedTensor& after = recorded(result);
+    const std::string self = tensor_argument(node, op.parameters[0].name);
     if (op.aliasing == Operator::Aliasing::kIfViewable) {
-      return is_contiguous(before.type.shape, before.strides) || !is_contiguous(after.type.shape, after.strides);
+      return is_contiguous(recorded(self).shape, strides_of(self)) ||
+             !is_contiguous(recorded(result).shape, strides_of(result));
     }
     const auto copy = node.arguments.find("copy");
     const auto* flag = copy == node.arguments.end() ? nullptr : std::get_if<Argument>(&copy->second);
-    return before.type == after.type && before.strides == after.strides &&
+    return recorded(self) == recorded(result) && strides_of(self) == strides_of(result) &&
            (flag == nullptr || *flag == Argument(false));
   }
 
-  void trace_node(const ExportedNode& node) {
-    const Operator* op = find_operator(node.origin.target, custom_operators_);
-    const Operator* view = op == nullptr ? copied_view(node.origin.target) : nullptr;
-    if (view != nullptr) op = view;
-    const bool is_in_place = op == nullptr;
-    if (is_in_place) op = find_operator(pure_form(node.origin.target));
-    if (op == nullptr) fail("Ferrule has no such operator");
+  /// The graph does not hold the casts that autocast makes. Where an operator cannot give the recorded dtype without
+  /// them, they were there.
+  ValueIds call_in_autocast(const ExportedNode& node, Node call, Builder& builder) {
+    const DType dtype = recorded(node.outputs.at(0)).dtype;
+    try {
+      ValueIds results = builder.call(*call.op, call.arguments);
+      if (builder[results.at(0)].dtype() == dtype) return results;
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): if the dtypes were not the cause, it comes again
+    }
+    for_each_input(call, [&](ValueId& input) {
+      if (input != kNoValue && is_float(graph_[input].type.dtype)) input = builder[input].to(dtype);
+    });
+    return builder.call(*call.op, call.arguments);
+  }
 
+  /// Which of the node's tensors are complex, in the operator's order.
+  std::vector<bool> complex_inputs(const ExportedNode& node, const Operator& op) const {
+    std::vector<bool> flags;
+    for (const Parameter& parameter : op.parameters) {
+      if (!node.arguments.contains(parameter.name)) continue;
+      const ExportedArgument& argument = node.arguments.at(parameter.name);
+      if (is_traced_number(argument) && parameter.type == Parameter::Type::kOperand) flags.push_back(false);
+      for (const std::string& name : names_in(argument)) {
+        if (!name.empty()) flags.push_back(program_.tensor(name).is_complex);
+      }
+    }
+    return flags;
+  }
+
+  void trace_node(const ExportedNode& node) {
+    const Target target = find_target(node.origin.target, custom_operators_);
+    const Operator& op = *target.op;
     Builder builder = builder_for(node.origin);
-    std::vector<Argument> arguments = bind(node, *op, is_in_place, builder);
+    builder.wants_all_results = std::ranges::any_of(node.outputs | std::views::drop(1),
+                                                    [&](const std::string& name) { return used_.contains(name); });
+    Node call{&op, bind(node, target, builder), {}};
     const size_t first_node = graph_.nodes.size();
-    ValueIds results = builder.call(*op, std::move(arguments));
+
+    const std::vector<bool> is_complex = complex_inputs(node, op);
+    const bool takes_complex = std::ranges::count(is_complex, true) > 0;
+    const bool knows_complex = op.has_parameter("is_complex");
+    const bool gives_complex =
+        !node.outputs.empty() && !node.outputs[0].empty() && program_.tensor(node.outputs[0]).is_complex;
+    const bool goes_by_parts = !knows_complex && (takes_complex || gives_complex);
+    if (knows_complex) call.arguments[op.position_of("is_complex")] = takes_complex;
+    ValueIds results;
+    if (goes_by_parts) {
+      check(target.written_argument.empty(), "is not supported on complex tensors");
+      results = call_on_complex(builder, call, is_complex);
+    } else {
+      results = node.is_autocast && !node.outputs.empty() ? call_in_autocast(node, call, builder)
+                                                          : builder.call(op, call.arguments);
+    }
+    // Numbers among the results have no name here.
+    while (results.size() > node.outputs.size() && results.back() == kNoValue) results.pop_back();
     check(results.size() == node.outputs.size(), "gives {} results, but the file records {}", results.size(),
           node.outputs.size());
-    if (graph_.nodes.size() > first_node) builder.name_last_node();
+    if (results.empty()) return;
+    // A number promotes less than the 0-d tensor that stands for it.
+    if (reads_traced_number(node)) results[0] = builder[results[0]].to(recorded(node.outputs[0]).dtype);
+    builder.name_result(results[0]);
 
-    // An in-place view, such as unsqueeze_, changes no element.
-    const bool writes = is_in_place && op->aliasing == Operator::Aliasing::kNever;
-    if (writes) {
-      const std::string& target = first_tensor(node, "self");
-      const TensorType& type = recorded(target).type;
-      results[0] = builder[results[0]].to(type.dtype).expand(type.shape);
-      aliases_.write(target, results[0], builder);
-    }
     for (size_t index = 0; index < results.size(); ++index) {
       const std::string& name = node.outputs[index];
       if (name.empty()) continue;
       if (results[index] == kNoValue) {
-        uncomputed_[name] = fmt::format("using result {} of {}", index + 1, op->name);
-        continue;
-      }
-      const TensorType& type = graph_[results[index]].type;
-      check(type == recorded(name).type, "Ferrule makes this {}, but PyTorch recorded {}", type.to_string(),
-            recorded(name).type.to_string());
-      if (writes || (view == nullptr && shares_storage(node, *op, name))) {
-        const std::string& base = first_tensor(node, is_in_place ? "self" : op->parameters[0].name);
-        aliases_.define_view(name, base, results[index], graph_, first_node);
+        uncomputed_[name] = fmt::format("using result {} of {}", index + 1, op.name);
+      } else if (!target.written_argument.empty() && op.aliasing == Operator::Aliasing::kNever) {
+        write(tensor_argument(node, target.written_argument), name, builder[results[index]]);
+      } else if (target.is_copy_of_view || !shares_storage(node, op, name)) {
+        aliases_.define(name, checked(builder[results[index]], name, index));
+      } else if (const std::string base =
+                     tensor_argument(node, target.written_argument.empty() ? op.parameters[0].name : "self", index);
+                 goes_by_parts) {
+        aliases_.define(name, checked(builder[results[index]], name, index));
+        aliases_.freeze(name);
+        aliases_.freeze(base);
       } else {
-        aliases_.define(name, results[index]);
+        aliases_.define_view(name, base, checked(builder[results[index]], name, index), graph_, first_node);
       }
     }
   }
 
+  /// `result` is the name under which an in-place operator returns its target.
+  void write(const std::string& target, const std::string& result, Traced value) {
+    const TensorType type = recorded(target);
+    value = checked(value.to(type.dtype).expand(type.shape), result, 0);
+    aliases_.write(target, value, value.builder());
+    aliases_.define_view(result, target, value, graph_, graph_.nodes.size());
+  }
+
+  /// The precision of a norm's statistics, which come after its result, depends on the device.
+  Traced checked(Traced value, const std::string& name, size_t index) const {
+    const TensorType expected = recorded(name);
+    if (index > 0 && is_float(value.dtype()) && is_float(expected.dtype)) value = value.to(expected.dtype);
+    if (value.type() != expected)
+      fail("Ferrule makes this {}, but PyTorch recorded {}", value.type().to_string(), expected.to_string());
+    return value;
+  }
+
+  const Source& source_;
   const ExportedProgram& program_;
-  const WeightReader& read_weight_;
+  Symbols symbols_;
   const OperatorTable& custom_operators_;
+  std::unordered_set<std::string> used_;
   Graph graph_;
   Aliases aliases_;
   std::map<std::string, ValueId> weights_;
+  std::map<std::string, ValueId> numbers_;
   std::map<std::string, std::string> uncomputed_;
   std::map<std::pair<std::string, std::string>, std::vector<std::string>> problems_;  ///< nodes, by target and reason
 };
 
 }  // namespace
 
-Graph trace(const ExportedProgram& program, const WeightReader& read_weight, const OperatorTable& custom_operators) {
-  return Tracer(program, read_weight, custom_operators).run();
+Graph trace(const Source& source, const Shapes& shapes, const OperatorTable& custom_operators) {
+  return Tracer(source, bind_symbols(source.program, shapes), custom_operators).run();
 }
 
 }  // namespace ferrule::core

@@ -1,9 +1,13 @@
+// The records are those of PKWARE's APPNOTE, section 4.3. minizip is no option: version 1.1, which Debian 12 has,
+// misses an entry's ZIP64 fields on 64-bit machines.
 #include "core/pt2/zip.hpp"
 
-#include <minizip/unzip.h>
+#define ZLIB_CONST
+#include <zlib.h>
 
 #include <algorithm>
 #include <cstring>
+#include <memory>
 #include <utility>
 
 #include "core/check.hpp"
@@ -11,108 +15,120 @@
 namespace ferrule::core {
 namespace {
 
-/// The file that minizip reads, through the callbacks below.
-struct Cursor {
-  Buffer file;
-  size_t position = 0;
+constexpr std::string_view kDamaged = "the archive's list of contents is damaged";
+
+/// Reads little-endian fields at their offsets in a record.
+struct Record {
+  Record(std::string_view file, uint64_t start, std::string_view signature = "")
+      : bytes(file.substr(std::min<uint64_t>(start, file.size()))) {
+    check(bytes.starts_with(signature), "{}", kDamaged);
+  }
+
+  std::string_view text(uint64_t offset, uint64_t size) const {
+    check(offset <= bytes.size() && size <= bytes.size() - offset, "{}", kDamaged);
+    return bytes.substr(offset, size);
+  }
+
+  uint64_t number(uint64_t offset, size_t size) const {
+    uint64_t value = 0;
+    std::memcpy(&value, text(offset, size).data(), size);
+    return value;
+  }
+
+  std::string_view bytes;
 };
 
-zlib_filefunc64_def callbacks_for(Cursor& cursor) {
-  zlib_filefunc64_def callbacks{};
-  callbacks.opaque = &cursor;
-  callbacks.zopen64_file = [](void* opaque, const void*, int) { return opaque; };
-  callbacks.zclose_file = callbacks.zerror_file = [](void*, void*) { return 0; };
-  callbacks.ztell64_file = [](void* opaque, void*) -> ZPOS64_T { return static_cast<Cursor*>(opaque)->position; };
-  callbacks.zread_file = [](void* opaque, void*, void* into, uLong size) -> uLong {
-    auto& [file, position] = *static_cast<Cursor*>(opaque);
-    const size_t count = std::min<size_t>(size, file.size() - position);
-    std::memcpy(into, file.data() + position, count);
-    position += count;
-    return count;
-  };
-  callbacks.zseek64_file = [](void* opaque, void*, ZPOS64_T offset, int origin) -> long {
-    auto& [file, position] = *static_cast<Cursor*>(opaque);
-    size_t base = origin == ZLIB_FILEFUNC_SEEK_CUR ? position : 0;
-    if (origin == ZLIB_FILEFUNC_SEEK_END) base = file.size();
-    if (offset > file.size() - base) return -1;
-    position = base + offset;
-    return 0;
-  };
-  return callbacks;
+struct Directory {
+  uint64_t count;
+  uint64_t offset;
+};
+
+Directory find_directory(std::string_view file) {
+  constexpr size_t kEndSize = 22;
+  constexpr size_t kLocatorSize = 20;
+  const size_t tail = file.size() - std::min(file.size(), kEndSize + UINT16_MAX);
+  const size_t found = file.substr(tail).rfind("PK\x05\x06");
+  check(found != std::string_view::npos && tail + found + kEndSize <= file.size(),
+        "the archive is truncated or damaged: its list of contents is missing");
+  const Record end(file, tail + found);
+  const Record locator(file, tail + found - kLocatorSize);
+  if (!locator.bytes.starts_with("PK\x06\x07")) return {end.number(10, 2), end.number(16, 4)};
+  const Record wide_end(file, locator.number(8, 8), "PK\x06\x06");
+  return {wide_end.number(32, 8), wide_end.number(48, 8)};
 }
 
-struct Entry {
-  unz64_file_pos position;
-  unz_file_info64 info;
-};
-
-}  // namespace
-
-struct Zip::Reader {
-  Cursor cursor;
-  std::unique_ptr<void, decltype(&unzClose)> archive{nullptr, &unzClose};
-  std::map<std::string, Entry> entries;
-};
-
-Zip::Zip(Buffer file) : reader_(std::make_unique<Reader>()) {
-  reader_->cursor.file = std::move(file);
-  zlib_filefunc64_def callbacks = callbacks_for(reader_->cursor);
-  reader_->archive.reset(unzOpen2_64("", &callbacks));
-  void* archive = reader_->archive.get();
-  // minizip is content with the ZIP64 end record, which is not the last thing in the file.
-  constexpr size_t kEndRecordSize = 22;
-  const std::string_view bytes = reader_->cursor.file.text();
-  check(archive != nullptr && bytes.rfind("PK\x05\x06") <= bytes.size() - kEndRecordSize,
-        "the archive is truncated or damaged: its list of contents is missing");
-
-  std::string name(UINT16_MAX, '\0');
-  for (int status = unzGoToFirstFile(archive); status != UNZ_END_OF_LIST_OF_FILE; status = unzGoToNextFile(archive)) {
-    Entry entry{};
-    check(status == UNZ_OK && unzGetFilePos64(archive, &entry.position) == UNZ_OK &&
-              unzGetCurrentFileInfo64(archive, &entry.info, name.data(), name.size(), nullptr, 0, nullptr, 0) == UNZ_OK,
-          "the archive's list of contents is damaged");
-    reader_->entries.emplace(name.substr(0, entry.info.size_filename), entry);
+/// The fields that overflowed stand in the ZIP64 block, in this order.
+void widen(std::string_view extras, std::initializer_list<uint64_t*> fields) {
+  constexpr uint64_t kZip64 = 1;
+  for (Record block(extras, 0); block.bytes.size() >= 4; block = Record(block.bytes, 4 + block.number(2, 2))) {
+    if (block.number(0, 2) != kZip64) continue;
+    size_t next = 4;
+    for (uint64_t* field : fields) {
+      if (*field == UINT32_MAX) *field = block.number(std::exchange(next, next + 8), 8);
+    }
   }
 }
 
-Zip::~Zip() = default;
+/// Returns whether the stream fills the buffer exactly.
+bool inflate_into(const Buffer& stream, const Buffer& contents) {
+  z_stream state{};
+  if (inflateInit2(&state, -MAX_WBITS) != Z_OK) return false;
+  const std::unique_ptr<z_stream, decltype(&inflateEnd)> closer(&state, &inflateEnd);
+  state.next_in = reinterpret_cast<const Bytef*>(stream.data());
+  state.next_out = reinterpret_cast<Bytef*>(contents.mutable_data());
+  int status = Z_OK;
+  while (status == Z_OK) {
+    state.avail_in = static_cast<uInt>(std::min<size_t>(stream.size() - state.total_in, INT32_MAX));
+    state.avail_out = static_cast<uInt>(std::min<size_t>(contents.size() - state.total_out, INT32_MAX));
+    status = inflate(&state, Z_NO_FLUSH);
+  }
+  return status == Z_STREAM_END && state.total_out == contents.size();
+}
 
-bool Zip::contains(const std::string& name) const { return reader_->entries.contains(name); }
+}  // namespace
+
+Zip::Zip(Buffer file) : file_(std::move(file)) {
+  constexpr size_t kHeaderSize = 46;
+  for (auto [count, offset] = find_directory(file_.text()); count > 0; --count) {
+    const Record header(file_.text(), offset, "PK\x01\x02");
+    Entry entry{header.number(10, 2), header.number(16, 4), header.number(24, 4), header.number(20, 4),
+                header.number(42, 4)};
+    std::string name(header.text(kHeaderSize, header.number(28, 2)));
+    const std::string_view extras = header.text(kHeaderSize + name.size(), header.number(30, 2));
+    offset += kHeaderSize + name.size() + extras.size() + header.number(32, 2);
+    widen(extras, {&entry.size, &entry.stored_size, &entry.header_offset});
+    check((header.number(8, 2) & 1U) == 0, "the archive is encrypted; unpack it, and zip it without a password");
+    std::ranges::replace(name, '\\', '/');  // as Windows PowerShell writes them
+    entries_.emplace(std::move(name), entry);
+  }
+}
 
 std::vector<std::string> Zip::names_ending_in(std::string_view suffix) const {
   std::vector<std::string> names;
-  for (const auto& [name, entry] : reader_->entries) {
+  for (const auto& [name, entry] : entries_) {
     if (name.ends_with(suffix)) names.push_back(name);
   }
   return names;
 }
 
 Buffer Zip::read(const std::string& name) const {
-  check(contains(name), "the archive lacks {}", name);
-  const auto& [position, info] = reader_->entries.at(name);
-  void* archive = reader_->archive.get();
-  const Buffer& file = reader_->cursor.file;
+  constexpr size_t kHeaderSize = 30;
   // Deflate cannot shrink data further than this, so a larger claim is refused before any memory is spent on it.
   constexpr uint64_t kMaxRatio = 1032;
-  bool is_whole = info.uncompressed_size / kMaxRatio <= file.size() && unzGoToFilePos64(archive, &position) == UNZ_OK &&
-                  unzOpenCurrentFile(archive) == UNZ_OK;
-  Buffer contents;
-  if (is_whole && info.compression_method == 0) {
-    contents = file.slice(unzGetCurrentFileZStreamPos64(archive), info.uncompressed_size);
-  } else if (is_whole) {
-    contents = Buffer::allocate(info.uncompressed_size);
-    for (size_t done = 0; is_whole && done < contents.size();) {
-      const auto wanted = static_cast<unsigned>(std::min<size_t>(contents.size() - done, INT32_MAX));
-      const int count = unzReadCurrentFile(archive, contents.mutable_data() + done, wanted);
-      is_whole = count > 0;
-      done += static_cast<size_t>(count);
-    }
-  }
-  unzCloseCurrentFile(archive);
-  // torch.serialization.set_crc32_options(False) leaves the field at zero.
-  check(is_whole && (info.crc == 0 || info.crc == checksum(contents.bytes())), "the archive's entry {} is damaged",
+  check(contains(name), "the archive lacks {}", name);
+  if (const auto found = read_.find(name); found != read_.end()) return found->second;
+  const auto& [method, crc, size, stored_size, header_offset] = entries_.at(name);
+  check(method == 0 || method == Z_DEFLATED, "the archive's entry {} is compressed with something other than deflate",
         name);
-  return contents;
+  const Record header(file_.text(), header_offset, "PK\x03\x04");
+  const Buffer stored =
+      file_.slice(header_offset + kHeaderSize + header.number(26, 2) + header.number(28, 2), stored_size);
+  const bool inflates = method != 0 && size / kMaxRatio <= stored_size;
+  const Buffer contents = inflates ? Buffer::allocate(size) : stored;
+  const bool is_whole = inflates ? inflate_into(stored, contents) : stored_size == size;
+  // torch.serialization.set_crc32_options(False) leaves the field at zero.
+  check(is_whole && (crc == 0 || crc == checksum(contents.bytes())), "the archive's entry {} is damaged", name);
+  return read_[name] = contents;
 }
 
 }  // namespace ferrule::core

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <map>
-#include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "core/buffer.hpp"
@@ -13,21 +13,27 @@ namespace ferrule::core {
 class Zip {
  public:
   explicit Zip(Buffer file);
-  Zip(const Zip&) = delete;
-  Zip& operator=(const Zip&) = delete;
-  ~Zip();
 
   static bool is_zip(const Buffer& file) { return file.text().starts_with("PK\x03\x04"); }
 
-  bool contains(const std::string& name) const;
+  bool contains(const std::string& name) const { return entries_.contains(name); }
   /// The names that end in the suffix, in sorted order.
   std::vector<std::string> names_ending_in(std::string_view suffix) const;
   /// Checks the entry's CRC. An entry that is not compressed shares the archive's memory.
   Buffer read(const std::string& name) const;
 
  private:
-  struct Reader;
-  std::unique_ptr<Reader> reader_;
+  struct Entry {
+    uint64_t method = 0;
+    uint64_t crc = 0;
+    uint64_t size = 0;
+    uint64_t stored_size = 0;
+    uint64_t header_offset = 0;
+  };
+
+  Buffer file_;
+  std::map<std::string, Entry> entries_;
+  mutable std::map<std::string, Buffer> read_;  ///< Tied weights share an entry.
 };
 
 }  // namespace ferrule::core

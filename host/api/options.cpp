@@ -29,6 +29,21 @@ Options& Options::strict(bool is_strict) {
   return *this;
 }
 
+Options& Options::model(std::string name) {
+  impl_->model_name = std::move(name);
+  return *this;
+}
+
+Options& Options::shapes(std::map<std::string, std::vector<int64_t>> by_input) {
+  impl_->shapes.push_back(std::move(by_input));
+  return *this;
+}
+
+Options& Options::forbid_new_shapes(bool forbids) {
+  impl_->allows_new_shapes = !forbids;
+  return *this;
+}
+
 Options& Options::set(std::string_view key, std::string value) {
   impl_->set_option(key, std::move(value));
   return *this;

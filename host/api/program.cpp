@@ -1,6 +1,7 @@
 #include <utility>
 
 #include "core/check.hpp"
+#include "core/pt2/source.hpp"
 #include "host/api/access.hpp"
 #include "host/extract.hpp"
 
@@ -9,13 +10,27 @@ namespace {
 
 TensorInfo info_of(const core::Value& value) { return {value.name, value.type.dtype, value.type.shape}; }
 
+std::vector<TensorInfo> infos_of(const core::Graph& graph, const core::ValueIds& ids) {
+  std::vector<TensorInfo> infos;
+  for (const core::ValueId id : ids) infos.push_back(info_of(graph[id]));
+  return infos;
+}
+
 }  // namespace
 
 Program Access::make_program(core::Model model, const Registry& registry, const Options& options) {
   auto impl = std::make_shared<Program::Impl>(std::move(model), registry.impl_, *options.impl_);
-  const core::Graph& graph = impl->model().graph;
-  for (const core::ValueId input : graph.inputs) impl->inputs.push_back(info_of(graph[input]));
-  for (const core::ValueId output : graph.outputs) impl->outputs.push_back(info_of(graph[output]));
+  const auto lowering = impl->lowering();
+  const core::Graph& graph = lowering->graph;
+  impl->inputs = infos_of(graph, graph.inputs);
+  impl->outputs = infos_of(graph, graph.outputs);
+  for (const core::InputWrite& write : graph.input_writes) impl->inputs[write.input].is_written = true;
+  if (const auto& source = impl->model().source) {
+    for (TensorInfo& input : impl->inputs) {
+      for (const auto& [dim, range] : free_dims_of(source->program, input.name))
+        input.free_dims.push_back({dim, range.minimum, range.maximum});
+    }
+  }
   return Program(std::move(impl));
 }
 
@@ -23,14 +38,20 @@ Program compile(const Registry& registry, const std::filesystem::path& model, co
   // A wrong name is no fault of the file, and should not wait for it to be read.
   const host::Catalog& catalog = *Access::impl(registry);
   for (const std::string& name : Access::impl(options)->backends) catalog.at(name);
-  return core::in_context(model.string(),
-                          [&] { return Access::make_program(read_model(model, catalog), registry, options); });
+  return core::in_context(model.string(), [&] {
+    return Access::make_program(read_model(model, catalog, Access::impl(options)->model_name), registry, options);
+  });
 }
 
 Program::Program(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
 
 const std::vector<TensorInfo>& Program::inputs() const { return impl_->inputs; }
 const std::vector<TensorInfo>& Program::outputs() const { return impl_->outputs; }
+
+std::vector<TensorInfo> Program::outputs_for(const std::vector<std::vector<int64_t>>& input_shapes) const {
+  const auto plan = impl_->plan_for(input_shapes);
+  return infos_of(plan->graph(), plan->graph().outputs);
+}
 
 std::vector<Tensor> Program::sample_inputs() const {
   const core::Model& model = impl_->model();

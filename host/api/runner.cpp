@@ -1,3 +1,4 @@
+#include <list>
 #include <range/v3/view/transform.hpp>
 #include <utility>
 
@@ -7,33 +8,69 @@
 
 namespace ferrule {
 
-struct Runner::Impl {
-  explicit Impl(Program shared)
-      : program(std::move(shared)),
-        session(Access::impl(program)->plan()),
-        inputs(program.inputs().size()),
-        outputs(program.outputs().size()) {}
+namespace {
 
-  void bind(const char* role, const std::vector<TensorInfo>& expected, std::span<const Tensor> given,
-            std::vector<host::Binding>& bindings) const {
-    if (given.size() != expected.size()) {
-      core::fail("the model has {} {}{} ({}), but got {}", expected.size(), role, expected.size() == 1 ? "" : "s",
-                 fmt::join(expected | ranges::views::transform(&TensorInfo::name), ", "), given.size());
+void check_count(const char* role, const std::vector<TensorInfo>& expected, std::span<const Tensor> given) {
+  if (given.size() == expected.size()) return;
+  core::fail("the model has {} {}{} ({}), but got {}", expected.size(), role, expected.size() == 1 ? "" : "s",
+             fmt::join(expected | ranges::views::transform(&TensorInfo::name), ", "), given.size());
+}
+
+void bind(const char* role, const core::Graph& graph, const core::ValueIds& ids, std::span<const Tensor> given,
+          std::vector<host::Binding>& bindings) {
+  for (size_t index = 0; index < given.size(); ++index) {
+    const core::Value& expected = graph[ids[index]];
+    const auto& [type, data, owner] = *Access::impl(given[index]);
+    if (type != expected.type)
+      core::fail("the {} {} must be {}, but is {}", role, expected.name, expected.type.to_string(), type.to_string());
+    bindings[index] = {data, owner.has_value()};
+  }
+}
+
+}  // namespace
+
+struct Runner::Impl {
+  /// Each holds an arena, so only the last few are kept.
+  static constexpr size_t kKeptSessions = 4;
+
+  struct Shaped {
+    Shaped(std::shared_ptr<const host::Plan> shared, const std::shared_ptr<host::RunnerState>& state)
+        : plan(std::move(shared)), session(*plan, state) {}
+
+    std::shared_ptr<const host::Plan> plan;
+    host::Session session;
+  };
+
+  explicit Impl(Program shared)
+      : program(std::move(shared)), inputs(program.inputs().size()), outputs(program.outputs().size()) {
+    host::CompiledModel& model = *Access::impl(program);
+    sessions.emplace_front(model.plan_for(model.lowering()->graph.input_shapes()), state);
+  }
+
+  /// Brings the session for these inputs to the front, and returns its graph.
+  const core::Graph& select(std::span<const Tensor> given) {
+    check_count("input", program.inputs(), given);
+    host::CompiledModel& model = *Access::impl(program);
+    const auto found = std::ranges::find_if(sessions, [&](const Shaped& shaped) {
+      const core::Graph& graph = shaped.plan->graph();
+      return std::ranges::equal(graph.inputs, given, [&](core::ValueId input, const Tensor& tensor) {
+        return graph[input].type.shape == tensor.shape();
+      });
+    });
+    if (found != sessions.end()) {
+      sessions.splice(sessions.begin(), sessions, found);
+    } else if (model.model().source) {
+      core::Shapes shapes;
+      for (const Tensor& tensor : given) shapes.push_back(tensor.shape());
+      sessions.emplace_front(model.plan_for(shapes), state);
+      if (sessions.size() > kKeptSessions) sessions.pop_back();
     }
-    for (size_t index = 0; index < given.size(); ++index) {
-      const auto& [name, dtype, shape] = expected[index];
-      const auto& [type, data, owner] = *Access::impl(given[index]);
-      if (type.dtype != dtype || type.shape != shape) {
-        const bool is_dynamic = type.shape != shape && Access::impl(program)->model().has_dynamic_dims;
-        core::fail("the {} {} must be {}{}, but is {}{}", role, name, dtype, shape, type.to_string(),
-                   is_dynamic ? "; a model with dynamic dims runs only at the shapes it was exported with" : "");
-      }
-      bindings[index] = {data, owner.has_value()};
-    }
+    return sessions.front().plan->graph();
   }
 
   Program program;
-  host::Session session;
+  std::shared_ptr<host::RunnerState> state = std::make_shared<host::RunnerState>();
+  std::list<Shaped> sessions;  ///< the last used first
   std::vector<host::Binding> inputs;
   std::vector<host::Binding> outputs;
 };
@@ -44,21 +81,25 @@ Runner& Runner::operator=(Runner&& other) noexcept = default;
 Runner::~Runner() = default;
 
 std::vector<Tensor> Runner::run(std::span<const Tensor> inputs) {
+  const core::Graph& graph = impl_->select(inputs);
   std::vector<Tensor> outputs;
-  for (const TensorInfo& output : impl_->program.outputs()) {
-    outputs.push_back(Access::make_tensor(core::Tensor::allocate({output.dtype, output.shape})));
-  }
+  outputs.reserve(graph.outputs.size());
+  for (const core::ValueId output : graph.outputs)
+    outputs.push_back(Access::make_tensor(core::Tensor::allocate(graph[output].type)));
   run(inputs, outputs);
   return outputs;
 }
 
 void Runner::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
-  impl_->bind("input", impl_->program.inputs(), inputs, impl_->inputs);
-  impl_->bind("output", impl_->program.outputs(), outputs, impl_->outputs);
-  impl_->session.run(impl_->inputs, impl_->outputs);
+  const core::Graph& graph = impl_->select(inputs);
+  bind("input", graph, graph.inputs, inputs, impl_->inputs);
+  check_count("output", impl_->program.outputs(), outputs);
+  bind("output", graph, graph.outputs, outputs, impl_->outputs);
+  impl_->sessions.front().session.run(impl_->inputs, impl_->outputs);
 }
 
-void Runner::reset() { impl_->session.reset(); }
-void Runner::cancel() { impl_->session.cancel(); }
+void Runner::reset() { impl_->state->reset(); }
+
+void Runner::cancel() { impl_->state->is_cancelled = true; }
 
 }  // namespace ferrule

@@ -33,6 +33,13 @@ Tensor Tensor::load(const std::filesystem::path& path) {
   return Access::make_tensor(core::in_context(path.string(), [&] { return read_npy(core::Buffer::map(path)); }));
 }
 
+std::map<std::string, Tensor> Tensor::load_all(const std::filesystem::path& path) {
+  std::map<std::string, Tensor> tensors;
+  for (auto& [name, tensor] : core::in_context(path.string(), [&] { return read_npz(core::Buffer::map(path)); }))
+    tensors.emplace(name, Access::make_tensor(std::move(tensor)));
+  return tensors;
+}
+
 void Tensor::save(const std::filesystem::path& path) const { write_npy(path, as_core(*this)); }
 
 DType Tensor::dtype() const { return impl_->type.dtype; }

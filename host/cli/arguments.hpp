@@ -18,10 +18,13 @@ struct Arguments {
   std::vector<std::string> options;  ///< BACKEND.KEY=VALUE
   std::vector<std::string> pins;     ///< MODULE=BACKEND or OPERATOR=BACKEND
   std::vector<std::string> inputs;   ///< [NAME=]FILE
+  std::vector<std::string> shapes;   ///< NAME=1x128
+  std::string model_name;
   std::string output;
   int threads = 0;
   int repeat = 0;
   bool is_strict = false;
+  bool forbids_new_shapes = false;
   bool wants_json = false;
 
   std::string filter;
@@ -35,7 +38,4 @@ Registry find_plugins(const Arguments& arguments);
 Options options_of(const Arguments& arguments);
 /// Also warns of the plugins that failed to load.
 Program open_model(const Arguments& arguments);
-/// The files given with -i, in the model's order; without any, the model's samples.
-std::vector<Tensor> read_inputs(const Program& program, const Arguments& arguments);
-
 }  // namespace ferrule::cli

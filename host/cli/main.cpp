@@ -118,6 +118,18 @@ class CommandLine {
         ->check([](const std::string& pin) {
           return pin.find('=') == std::string::npos ? "needs the form WHAT=BACKEND" : "";
         });
+    add_repeatable(command, "--shape", arguments_.shapes, "NAME=1x128",
+                   "Lower this input shape ahead; naming an input again starts another set")
+        ->delimiter(',')
+        ->check([](const std::string& shape) {
+          const size_t equals = shape.find('=');
+          const bool is_shape =
+              equals != std::string::npos && shape.find_first_not_of("0123456789xX", equals + 1) == std::string::npos;
+          return is_shape ? "" : "needs the form NAME=1x128";
+        });
+    command.add_flag("--no-new-shapes", arguments_.forbids_new_shapes,
+                     "Refuse input shapes that were not lowered ahead");
+    command.add_option("--model", arguments_.model_name, "Pick one of several models in a .pt2")->type_name("NAME");
     command.add_flag("--strict", arguments_.is_strict,
                      "Fail, with the reasons, if the named backends leave a node over");
     add_threads(command);
@@ -151,7 +163,7 @@ class CommandLine {
 
   void add_inputs(CLI::App& command, const char* repeat_help) {
     add_repeatable(command, "-i,--input", arguments_.inputs, "[NAME=]FILE.npy",
-                   "One for each input; unnamed ones go in order (default: the model's samples)");
+                   "One for each input, or a .npz of several; unnamed ones go in order (default: the samples)");
     command.add_option("--repeat", arguments_.repeat, repeat_help)->type_name("N")->check(CLI::Range(1, 1'000'000'000));
   }
 

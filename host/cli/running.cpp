@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "commands.hpp"
+#include "inputs.hpp"
 #include "stopwatch.hpp"
 #include "terminal.hpp"
 
@@ -29,6 +30,14 @@ std::string summary_of(const Tensor& tensor) {
                      largest - values.begin());
 }
 
+/// Copies the inputs that the model writes to, so that every call gets what the files hold.
+std::vector<Tensor> unspoilt(const Program& program, std::vector<Tensor> inputs) {
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    if (program.inputs()[index].is_written) inputs[index] = inputs[index].to(inputs[index].dtype());
+  }
+  return inputs;
+}
+
 }  // namespace
 
 void run_model(const Arguments& arguments) {
@@ -36,15 +45,16 @@ void run_model(const Arguments& arguments) {
   const std::vector<Tensor> inputs = read_inputs(program, arguments);
   const std::filesystem::path folder = arguments.output;
   Runner runner(program);
-  const std::vector<Tensor> outputs = runner.run(inputs);
-  for (int call = 1; call < arguments.repeat; ++call) runner.run(inputs, outputs);
+  const std::vector<Tensor> outputs = runner.run(unspoilt(program, inputs));
+  for (int call = 1; call < arguments.repeat; ++call) runner.run(unspoilt(program, inputs), outputs);
 
   std::error_code failure;
   if (!folder.empty()) std::filesystem::create_directories(folder, failure);
   if (failure) throw Error(fmt::format("cannot make the folder {}: {}", folder.string(), failure.message()));
   for (size_t index = 0; index < outputs.size(); ++index) {
     if (!folder.empty()) outputs[index].save(folder / fmt::format("output_{}.npy", index));
-    say(fmt::format("output_{}: {}  {}", index, type_text(program.outputs()[index]), summary_of(outputs[index])));
+    say(fmt::format("output_{}: {}  {}", index, type_text({"", outputs[index].dtype(), outputs[index].shape()}),
+                    summary_of(outputs[index])));
   }
 }
 

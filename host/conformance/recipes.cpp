@@ -57,6 +57,12 @@ Arguments power(CaseMaker& maker, Traced x) {
   return {x, maker.operand(shape, is_float(x.dtype()) ? Numbers::kAny : Numbers::kPositive)};
 }
 
+Arguments divide(CaseMaker& maker, Traced x) {
+  return is_float(x.dtype()) ? binary(maker, x) : Arguments{x, maker.choose().among<int64_t>({3, 1, -2, 7, -1})};
+}
+
+Arguments divide_integers(CaseMaker& maker, Traced x) { return {x, divide(maker, x).back(), "trunc"}; }
+
 Arguments cast(CaseMaker& maker, Traced x) {
   const DType dtype = kDTypeTable[maker.choose().below(std::ssize(kDTypeTable))].dtype;
   // PyTorch leaves it undefined what a float becomes in an integer type that cannot hold it.
@@ -149,6 +155,14 @@ Arguments layer_norm(CaseMaker& maker, Traced x) {
   const double epsilon = core::element_count(normalized) < 7 || maker.choose().flag() ? 0.1 : 1e-5;
   return {x, normalized, maker.optional_operand(normalized), maker.optional_operand(normalized), epsilon};
 }
+
+Arguments rms_norm(CaseMaker& maker, Traced x) {
+  Arguments arguments = layer_norm(maker, x);
+  arguments.erase(arguments.end() - 2);
+  return arguments;
+}
+
+Arguments argsort(CaseMaker& maker, Traced x) { return {x, true, x.rank() - 1, maker.choose().flag()}; }
 
 // ---- Layers ----
 
@@ -315,6 +329,19 @@ Arguments index_select(CaseMaker& maker, Traced x) {
   return {x, dim, maker.indices({maker.size(9)}, x.size(dim))};
 }
 
+/// With one index, as PyTorch does not say which of two writes to one place wins.
+Arguments index_copy(CaseMaker& maker, Traced x) {
+  const int64_t dim = any_dim(maker, x);
+  return {x, dim, maker.indices({1}, x.size(dim)), maker.operand(with_size(x.shape(), dim, 1))};
+}
+
+Arguments index_reduce(CaseMaker& maker, Traced x) {
+  const int64_t dim = any_dim(maker, x);
+  const int64_t count = maker.size(5);
+  return {x, dim, maker.indices({count}, x.size(dim)), maker.operand(with_size(x.shape(), dim, count), Numbers::kSmall),
+          maker.choose().among({"sum", "prod", "amax", "amin"})};
+}
+
 Arguments embedding(CaseMaker& maker, Traced x) {
   return {x, maker.indices({maker.size(3), maker.size(9)}, x.size(0))};
 }
@@ -335,12 +362,14 @@ const std::map<std::string, Recipe, std::less<>>& recipes() {
           "aten.reciprocal.default"},
          {unary, 0, 5, kAny, false}},
         {{"aten.add.Tensor", "aten.sub.Tensor", "aten.mul.Tensor", "aten.maximum.default", "aten.minimum.default",
-          "aten.logical_and.default", "aten.logical_or.default"},
+          "aten.logical_and.default", "aten.logical_or.default", "aten.bitwise_and.Tensor"},
          {binary}},
-        {{"aten.div.Tensor", "aten.eq.Tensor", "aten.ne.Tensor", "aten.ge.Tensor", "aten.gt.Tensor", "aten.le.Tensor",
-          "aten.lt.Tensor"},
+        {{"aten.div.Tensor", "aten.atan2.default", "aten.eq.Tensor", "aten.ne.Tensor", "aten.ge.Tensor",
+          "aten.gt.Tensor", "aten.le.Tensor", "aten.lt.Tensor"},
          {binary, 0, 5, kAny, false}},
         {{"aten.pow.Tensor_Tensor"}, {power, 0, 5, kAny, false}},
+        {{"aten.fmod.Tensor"}, {divide, 0, 5, kAny, false}},
+        {{"aten.div.Tensor_mode"}, {divide_integers, 0, 5, kAny, false}},
         {{"aten._to_copy.default"}, {cast, 0, 5, kAny, false}},
         {{"quantized_decomposed.quantize_per_tensor.default", "quantized_decomposed.dequantize_per_tensor.default"},
          {quantize, 0, 5, kSmall, false}},
@@ -364,6 +393,8 @@ const std::map<std::string, Recipe, std::less<>>& recipes() {
         {{"aten._softmax.default", "aten._log_softmax.default"}, {softmax, 1}},
         {{"aten.batch_norm.default"}, {batch_norm, 2}},
         {{"aten.layer_norm.default"}, {layer_norm, 1, 5, kSmall, false}},
+        {{"aten.rms_norm.default"}, {rms_norm, 1, 5, kSmall, false}},
+        {{"aten.argsort.stable"}, {argsort, 1, 5, kAny, false}},
 
         {{"aten.convolution.default"}, {convolution, 3, 5, kSmall}},
         {{"aten.mm.default"}, {product, 2, 2, kSmall}},
@@ -385,6 +416,8 @@ const std::map<std::string, Recipe, std::less<>>& recipes() {
         {{"aten.cat.default"}, {concatenate, 1}},
         {{"aten.constant_pad_nd.default"}, {pad, 1}},
         {{"aten.index_select.default"}, {index_select, 1}},
+        {{"aten.index_copy.default"}, {index_copy, 1}},
+        {{"aten.index_reduce.default"}, {index_reduce, 1, 5, kSmall}},
         {{"aten.embedding.default"}, {embedding, 2, 2}},
     };
     std::map<std::string, Recipe, std::less<>> by_target;

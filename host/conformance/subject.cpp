@@ -231,7 +231,7 @@ Trial Subject::run(const Case& test, const fs::path& program) const {
   expect(constants_of(test.graph) == constants, "writes to an input", "it changed a constant");
 
   trial.wrote_program = info_.is_graph_backend;
-  if (trial.wrote_program) core::write_program(program, {test.graph, {lowering}, test.inputs[0], "", false});
+  if (trial.wrote_program) core::write_program(program, {test.graph, {lowering}, test.inputs[0], ""});
   return trial;
 }
 

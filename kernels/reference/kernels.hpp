@@ -54,6 +54,15 @@ void copy(const TensorView& from, const TensorView& to);
 /// Throws if an index is out of range.
 void index_select(const TensorView& input, int64_t dim, const TensorView& indices, const TensorView& output);
 
+/// Combines each slice of the source with the output's slice at its index. Throws, before it writes anything, if an
+/// index is out of range.
+enum class Update : uint8_t { kCopy, kSum, kProduct, kMaximum, kMinimum };
+void update_slices(Update update, const TensorView& source, int64_t dim, const TensorView& indices,
+                   const TensorView& output);
+
+/// Along the last dim, stably, with NaN as the largest. The output is int64 in C order.
+void argsort(const TensorView& input, bool descends, const TensorView& output);
+
 enum class Reduction : uint8_t { kSum, kMaximum, kMinimum, kIndexOfMaximum, kIndexOfMinimum };
 /// The output has the input's rank, with size 1 in the dims to reduce.
 void reduce(Reduction reduction, const TensorView& input, const TensorView& output);

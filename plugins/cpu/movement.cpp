@@ -36,11 +36,7 @@ void visit_index_select(Visit& visit, const Node& node) {
     const auto index_at = [view = indices.in(call)](int64_t position) {
       return load_as<int64_t>(view.dtype, view.data, position);
     };
-    for (int64_t position = 0; position < count; ++position) {
-      const int64_t index = index_at(position);
-      if (index < 0 || index >= size)
-        throw Error(plugin::concatenate("the index ", index, " is out of range for a size of ", size));
-    }
+    check_indices(indices.in(call), size);
     host.parallel_for(blocks, simd::grain_for(inner), [&](int64_t begin, int64_t end) {
       for (int64_t at = begin; at < end; ++at) {
         std::copy_n(call.input<std::byte>(input.index) + (at / count * size + index_at(at % count)) * block, block,
@@ -50,11 +46,34 @@ void visit_index_select(Visit& visit, const Node& node) {
   });
 }
 
+/// Writes only the indexed slices if the host lets the output share the input's buffer, as it does for a KV cache.
+void visit_index_copy(Visit& visit, const Node& node) {
+  const Value self = node.value("self");
+  const int64_t dim = node.integer("dim");
+  const Input input(visit, self);
+  const Input indices(visit, node.value("index"));
+  const Input source(visit, node.value("source"));
+  const Output output(visit, node.output(), self.order());
+  visit.allow_reuse(node.output(), self);
+  const simd::StridedCopy copy_all(input.view, output.view);
+  const simd::StridedCopy copy_slice(source.view.sliced(dim, 0, 1), output.view.sliced(dim, 0, 1));
+  visit.run([=, host = visit.host(), width = static_cast<int64_t>(size_of(self.dtype()))](const Call& call) {
+    const kernels::TensorView places = indices.in(call);
+    check_indices(places, output.view.shape[dim]);
+    copy_all(host, call.input(input.index), call.output());
+    for (int64_t position = 0; position < places.shape[0]; ++position) {
+      copy_slice(host, call.input<std::byte>(source.index) + position * source.view.strides[dim] * width,
+                 call.output<std::byte>() + places.get<int64_t>({position}) * output.view.strides[dim] * width);
+    }
+  });
+}
+
 }  // namespace
 
 void add_movement_visitors(std::vector<plugin::Visitor>& visitors) {
   for (const char* target : kernels::kMovementTargets) visitors.push_back({target, kAllDTypes, visit_movement});
   visitors.push_back({"aten.index_select.default", kAllDTypes, visit_index_select});
+  visitors.push_back({"aten.index_copy.default", kAllDTypes, visit_index_copy});
 }
 
 }  // namespace ferrule::cpu

@@ -69,6 +69,21 @@ int64_t power(int64_t base, int64_t exponent) {
   return result;
 }
 
+int64_t quotient(int64_t dividend, int64_t divisor) {
+  if (divisor == 0) throw Error("an integer was divided by zero");
+  return divisor == -1 ? negate(dividend) : dividend / divisor;
+}
+
+double rest_of(double dividend, double divisor) { return std::fmod(dividend, divisor); }
+int64_t rest_of(int64_t dividend, int64_t divisor) {
+  return divisor == -1 ? 0 : dividend - quotient(dividend, divisor) * divisor;
+}
+
+template <class T>
+auto binary_mapping(T (*function)(T, T)) {
+  return [=](Visit& visit, const Node& node) { run_map<T>(visit, node, std::index_sequence<0, 1>(), function); };
+}
+
 }  // namespace
 
 void add_elementwise_visitors(std::vector<plugin::Visitor>& visitors) {
@@ -105,6 +120,10 @@ void add_elementwise_visitors(std::vector<plugin::Visitor>& visitors) {
           {"aten.minimum.default", kNumbers, mapping<2>([](auto x, auto y) { return loops::minimum(x, y); })},
           {"aten.pow.Tensor_Tensor", kNumbers, mapping<2>([](auto x, auto y) { return power(x, y); })},
 
+          {"aten.atan2.default", kFloats, binary_mapping<double>([](double y, double x) { return std::atan2(y, x); })},
+          {"aten.div.Tensor_mode", kIntegers, binary_mapping(quotient)},
+          {"aten.fmod.Tensor", kNumbers, mapping<2>([](auto x, auto y) { return rest_of(x, y); })},
+          {"aten.bitwise_and.Tensor", kIntegers, binary_mapping<int64_t>([](int64_t x, int64_t y) { return x & y; })},
           {"aten.eq.Tensor", kAllDTypes, mapping<2>([](auto x, auto y) { return x == y; })},
           {"aten.ge.Tensor", kAllDTypes, mapping<2>([](auto x, auto y) { return x >= y; })},
           {"aten.gt.Tensor", kAllDTypes, mapping<2>([](auto x, auto y) { return x > y; })},

@@ -1,3 +1,5 @@
+#include <map>
+
 #include "kernels/movement.hpp"
 #include "kernels/operand.hpp"
 #include "kernels/reference/kernels.hpp"
@@ -25,6 +27,30 @@ void visit_index_select(Visit& visit, const Node& node) {
   const Output output(visit, node.output());
   visit.run([=, dim = node.integer("dim")](const Call& call) {
     loops::index_select(input.in(call), dim, index.in(call), output.in(call));
+  });
+}
+
+void visit_update(Visit& visit, const Node& node) {
+  using enum loops::Update;
+  const std::map<std::string_view, loops::Update> updates{
+      {"sum", kSum}, {"prod", kProduct}, {"amax", kMaximum}, {"amin", kMinimum}};
+  const loops::Update update = node.target() == "aten.index_copy.default" ? kCopy : updates.at(node.text("reduce"));
+  const Input input(visit, node.value("self"));
+  const Input index(visit, node.value("index"));
+  const Input source(visit, node.value("source"));
+  const Output output(visit, node.output(), node.value("self").order());
+  visit.allow_reuse(node.output(), node.value("self"));
+  visit.run([=, dim = node.integer("dim")](const Call& call) {
+    if (call.input(input.index) != call.output()) loops::copy(input.in(call), output.in(call));
+    loops::update_slices(update, source.in(call), dim, index.in(call), output.in(call));
+  });
+}
+
+void visit_argsort(Visit& visit, const Node& node) {
+  const Input input(visit, node.value("self"));
+  const Output output(visit, node.output());
+  visit.run([=, descends = node.flag("descending")](const Call& call) {
+    loops::argsort(input.in(call), descends, output.in(call));
   });
 }
 
@@ -80,6 +106,9 @@ void add_structure_visitors(std::vector<plugin::Visitor>& visitors) {
   for (const char* target : kernels::kMovementTargets) visitors.push_back({target, kAllDTypes, visit_movement});
   visitors.insert(visitors.end(), {
                                       {"aten.index_select.default", kAllDTypes, visit_index_select},
+                                      {"aten.index_copy.default", kAllDTypes, visit_update},
+                                      {"aten.index_reduce.default", kNumbers, visit_update},
+                                      {"aten.argsort.stable", kNumbers, visit_argsort},
                                       {"aten.sum.dim_IntList", kNumbers, visit_reduction<kSum>},
                                       {"aten.amax.default", kAllDTypes, visit_reduction<kMaximum>},
                                       {"aten.amin.default", kAllDTypes, visit_reduction<kMinimum>},

@@ -44,7 +44,7 @@ def test_wrong_usage(arguments):
     ("contents", "words"),
     [
         (b"", "is empty"),
-        (b"version https://git-lfs.github.com/spec/v1\n", "not a .pt2 archive or a .frl program"),
+        (b"some words\n", "not a .pt2 archive or a .frl program"),
         (NETWORK.read_bytes()[:5000], "truncated"),
         (NETWORK.read_bytes()[:-10], "truncated"),
         ((FILES / "state_dict.pt").read_bytes(), "torch.save file"),
@@ -77,7 +77,7 @@ def test_a_changed_weight_is_noticed(tmp_path):
     [
         ("weight_0", lambda contents: contents[:8], "weight 0.weight: the data is truncated"),
         ("weight_0", lambda _: None, "the archive lacks"),
-        ("model_weights_config.json", lambda _: None, "2.8 or older"),
+        ("model_weights_config.json", lambda _: None, "the archive does not hold it"),
         ("models/model.json", lambda contents: contents[:100], "JSON is damaged"),
         ("models/model.json", lambda contents: contents.replace(b'"major": 8', b'"major": 9'), "version 9"),
         (
@@ -111,15 +111,25 @@ def test_unsupported_operators_are_listed_all_at_once_with_their_modules():
     message = refusal("run", FILES / "unsupported.pt2")
     assert "aten.lgamma.default: Ferrule has no such operator\n    at lgamma (first), lgamma_1 (second)" in message
     assert "digamma (second)" in message
-    assert "aten.nonzero.default" in message
+    assert "aten.nonzero.default: the shape of its result depends on" in message
 
 
 def test_what_would_give_wrong_numbers_is_refused():
     assert refusal("run", FILES / "training.pt2").count("call model.eval()") == 2
     assert "call model.eval()" in refusal("run", FILES / "training.core.pt2")
-    assert "result 2 of aten.max_pool2d_with_indices.default is not supported" in refusal(
-        "run", FILES / "pool_indices.pt2"
-    )
+    assert "aten.randn_like.default: it is random" in refusal("run", FILES / "random.pt2")
+    assert "view_as_real" in refusal("run", FILES / "complex_output.pt2")
+    for name in ("cond", "while_loop"):
+        assert f"higher_order.{name}: control flow is not supported" in refusal("run", FILES / "control_flow.pt2")
+
+
+@pytest.mark.parametrize(
+    ("places", "divisors", "words"),
+    [([[3], [0]], [1, 2], "the index 3 is out of range for a size of 3"), ([[2], [0]], [1, 0], "divided by zero")],
+)
+def test_bad_integers_are_errors_even_where_they_would_stay_inside_the_tensor(places, divisors, words, tmp_path):
+    np.savez(tmp_path / "inputs.npz", np.zeros((2, 3)), places, divisors)
+    assert words in refusal("run", FILES / "indexing.pt2", "-i", tmp_path / "inputs.npz")
 
 
 def test_inputs_that_do_not_fit(tmp_path):

@@ -91,12 +91,6 @@ def test_inputs_go_by_name_or_in_order(tmp_path):
     assert outputs_of(FILES / "keywords.pt2", tmp_path)[0].tolist() == [[-1, 0, 1], [5, 6, 7]]
 
 
-def test_a_dynamic_export_runs_at_its_example_shape_and_says_so_for_another(tmp_path):
-    assert outputs_of(FILES / "dynamic.pt2", tmp_path)[0].tolist() == [[1, 1]] * 6
-    np.save(tmp_path / "other.npy", np.zeros((5, 4), np.float32))
-    assert "dynamic dims" in refusal("run", FILES / "dynamic.pt2", "-i", tmp_path / "other.npy")
-
-
 def test_a_model_is_known_by_its_content_not_its_name(tmp_path):
     ferrule("compile", NETWORK, "-o", tmp_path / "program.bin")
     ferrule("compile", tmp_path / "program.bin", "-o", tmp_path / "program.bin")

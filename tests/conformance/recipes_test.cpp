@@ -15,7 +15,8 @@ TEST(Recipes, EveryOperatorThatABackendCanBeOfferedHasCasesThatReplay) {
   for (const auto& [target, op] : core::builtin_operators()) {
     ASSERT_EQ(recipes().contains(target), op.kind != core::Operator::Kind::kSpelling) << target;
     if (!recipes().contains(target)) continue;
-    const bool takes_integers = target.find("dequantize") != std::string::npos || target == "ferrule.lookup.default";
+    const bool takes_integers = target.find("dequantize") != std::string::npos || target == "ferrule.lookup.default" ||
+                                target == "aten.bitwise_and.Tensor" || target == "aten.div.Tensor_mode";
     const std::string group = target + (target.starts_with("aten.logical") ? "/bool"
                                         : takes_integers                   ? "/int8"
                                                                            : "/float32");

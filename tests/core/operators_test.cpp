@@ -1,8 +1,11 @@
+#include <cstdlib>
+#include <fstream>
 #include <set>
 
 #include "core/passes/passes.hpp"
 #include "core/pt2/exported_program.hpp"
 #include "core/pt2/import.hpp"
+#include "core/pt2/targets.hpp"
 #include "core/pt2/zip.hpp"
 #include "support/expectations.hpp"
 #include "support/graphs.hpp"
@@ -15,21 +18,54 @@ using test::TestGraph;
 using testing::ElementsAre;
 
 TEST(Operators, EachRowIsCheckedAgainstPyTorchByAFixture) {
-  // PyTorch never writes the first two, and the third is always refused.
-  std::set<std::string> used{std::string(kReorder), "ferrule.lookup.default",
-                             "aten._native_batch_norm_legit_functional.default"};
+  // PyTorch never writes these.
+  std::set<std::string, std::less<>> used{std::string(kReorder), "ferrule.lookup.default",
+                                          "ferrule.narrow_scatter.default"};
   for (const auto& file : std::filesystem::recursive_directory_iterator(FIXTURES)) {
     if (file.path().extension() != ".pt2" || file.path().parent_path().filename() == "files") continue;
     const Zip zip(Buffer::map(file.path()));
-    for (ExportedNode& node :
+    for (const ExportedNode& node :
          parse_exported_program(zip.read(zip.names_ending_in("models/model.json").at(0)).text()).nodes) {
-      std::string& target = node.origin.target;
-      used.insert(target);
-      if (const size_t mark = target.find("_."); mark != std::string::npos) used.insert(target.erase(mark, 1));
+      const std::string& target = node.origin.target;
+      if (node.outputs.empty() || node.outputs[0].empty() || target.starts_with("aten._assert")) continue;
+      used.insert({find_target(target, {}).op->name, target.substr(0, target.rfind('.'))});
     }
     EXPECT_NO_THROW(verify(import_pt2(Buffer::map(file.path()), {}).graph)) << file;
   }
   for (const auto& [name, op] : builtin_operators()) EXPECT_TRUE(used.contains(name)) << name;
+  for (const auto& [synonym, usual] : synonyms()) EXPECT_TRUE(used.contains("aten." + std::string(synonym))) << synonym;
+}
+
+/// One line for each operator, with its overloads and other names.
+std::string operator_table() {
+  struct Line {
+    std::vector<std::string> overloads;
+    std::vector<std::string_view> synonyms;
+  };
+  std::map<std::string, Line> lines;
+  for (const auto& [name, op] : builtin_operators()) {
+    const size_t dot = name.rfind('.');
+    const char* mark = op.kind == Operator::Kind::kPrimitive ? "**" : op.kind == Operator::Kind::kComposite ? "*" : "";
+    lines[name.substr(0, dot)].overloads.push_back(fmt::format("{0}`{1}`{0}", mark, name.substr(dot + 1)));
+  }
+  for (const auto& [synonym, usual] : synonyms()) lines.at("aten." + std::string(usual)).synonyms.push_back(synonym);
+  std::string table = "| Operator | Overloads | Also called |\n|---|---|---|\n";
+  for (const auto& [name, line] : lines) {
+    const std::string others = line.synonyms.empty() ? "" : fmt::format("`{}` ", fmt::join(line.synonyms, "`, `"));
+    table += fmt::format("| `{}` | {} | {}|\n", name, fmt::join(line.overloads, ", "), others);
+  }
+  return table;
+}
+
+TEST(Operators, TheManualListsThemAll) {
+  const std::filesystem::path path = FIXTURES "/../../docs/operator-table.md";
+  const std::string stored(Buffer::map(path).text());
+  const std::string current = stored.substr(0, stored.find("| Operator |")) + operator_table();
+  if (std::getenv("FERRULE_WRITE_DOCS") != nullptr) {  // NOLINT(concurrency-mt-unsafe)
+    std::ofstream(path) << current;
+  } else {
+    EXPECT_TRUE(stored == current) << "run ./dev fixtures table";
+  }
 }
 
 TEST(Operators, ThePrimitivesAreJustWhatTheReferenceBackendRuns) {

@@ -13,13 +13,13 @@ import torchvision
 CACHE = Path(os.environ["FERRULE_CACHE"]) / "models" / str(torch.__version__)
 
 
-def with_live_statistics(model: torch.nn.Module) -> torch.nn.Module:
+def with_live_statistics(model: torch.nn.Module, size: int = 224) -> torch.nn.Module:
     """Sets batch-norm statistics from one batch; with the defaults, random activations decay towards zero."""
     for module in model.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
             module.momentum = 1.0
     with torch.no_grad():
-        model.train()(torch.randn(8, 3, 224, 224))
+        model.train()(torch.randn(8, 3, size, size))
     return model
 
 

@@ -10,6 +10,7 @@
 #include <filesystem>
 #include <functional>
 #include <initializer_list>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -39,6 +40,8 @@ class FERRULE_EXPORT Tensor {
   static Tensor borrow(DType dtype, std::vector<int64_t> shape, void* data);
   /// Reads a .npy file.
   static Tensor load(const std::filesystem::path& path);
+  /// Reads a .npz file.
+  static std::map<std::string, Tensor> load_all(const std::filesystem::path& path);
   /// Writes a .npy file; bfloat16 as float32.
   void save(const std::filesystem::path& path) const;
 
@@ -82,6 +85,13 @@ class FERRULE_EXPORT Options {
   Options& pin(std::string module_or_operator, std::string backend);
   /// Puts nothing behind the named backends, and never places a .frl anew without being asked.
   Options& strict(bool is_strict = true);
+  /// Picks one of several models in a .pt2.
+  Options& model(std::string name);
+  /// Lowers these input shapes ahead, in place of the exported ones; each call adds one set. An input that is not named
+  /// follows the sizes that it shares with one that is.
+  Options& shapes(std::map<std::string, std::vector<int64_t>> by_input);
+  /// Makes a call fail if its shapes were not lowered ahead.
+  Options& forbid_new_shapes(bool forbids = true);
   /// Sets a backend's option. The key is "backend.option".
   Options& set(std::string_view key, std::string value);
   /// The most threads that one call may use. 0, the default, means one for each core.
@@ -119,12 +129,15 @@ class FERRULE_EXPORT Registry {
   std::shared_ptr<const Impl> impl_;
 };
 
-/// A model that is placed and lowered. Cheap to copy, and safe to share between threads.
+/// A model that is placed and lowered. Where it has free dims, what takes no shapes is about the first ones that were
+/// lowered ahead. Cheap to copy, and safe to share between threads.
 class FERRULE_EXPORT Program {
  public:
   const std::vector<TensorInfo>& inputs() const;
   /// The tensors that the model returns, flattened in order.
   const std::vector<TensorInfo>& outputs() const;
+  /// The same for other input shapes. Lowers and loads them if they are new.
+  std::vector<TensorInfo> outputs_for(const std::vector<std::vector<int64_t>>& input_shapes) const;
   /// Copies of the inputs that the model was exported with. Throws if it has none.
   std::vector<Tensor> sample_inputs() const;
 
@@ -156,10 +169,10 @@ class FERRULE_EXPORT Runner {
   Runner& operator=(Runner&& other) noexcept;
   ~Runner();
 
-  /// Returns new tensors. The inputs are never written to.
+  /// Returns new tensors. An input is changed only if the model writes to it.
   std::vector<Tensor> run(std::span<const Tensor> inputs);
   std::vector<Tensor> run(std::initializer_list<Tensor> inputs) { return run({inputs.begin(), inputs.size()}); }
-  /// Writes into the caller's tensors, and allocates nothing.
+  /// Writes into the caller's tensors. Allocates nothing, unless the shapes are new to the runner.
   void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
 
   /// Sets the buffers that the model changes back to their exported values.

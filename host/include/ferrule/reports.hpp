@@ -46,10 +46,19 @@ struct PluginFailure {
   bool is_shadowed = false;  ///< It is sound, but an earlier plugin has its name.
 };
 
+/// A dim of an input that the export left free.
+struct FreeDim {
+  size_t dim = 0;
+  int64_t minimum = 0;
+  int64_t maximum = INT64_MAX;
+};
+
 struct TensorInfo {
   std::string name;
   DType dtype = DType::kFloat32;
   std::vector<int64_t> shape;
+  std::vector<FreeDim> free_dims{};  ///< only of an input
+  bool is_written = false;           ///< whether it is an input that the model writes to
 };
 
 struct Decline {

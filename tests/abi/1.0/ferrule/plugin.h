@@ -181,8 +181,8 @@ struct FerruleHost {
 
   /* Returns the constant in the form that `packing` names, calling `fill` on `size` aligned bytes only if no earlier
    * call asked for that form. The name must tell apart all that the bytes depend on, other than the constant's own.
-   * The host owns the result, which lives as long as the backend. NULL means that memory ran out or `fill` failed.
-   * Implies release_constant. `fill` must not call pack. */
+   * The host owns the result, which lives as long as the constant's data. NULL means that memory ran out or `fill`
+   * failed. Implies release_constant. `fill` must not call pack. */
   const void* (*pack)(const FerruleHost* host, const FerruleValue* constant, const char* packing, uint64_t size,
                       FerruleStatus (*fill)(void* user, void* packed), void* user);
 

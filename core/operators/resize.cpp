@@ -1,0 +1,167 @@
+// Resizing: nearest, linear and cubic, with and without antialiasing.
+#include <algorithm>
+#include <cmath>
+
+#include "core/operators/families.hpp"
+#include "core/operators/picking.hpp"
+#include "core/operators/promotion.hpp"
+
+namespace ferrule::core {
+namespace {
+
+/// One spatial dim of a resize. PyTorch works out the positions in float32, and so must we, to pick the same pixels.
+struct ResizedDim {
+  int64_t dim;
+  int64_t from;
+  int64_t to;
+  float step;  ///< in the input, for each output pixel
+  bool aligns_corners;
+
+  float source_of(int64_t position) const {
+    const auto at = static_cast<float>(position);
+    return aligns_corners ? step * at : (at + 0.5F) * step - 0.5F;
+  }
+};
+
+std::vector<ResizedDim> resized_dims(Call& call) {
+  const Traced input = call.self();
+  const Ints sizes = call.get_or("output_size", Ints{});
+  const Floats factors = call.get_or("scale_factors", Floats{});
+  check((sizes.empty() || factors.empty()) && std::ssize(sizes) + std::ssize(factors) == input.rank() - 2,
+        "needs a size or a factor for each spatial dim of {}", input.shape());
+  const bool aligns_corners = call.get_or("align_corners", false);
+  std::vector<ResizedDim> dims;
+  for (int64_t dim = 2; dim < input.rank(); ++dim) {
+    const int64_t from = input.size(dim);
+    const double factor = factors.empty() ? call.get_or(dim == 2 ? "scales_h" : "scales_w", 0.0) : factors[dim - 2];
+    const int64_t to = factors.empty() ? sizes[dim - 2] : convert<int64_t>(static_cast<double>(from) * factor);
+    check(from > 0 && to > 0, "cannot make {} elements from {}", to, from);
+    float step = factor > 0 ? static_cast<float>(1 / factor) : static_cast<float>(from) / static_cast<float>(to);
+    if (aligns_corners) step = to == 1 ? 0.0F : static_cast<float>(from - 1) / static_cast<float>(to - 1);
+    dims.push_back({dim, from, to, step, aligns_corners});
+  }
+  return dims;
+}
+
+template <bool IsExact>
+Traced nearest(Call& call) {
+  Traced result = call.self();
+  const std::vector<ResizedDim> axes = resized_dims(call);
+  // For small images PyTorch's CPU kernel ignores the factor if the size stays or exactly doubles.
+  const bool is_small = !IsExact && axes.size() == 2 && axes[0].to <= 128 && axes[1].to <= 128 - axes[0].to;
+  for (const ResizedDim& axis : axes) {
+    result = pick(result, axis.dim, axis.to, [&](int64_t position) {
+      if (is_small && (axis.to == axis.from || axis.to == 2 * axis.from)) return position * axis.from / axis.to;
+      const float at = static_cast<float>(position) + (IsExact ? 0.5F : 0.0F);
+      return std::min(convert<int64_t>(at * axis.step), axis.from - 1);
+    });
+  }
+  return result;
+}
+
+/// Of the shape of `like`, which holds positions.
+Traced weight_table(Traced like, DType dtype, const std::function<double(int64_t row, int64_t column)>& weight) {
+  const Tensor table = Tensor::allocate({dtype, like.shape()});
+  const int64_t columns = like.size(1);
+  for (int64_t at = 0; at < element_count(like.shape()); ++at)
+    store_as(dtype, table.buffer.mutable_data(), at, weight(at / columns, at % columns));
+  return like.builder().constant(table);
+}
+
+Traced linear(Traced input, const ResizedDim& axis) {
+  if (axis.from == axis.to) return input;
+  const auto source = [&](int64_t position) { return std::max(axis.source_of(position), 0.0F); };
+  const auto below = [&](int64_t position) { return std::min(convert<int64_t>(source(position)), axis.from - 1); };
+  const Traced lows = position_table(input.builder(), axis.to, 1, [&](int64_t row, int64_t) { return below(row); });
+  const Traced high =
+      pick(input, axis.dim, axis.to, [&](int64_t position) { return std::min(below(position) + 1, axis.from - 1); });
+  const Traced shares = weight_table(
+      lows, input.dtype(), [&](int64_t row, int64_t) { return source(row) - static_cast<float>(below(row)); });
+  const Traced share = along(shares, axis.dim, input.rank());
+  return take_along(input, axis.dim, flat(lows)) * (1 - share) + high * share;
+}
+
+/// Keys' kernel, with its free parameter.
+double cubic_weight(double distance, double a) {
+  const double x = std::abs(distance);
+  if (x < 1) return ((a + 2) * x - (a + 3)) * x * x + 1;
+  return x < 2 ? (((x - 5) * x + 8) * x - 4) * a : 0;
+}
+
+Traced weighted_sum(Traced input, int64_t dim, Traced positions, Traced weights) {
+  const Traced spread = weights.view(joined(weights.shape(), Shape(input.rank() - dim - 1, 1)));
+  return sum(take_along(input, dim, positions) * spread, dim + 1);
+}
+
+Traced cubic(Traced input, const ResizedDim& axis) {
+  const auto tap = [&](int64_t row, int64_t column) {
+    return std::min(convert<int64_t>(std::floor(axis.source_of(row))), axis.from - 1) - 1 + column;
+  };
+  const Traced positions = position_table(input.builder(), axis.to, 4, [&](int64_t row, int64_t column) {
+    return std::clamp<int64_t>(tap(row, column), 0, axis.from - 1);
+  });
+  return weighted_sum(input, axis.dim, positions,
+                      weight_table(positions, input.dtype(), [&](int64_t row, int64_t column) {
+                        return cubic_weight(axis.source_of(row) - static_cast<double>(tap(row, column)), -0.75);
+                      }));
+}
+
+/// The kernel is as much wider as the image gets smaller, and is cut off at the borders.
+template <bool IsCubic>
+Traced antialiased(Traced input, const ResizedDim& axis) {
+  if (axis.from == axis.to) return input;
+  const double scale = std::clamp<double>(axis.step, 1, static_cast<double>(kMaxElements));
+  const double support = scale * (IsCubic ? 2 : 1);
+  const auto centre = [&](int64_t row) { return axis.step * (static_cast<double>(row) + 0.5); };
+  const auto bound = [&](double at) { return std::clamp<int64_t>(convert<int64_t>(at + 0.5), 0, axis.from); };
+  const auto tap = [&](int64_t row, int64_t column) { return bound(centre(row) - support) + column; };
+  const Traced positions =
+      position_table(input.builder(), axis.to, convert<int64_t>(2 * std::ceil(support)) + 1,
+                     [&](int64_t row, int64_t column) { return std::min(tap(row, column), axis.from - 1); });
+  const Traced weights = weight_table(positions, input.dtype(), [&](int64_t row, int64_t column) {
+    if (tap(row, column) >= bound(centre(row) + support)) return 0.0;
+    const double distance = (static_cast<double>(tap(row, column)) - centre(row) + 0.5) / scale;
+    return IsCubic ? cubic_weight(distance, -0.5) : std::max(1 - std::abs(distance), 0.0);
+  });
+  return weighted_sum(input, axis.dim, positions, weights / sum(weights, 1, true));
+}
+
+template <Traced (*Filter)(Traced, const ResizedDim&)>
+Traced filtered(Call& call) {
+  Traced result = expect_float(call.self()).widened();
+  for (const ResizedDim& axis : resized_dims(call)) result = Filter(result, axis);
+  return result.to(call.self().dtype());
+}
+
+template <Traced (*Resize)(Call&)>
+Results whole_image(Call& call) {
+  check(call.self().rank() == 4, "needs 4 dims, not {}", call.self().shape());
+  return call.keep_whole([&] { return Resize(call); });
+}
+
+}  // namespace
+
+std::vector<Row> resize_operators() {
+  constexpr const char* kNearest = "Tensor input, int[]? output_size, float[]? scale_factors";
+  constexpr const char* kFiltered = "Tensor input, int[]? output_size, bool align_corners, float[]? scale_factors";
+  constexpr const char* kSized =
+      "Tensor self, int[] output_size, bool align_corners, float? scales_h=None, float? scales_w=None";
+  return {
+      {kComposite, "aten.upsample_nearest2d.vec", kNearest, whole_image<nearest<false>>},
+      {kComposite, "aten.upsample_bilinear2d.vec", kFiltered, whole_image<filtered<linear>>},
+      {kSpelling, "aten.upsample_nearest1d.vec", kNearest, one<nearest<false>>},
+      {kSpelling, "aten.upsample_nearest3d.vec", kNearest, one<nearest<false>>},
+      {kSpelling, "aten._upsample_nearest_exact1d.vec", kNearest, one<nearest<true>>},
+      {kSpelling, "aten._upsample_nearest_exact2d.vec", kNearest, one<nearest<true>>},
+      {kSpelling, "aten._upsample_nearest_exact3d.vec", kNearest, one<nearest<true>>},
+      {kSpelling, "aten.upsample_linear1d.vec", kFiltered, one<filtered<linear>>},
+      {kSpelling, "aten.upsample_trilinear3d.vec", kFiltered, one<filtered<linear>>},
+      {kSpelling, "aten.upsample_bicubic2d.vec", kFiltered, one<filtered<cubic>>},
+      {kSpelling, "aten._upsample_bilinear2d_aa.vec", kFiltered, one<filtered<antialiased<false>>>},
+      {kSpelling, "aten._upsample_bicubic2d_aa.vec", kFiltered, one<filtered<antialiased<true>>>},
+      {kSpelling, "aten._upsample_bilinear2d_aa.default", kSized, one<filtered<antialiased<false>>>},
+      {kSpelling, "aten._upsample_bicubic2d_aa.default", kSized, one<filtered<antialiased<true>>>},
+  };
+}
+
+}  // namespace ferrule::core

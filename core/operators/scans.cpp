@@ -1,0 +1,74 @@
+// Running sums, products and extremes along a dim, and their inverse, the difference.
+#include "core/operators/families.hpp"
+#include "core/operators/reduction.hpp"
+
+namespace ferrule::core {
+namespace {
+
+Results cumulative_sum(Call& call) {
+  const Traced self = cast_for_sum(call);
+  call.dim("dim", self.rank());
+  return self.rank() == 0 ? self : call.keep(self.type());
+}
+
+/// Each round combines an element with the one twice as far back as in the round before.
+Traced scan(Traced x, int64_t dim, std::string_view combine) {
+  const int64_t size = with_a_dim(x).size(dim);
+  for (int64_t reach = 1; reach < size; reach *= 2)
+    x = cat(x.builder(),
+            {x.slice(dim, 0, reach), x.slice(dim, 0, size - reach).call(combine, {x.slice(dim, reach, size)})}, dim);
+  return x;
+}
+
+Results cumulative_product(Call& call) {
+  const Traced self = cast_for_sum(call);
+  return scan(self.widened(), call.get<int64_t>("dim"), "aten.mul.Tensor").to(self.dtype());
+}
+
+Results log_cumulative_sum_exp(Call& call) {
+  return scan(call.self().widened(), call.get<int64_t>("dim"), "aten.logaddexp.default").to(call.self().dtype());
+}
+
+/// Of equal extremes the last one counts.
+template <Name Extreme>
+Results cumulative_extreme(Call& call) {
+  const Traced self = with_a_dim(call.self());
+  const int64_t dim = call.dim("dim", self.rank());
+  const Traced values = scan(self, dim, Extreme.text);
+  const Traced positions = along(arange(call.builder(), self.size(dim)), dim, self.rank());
+  const Traced indices = scan(where(equals(self, values) | is_nan(self), positions, 0), dim, "aten.maximum.default");
+  return ValueIds{values.view(call.self().shape()), indices.view(call.self().shape())};
+}
+
+Results difference(Call& call) {
+  const int64_t dim = call.get<int64_t>("dim");
+  if (call.get<int64_t>("n") == 0) return call.self();
+  ValueIds parts;
+  for (const char* name : {"prepend", "self", "append"}) {
+    if (call.has(name)) parts.push_back(call.tensor(name));
+  }
+  Traced x = cat(call.builder(), parts, dim);
+  for (int64_t round = 0; round < call.get<int64_t>("n") && x.size(dim) > 0; ++round) {
+    const Traced later = x.slice(dim, 1, INT64_MAX);
+    x = x.dtype() == DType::kBool ? differs(later, x.slice(dim, 0, -1)) : later - x.slice(dim, 0, -1);
+  }
+  return x;
+}
+
+}  // namespace
+
+std::vector<Row> scan_operators() {
+  constexpr const char* kScan = "Tensor self, int dim";
+  constexpr const char* kInDType = "Tensor self, int dim, ScalarType? dtype=None";
+  return {
+      {kPrimitive, "aten.cumsum.default", kInDType, cumulative_sum},
+      {kSpelling, "aten.cumprod.default", kInDType, cumulative_product},
+      {kSpelling, "aten.logcumsumexp.default", kScan, log_cumulative_sum_exp},
+      {kSpelling, "aten.cummax.default", kScan, cumulative_extreme<"aten.maximum.default">},
+      {kSpelling, "aten.cummin.default", kScan, cumulative_extreme<"aten.minimum.default">},
+      {kSpelling, "aten.diff.default", "Tensor self, int n=1, int dim=-1, Tensor? prepend=None, Tensor? append=None",
+       difference},
+  };
+}
+
+}  // namespace ferrule::core

@@ -1,0 +1,39 @@
+#include "core/pt2/size_expression.hpp"
+
+#include "support/expectations.hpp"
+
+namespace ferrule::core {
+namespace {
+
+double value_of(std::string_view expression) {
+  return evaluate(expression, {{"s0", 7}, {size_symbol("pair_0_first", 1), 6}});
+}
+
+TEST(SizeExpression, ReadsSymPy) {
+  EXPECT_EQ(
+      value_of("Add(FloorDiv(Mul(Integer(-1), Symbol('s0', positive=True, integer=True)), Integer(2)), Integer(1))"),
+      -3);
+  EXPECT_EQ(value_of("TruncToInt(Mul(Float('1.5', precision=53), ToFloat(Symbol('s0'))))"), 10);
+  EXPECT_EQ(value_of("PythonMod(Integer(-1), Symbol('s0'))"), 6);
+  EXPECT_EQ(
+      value_of(
+          "Piecewise(ExprCondPair(Integer(1), Equality(Symbol('s0'), Integer(1))), ExprCondPair(Integer(4), true))"),
+      4);
+  EXPECT_EQ(nearest_integer(value_of("Max(Integer(1), Integer(9223372036854775807), Integer(2))")), INT64_MAX);
+}
+
+TEST(SizeExpression, ReadsGuardsWithPythonsPrecedence) {
+  EXPECT_EQ(value_of("1 + L['Pair'][0].first.size()[1] // 4 * 2 ** 3 - 2 - 1"), 6);
+  EXPECT_EQ(value_of("not 1 > 2 and (0 or max(3, 4) != 3)"), 1);
+  EXPECT_EQ(value_of("-2 ** 2"), -4);
+}
+
+TEST(SizeExpression, RefusesWhatItCannotEvaluate) {
+  EXPECT_THROW(value_of("Symbol('u0', integer=True)"), UnknownSymbol);
+  EXPECT_REFUSAL(value_of("Gamma(Integer(1))"), "Gamma");
+  EXPECT_REFUSAL(value_of("Add(Integer(1), "), "damaged");
+  EXPECT_REFUSAL(value_of(std::string(100'000, '(')), "nested");
+}
+
+}  // namespace
+}  // namespace ferrule::core

@@ -1,0 +1,138 @@
+// Free dims, state and written inputs.
+#include <atomic>
+#include <future>
+#include <numeric>
+
+#include "ferrule/ferrule.hpp"
+#include "ferrule/plugin.hpp"
+#include "host/session.hpp"
+#include "support/expectations.hpp"
+#include "support/graphs.hpp"
+
+namespace ferrule::host {
+namespace {
+
+using test::on;
+using testing::Each;
+using testing::ElementsAre;
+
+constexpr const char* kDecoder = FIXTURES "/files/decoder.pt2";
+constexpr const char* kFree = FIXTURES "/files/free.core.pt2";
+
+/// Writes rows of ones from `first` on, and returns how many the cache then holds.
+float append(Runner& runner, int64_t first, int64_t count) {
+  const Tensor rows(DType::kFloat32, {count, 4});
+  const Tensor positions(DType::kInt64, {count});
+  std::ranges::fill(rows.values<float>(), 1);
+  std::iota(positions.values<int64_t>().begin(), positions.values<int64_t>().end(), first);
+  return runner.run({rows, positions}).at(0).values<float>()[0];
+}
+
+core::Shapes free_shapes(int64_t length) { return {{1, 3, 9, 9}, {1, length}, {2 * length + 1}}; }
+
+CompiledModel compiled(const char* path, Settings settings, const std::vector<const FerrulePlugin*>& more = {}) {
+  const auto catalog = test::catalog(more);
+  return {read_model(path, *catalog), catalog, std::move(settings)};
+}
+
+TEST(Shapes, StateOutlivesChangesOfShapeBelongsToOneRunnerAndCanBeReset) {
+  const Program program = compile(Registry(), kDecoder);
+  Runner runner(program);
+  Runner other(program);
+  int64_t length = 0;
+  for (const int64_t count : {5, 1, 1, 2, 3, 4, 6, 7, 5, 1}) {
+    EXPECT_EQ(append(runner, length, count), length + count);
+    length += count;
+  }
+  EXPECT_REFUSAL(append(runner, 63, 2), "the index 64 is out of range");
+  EXPECT_EQ(append(runner, 0, 1), length);
+  EXPECT_EQ(append(other, 0, 3), 3);
+  runner.reset();
+  EXPECT_EQ(append(runner, 9, 1), 1);
+}
+
+TEST(Shapes, AProgramTellsItsFreeDimsAndTheOutputsForAShape) {
+  const Program program = compile(Registry(), kFree, Options().shapes({{"tokens", {4, 6}}}));
+  EXPECT_THAT(program.inputs().at(0).shape, ElementsAre(4, 3, 9, 11));
+  EXPECT_THAT(program.inputs().at(2).shape, ElementsAre(13));
+  const FreeDim derived = program.inputs().at(2).free_dims.at(0);
+  EXPECT_EQ(std::pair(derived.minimum, derived.maximum), (std::pair<int64_t, int64_t>(7, 65)));
+  EXPECT_THAT(program.outputs_for(free_shapes(9)).at(0).shape, ElementsAre(1, 9, 4));
+}
+
+TEST(Shapes, TheCacheIsBoundedButKeepsWhatIsInUse) {
+  CompiledModel model = compiled(kFree, on({}));
+  const auto held = model.plan_for(free_shapes(3));
+  std::vector<std::weak_ptr<const Plan>> plans;
+  for (int64_t length = 4; length <= 32; ++length) plans.emplace_back(model.plan_for(free_shapes(length)));
+  EXPECT_EQ(std::ranges::count(plans, false, &std::weak_ptr<const Plan>::expired), CompiledModel::kCachedShapes);
+  EXPECT_EQ(model.plan_for(free_shapes(32)), plans.back().lock());
+  EXPECT_EQ(model.plan_for(free_shapes(3)), held);
+}
+
+TEST(Shapes, FoldedWeightsAreShared) {
+  CompiledModel model = compiled(kFree, on({}));
+  const auto transposed_weight = [&](int64_t length) {
+    const auto plan = model.plan_for(free_shapes(length));
+    const core::Graph& graph = plan->graph();
+    const auto product = std::ranges::find(graph.nodes, core::find_operator("aten.addmm.default"), &core::Node::op);
+    return graph[product->inputs().back()].constant.value_or(core::Buffer());
+  };
+  const core::Buffer first = transposed_weight(7);
+  EXPECT_NE(first.data(), nullptr);
+  EXPECT_EQ(transposed_weight(8).data(), first.data());
+}
+
+TEST(Shapes, LoweringANewOneHoldsUpNoOtherRunner) {
+  static std::function<void()> while_lowering;
+  while_lowering = [] {};
+  const auto create = [](plugin::Host, const plugin::Options&) {
+    const auto decline = [](plugin::Visit&, const plugin::Node&) {
+      while_lowering();
+      plugin::require(false, "it only watches");
+    };
+    return plugin::Backend{.visitors = {{"aten.sum.dim_IntList", kAllDTypes, decline}}};
+  };
+  static const plugin::Plugin watcher{"watcher", "1", create};
+  CompiledModel model = compiled(kDecoder, on({"watcher"}), {test::plugin_of([] { return watcher; })});
+  model.plan();
+
+  std::vector<std::future<void>> calls;
+  std::vector<std::future_status> outcomes;
+  while_lowering = [&] {
+    calls.push_back(std::async(std::launch::async, [&] { Session(model.plan()).run(model.model().samples); }));
+    outcomes.push_back(calls.back().wait_for(std::chrono::seconds(30)));
+  };
+  model.plan_for({{9, 4}, {9}});
+  EXPECT_FALSE(outcomes.empty());
+  EXPECT_THAT(outcomes, Each(std::future_status::ready));
+}
+
+TEST(State, ACacheIsUpdatedInItsOwnBuffer) {
+  for (const char* path : {kDecoder, FIXTURES "/operators/state_cache.pt2"}) {
+    for (const char* backend : {"cpu", "reference"}) {
+      CompiledModel model = compiled(path, on({backend}));
+      const Plan& plan = model.plan();
+      const auto cache = std::ranges::max_element(plan.graph().states, {},
+                                                  [](const core::State& state) { return state.initial.size(); });
+      EXPECT_GE(plan.memory.updates_in_place.at(cache - plan.graph().states.begin()).size(), 2) << path << backend;
+    }
+  }
+  EXPECT_LT(compiled(kDecoder, on({})).plan().memory.size, sizeof(float) * 64 * 4);
+}
+
+TEST(State, AWriteToAnInputReachesTheCaller) {
+  for (const char* path : {FIXTURES "/operators/input_written.pt2", FIXTURES "/operators/input_written.core.pt2"}) {
+    const Program program = compile(Registry(), path);
+    std::array<float, 6> x{1, 2, 3, 4, 5, 6};
+    const Tensor y(DType::kFloat32, {3});
+    const std::vector<Tensor> outputs = Runner(program).run({Tensor::borrow(DType::kFloat32, {2, 3}, x.data()), y});
+    EXPECT_THAT(x, ElementsAre(2, 4, 6, 4, 5, 6));
+    EXPECT_EQ(outputs.at(0).values<float>()[0], 1);
+    EXPECT_TRUE(program.inputs().at(0).is_written);
+    EXPECT_FALSE(program.inputs().at(1).is_written);
+  }
+}
+
+}  // namespace
+}  // namespace ferrule::host
