@@ -111,6 +111,20 @@ class Tracer {
     return {graph_, static_cast<uint32_t>(graph_.origins.size() - 1), origin.name};
   }
 
+  /// Each state gets memory of its own, so a write would not show in another weight of the same storage.
+  void check_is_apart(const std::string& state) const {
+    const std::string& path = program_.weights.at(state);
+    const auto bytes = source_.weights.at(path).buffer.bytes();
+    for (const auto& [name, other_path] : program_.weights) {
+      const auto other = source_.weights.at(other_path).buffer.bytes();
+      const bool overlaps = std::less()(bytes.data(), other.data() + other.size()) &&
+                            std::less()(other.data(), bytes.data() + bytes.size());
+      check(name == state || !overlaps || !used_.contains(name),
+            "the model writes to {}, which shares its memory with {}; keep one buffer, and take views of it in forward",
+            path, other_path);
+    }
+  }
+
   /// A weight that the model has changed is no constant, and a changed input goes back to the caller.
   void find_updates(Builder& builder) {
     const auto new_value = [&](const std::string& name, const auto& updates, const std::string& key, ValueId old) {
@@ -121,8 +135,9 @@ class Tracer {
     };
     for (const auto& [name, input] : weights_) {
       const ValueId output = new_value(name, program_.buffer_updates, program_.weights.at(name), input);
-      if (output != kNoValue)
-        graph_.states.push_back({input, output, std::exchange(graph_[input].constant, {}).value_or(Buffer())});
+      if (output == kNoValue) continue;
+      check_is_apart(name);
+      graph_.states.push_back({input, output, std::exchange(graph_[input].constant, {}).value_or(Buffer())});
     }
     for (uint32_t index = 0; index < graph_.inputs.size(); ++index) {
       const std::string& name = program_.inputs[index];
@@ -152,7 +167,8 @@ class Tracer {
 
   void trace_or_list(const ExportedNode& node) {
     try {
-      return makes_no_tensor(node) ? trace_number(node) : trace_node(with_moving_slice_as_narrow(node));
+      if (makes_no_tensor(node)) return trace_number(node);
+      return is_moving_slice(node) ? trace_node(as_narrow(node)) : trace_node(node);
     } catch (const Error& error) {
       problems_[{node.origin.target, error.what()}].push_back(node.origin.describe(node.origin.name));
     } catch (const MissingInput&) {
@@ -190,11 +206,14 @@ class Tracer {
   }
 
   /// A decomposition writes `narrow(dim, position.item(), length)` as a slice, whose length only the record tells.
-  ExportedNode with_moving_slice_as_narrow(ExportedNode node) const {
+  bool is_moving_slice(const ExportedNode& node) const {
+    return (node.origin.target == "aten.slice.Tensor" || node.origin.target == "aten.slice_scatter.default") &&
+           node.arguments.contains("dim") && node.arguments.contains("start") &&
+           is_traced_number(node.arguments.at("start"));
+  }
+
+  ExportedNode as_narrow(ExportedNode node) const {
     const bool reads = node.origin.target == "aten.slice.Tensor";
-    if (!(reads || node.origin.target == "aten.slice_scatter.default") || !node.arguments.contains("start") ||
-        !is_traced_number(node.arguments.at("start")) || !node.arguments.contains("dim"))
-      return node;
     node.origin.target = reads ? "aten.narrow.default" : "ferrule.narrow_scatter.default";
     node.arguments.erase("end");
     const auto* dim = std::get_if<int64_t>(std::get_if<Argument>(&node.arguments.at("dim")));
@@ -348,18 +367,23 @@ class Tracer {
       if (name.empty()) continue;
       if (results[index] == kNoValue) {
         uncomputed_[name] = fmt::format("using result {} of {}", index + 1, op.name);
-      } else if (!target.written_argument.empty() && op.aliasing == Operator::Aliasing::kNever) {
+        continue;
+      }
+      // An in-place view, such as unsqueeze_, changes no element.
+      const bool is_in_place = !target.written_argument.empty();
+      if (is_in_place && op.aliasing == Operator::Aliasing::kNever) {
         write(tensor_argument(node, target.written_argument), name, builder[results[index]]);
-      } else if (target.is_copy_of_view || !shares_storage(node, op, name)) {
-        aliases_.define(name, checked(builder[results[index]], name, index));
-      } else if (const std::string base =
-                     tensor_argument(node, target.written_argument.empty() ? op.parameters[0].name : "self", index);
-                 goes_by_parts) {
-        aliases_.define(name, checked(builder[results[index]], name, index));
+        continue;
+      }
+      const Traced value = checked(builder[results[index]], name, index);
+      aliases_.define(name, value);
+      if (target.is_copy_of_view || !shares_storage(node, op, name)) continue;
+      const std::string base = tensor_argument(node, is_in_place ? "self" : op.parameters[0].name, index);
+      if (goes_by_parts) {
         aliases_.freeze(name);
         aliases_.freeze(base);
       } else {
-        aliases_.define_view(name, base, checked(builder[results[index]], name, index), graph_, first_node);
+        aliases_.define_view(name, base, value, graph_, first_node);
       }
     }
   }

@@ -119,6 +119,7 @@ def test_what_would_give_wrong_numbers_is_refused():
     assert "call model.eval()" in refusal("run", FILES / "training.core.pt2")
     assert "aten.randn_like.default: it is random" in refusal("run", FILES / "random.pt2")
     assert "view_as_real" in refusal("run", FILES / "complex_output.pt2")
+    assert "writes to whole, which shares its memory with row" in refusal("run", FILES / "shared_state.pt2")
     for name in ("cond", "while_loop"):
         assert f"higher_order.{name}: control flow is not supported" in refusal("run", FILES / "control_flow.pt2")
 
