@@ -37,7 +37,6 @@ constexpr auto kSynonyms = std::to_array<Pair>({
     {"less", "lt"},
     {"less_equal", "le"},
     {"linalg_matmul", "matmul"},
-
     {"moveaxis", "movedim"},
     {"multiply", "mul"},
     {"negative", "neg"},
@@ -67,8 +66,7 @@ constexpr auto kRefusals = std::to_array<Pair>({
      "_unique2 where ",
      "the shape of its result depends on a tensor's contents, and Ferrule plans all memory ahead"},
     {" bernoulli cauchy exponential geometric log_normal multinomial normal poisson rand rand_like randint "
-     "randint_like "
-     "randn randn_like random randperm uniform ",
+     "randint_like randn randn_like random randperm uniform ",
      "it is random; draw the numbers outside the model, and pass them in"},
     {" cond map_impl scan while_loop ",
      "control flow is not supported; export each branch or the loop's body by itself"},
