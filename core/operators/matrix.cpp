@@ -13,7 +13,7 @@ void check_product(Traced left, Traced right, int64_t rank) {
         "cannot multiply {} by {}", left.type().to_string(), right.type().to_string());
 }
 
-Shape leading(const Shape& shape, int64_t dropped) { return {shape.begin(), shape.end() - dropped}; }
+Shape leading(Traced x, int64_t dropped) { return sizes_of(x, 0, x.rank() - dropped); }
 
 Results bmm(Call& call) {
   const Traced left = call.self();
@@ -72,7 +72,7 @@ Results linear(Call& call) {
   }
   const int64_t depth = input.size(-1);
   return call.keep_whole([&] {
-    const Shape batch = leading(input.shape(), 1);
+    const Shape batch = leading(input, 1);
     const Traced rows = input.view({element_count(batch), depth});
     const Traced columns = weight.transpose(0, 1);
     const Traced product =
@@ -86,12 +86,12 @@ Traced multiply(Traced left, Traced right) {
   if (right.rank() == 1) return multiply(left, right.unsqueeze(1)).squeeze(-1);
   if (left.rank() == 1) return multiply(left.unsqueeze(0), right).squeeze(-2);
   if (right.rank() == 2) {
-    const Shape rows = leading(left.shape(), 1);
+    const Shape rows = leading(left, 1);
     return left.view({element_count(rows), left.size(-1)})
         .call("aten.mm.default", {right})
         .view(joined(rows, {right.size(1)}));
   }
-  const Shape batch = broadcast_shapes(leading(left.shape(), 2), leading(right.shape(), 2));
+  const Shape batch = broadcast_shapes(leading(left, 2), leading(right, 2));
   const auto stacked = [&](Traced matrices) {
     const Traced expanded = matrices.expand(joined(batch, {matrices.size(-2), matrices.size(-1)}));
     return expanded.view({element_count(batch), matrices.size(-2), matrices.size(-1)});
@@ -105,7 +105,7 @@ Results any_product(Call& call) { return multiply(call.self(), call.tensor("othe
 Traced for_each_query_head(Traced heads, int64_t query_heads) {
   check(heads.size(-3) > 0 && query_heads % heads.size(-3) == 0, "{} heads cannot share {}", query_heads,
         heads.size(-3));
-  const Shape batch = leading(heads.shape(), 3);
+  const Shape batch = leading(heads, 3);
   return heads.unsqueeze(-3)
       .expand(joined(batch, {heads.size(-3), query_heads / heads.size(-3), heads.size(-2), heads.size(-1)}))
       .view(joined(batch, {query_heads, heads.size(-2), heads.size(-1)}));

@@ -23,11 +23,7 @@ namespace {
 constexpr std::string_view kLayerNorm = "aten.layer_norm.default";
 
 /// Shapes one number for each channel so that it broadcasts over the input.
-Traced per_channel(Traced numbers, Traced input) {
-  Shape shape(input.shape().size(), 1);
-  shape[1] = input.size(1);
-  return numbers.view(shape);
-}
+Traced per_channel(Traced numbers, Traced input) { return along(numbers, 1, input.rank()); }
 
 void check_parameters(Call& call, const Shape& shape) {
   for (const char* name : {"weight", "bias", "running_mean", "running_var"}) {

@@ -16,6 +16,15 @@ bool only_moves(const Node& node) {
   return std::ranges::count(kTargets, node.op->name) > 0;
 }
 
+/// Appends the nodes that make the cast's own value from the start of the path.
+void cast_then_move(Graph& graph, const Node& cast, const std::vector<const Node*>& path) {
+  Builder builder(graph, cast.debug_handle, graph.name_of(cast));
+  Traced moved = builder[path.front()->inputs().front()].to(graph[cast.outputs.front()].type.dtype);
+  for (const Node* step : path)
+    moved = moved.call(step->op->name, {step->arguments.begin() + 1, step->arguments.end()});
+  graph.nodes.back().outputs = cast.outputs;
+}
+
 }  // namespace
 
 void hoist_input_casts(Graph& graph) {
@@ -28,20 +37,17 @@ void hoist_input_casts(Graph& graph) {
   for (const Node& node : nodes) {
     const bool is_cast = node.op->name == kCast;
     const auto path = is_cast || only_moves(node) ? paths.find(node.inputs().front()) : paths.end();
-    if (path == paths.end() || !is_cast || path->second.empty()) {
-      graph.nodes.push_back(node);
-      if (path != paths.end() && !is_cast && path->second.size() < kLongestPath) {
-        std::vector<const Node*> longer = path->second;
-        longer.push_back(&node);
-        paths[node.outputs.front()] = std::move(longer);
-      }
+    const bool is_on_path = path != paths.end();
+    if (is_on_path && is_cast && !path->second.empty()) {
+      cast_then_move(graph, node, path->second);
       continue;
     }
-    Builder builder(graph, node.debug_handle, graph.name_of(node));
-    Traced moved = builder[path->second.front()->inputs().front()].to(graph[node.outputs.front()].type.dtype);
-    for (const Node* step : path->second)
-      moved = moved.call(step->op->name, {step->arguments.begin() + 1, step->arguments.end()});
-    graph.nodes.back().outputs = node.outputs;
+    graph.nodes.push_back(node);
+    if (is_on_path && !is_cast && path->second.size() < kLongestPath) {
+      std::vector<const Node*> longer = path->second;
+      longer.push_back(&node);
+      paths[node.outputs.front()] = std::move(longer);
+    }
   }
 }
 
