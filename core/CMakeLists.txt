@@ -1,6 +1,8 @@
 find_package(FlatBuffers REQUIRED)
 find_package(nlohmann_json REQUIRED)
-find_package(ZLIB REQUIRED)
+# Its checksum is much faster than that of zlib, and every weight goes through it. Debian 12 has no CMake package.
+find_library(DEFLATE_LIBRARY deflate REQUIRED)
+find_path(DEFLATE_INCLUDE_DIR libdeflate.h REQUIRED)
 
 add_library(ferrule_core STATIC
   atomic_file.cpp
@@ -47,6 +49,10 @@ add_library(ferrule_core STATIC
   passes/hoist_casts.cpp
   passes/integer_nodes.cpp
   passes/move_quantization.cpp
+  passes/recompose_activations.cpp
+  passes/recompose_attention.cpp
+  passes/recompose_layers.cpp
+  passes/rewriter.cpp
   passes/verify.cpp
   pt2/aliases.cpp
   pt2/complex.cpp
@@ -61,9 +67,11 @@ add_library(ferrule_core STATIC
   pt2/zip.cpp
   quantization.cpp
   schema.cpp
-  tensor.cpp)
+  tensor.cpp
+  work.cpp)
 ferrule_layer(ferrule_core core)
 ferrule_flatbuffer(ferrule_core frl/program.fbs)
 target_link_libraries(ferrule_core
   PUBLIC Ferrule::plugin_api fmt::fmt
-  PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB)
+  PRIVATE nlohmann_json::nlohmann_json ${DEFLATE_LIBRARY})
+target_include_directories(ferrule_core SYSTEM PRIVATE ${DEFLATE_INCLUDE_DIR})

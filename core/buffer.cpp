@@ -1,22 +1,28 @@
 #include "core/buffer.hpp"
 
 #include <fcntl.h>
+#include <libdeflate.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <system_error>
+#include <utility>
 
 #include "core/check.hpp"
 
 namespace ferrule::core {
 
+namespace {
+
+constexpr size_t kHugePage = size_t{2} << 20U;
+
+}  // namespace
+
 Buffer Buffer::allocate(size_t size) {
-  constexpr size_t kHugePage = size_t{2} << 20U;
   Buffer buffer;
   buffer.size_ = size;
   buffer.readable_size_ = size + FERRULE_ALIGNMENT;
@@ -90,8 +96,20 @@ void Buffer::drop_pages() const {
   madvise(data_.get() - before, before + size_, MADV_DONTNEED);
 }
 
-uint32_t checksum(std::span<const std::byte> bytes) {
-  return static_cast<uint32_t>(crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
+Buffer Slabs::allocate(size_t size) {
+  constexpr size_t kSmallest = 16384;
+  if (size < kSmallest || size >= kHugePage) return Buffer::allocate(size);
+  if (used_ + size > slab_.size()) {
+    slab_ = Buffer::allocate(4 * kHugePage);
+    used_ = 0;
+  }
+  Buffer part = slab_.slice(std::exchange(used_, used_ + aligned_size(size) + FERRULE_ALIGNMENT), size);
+  std::fill_n(part.mutable_data() + size, FERRULE_ALIGNMENT, std::byte{});
+  // With an owner of its own, so that its lifetime is not the slab's.
+  part.data_.reset(part.mutable_data(), [slab = slab_](std::byte* /*data*/) mutable { slab = {}; });
+  return part;
 }
+
+uint32_t checksum(std::span<const std::byte> bytes) { return libdeflate_crc32(0, bytes.data(), bytes.size()); }
 
 }  // namespace ferrule::core

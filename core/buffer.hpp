@@ -45,10 +45,23 @@ class Buffer {
   std::weak_ptr<const void> lifetime() const { return data_; }
 
  private:
+  friend class Slabs;
+
   std::shared_ptr<std::byte> data_;
   size_t size_ = 0;
   size_t readable_size_ = 0;
   bool is_mapped_ = false;
+};
+
+/// Allocates buffers that will live about as long as each other, such as weights, side by side on huge pages. On small
+/// pages, their faults would be a quarter of a small model's loading time.
+class Slabs {
+ public:
+  Buffer allocate(size_t size);
+
+ private:
+  Buffer slab_;
+  size_t used_ = 0;
 };
 
 uint32_t checksum(std::span<const std::byte> bytes);

@@ -24,6 +24,7 @@ add_library(ferrule_host_internals STATIC
   plugin_library.cpp
   services.cpp
   session.cpp
+  tuning.cpp
   visit.cpp)
 ferrule_layer(ferrule_host_internals host)
 target_include_directories(ferrule_host_internals PUBLIC include)
@@ -32,7 +33,8 @@ target_link_libraries(ferrule_host_internals
   PUBLIC ferrule_core range-v3::range-v3
   PRIVATE Boost::headers nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 
-add_library(ferrule_host SHARED api/options.cpp api/program.cpp api/registry.cpp api/runner.cpp api/tensor.cpp)
+add_library(ferrule_host SHARED
+  api/node_info.cpp api/options.cpp api/program.cpp api/registry.cpp api/runner.cpp api/tensor.cpp)
 add_library(Ferrule::host ALIAS ferrule_host)
 set_target_properties(ferrule_host PROPERTIES OUTPUT_NAME ferrule EXPORT_NAME host VERSION ${PROJECT_VERSION} SOVERSION 1)
 target_compile_definitions(ferrule_host PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")
@@ -52,6 +54,7 @@ add_executable(ferrule_cli
   cli/main.cpp
   cli/new_plugin.cpp
   cli/placement.cpp
+  cli/profile.cpp
   cli/running.cpp
   cli/terminal.cpp)
 add_executable(Ferrule::cli ALIAS ferrule_cli)

@@ -19,8 +19,10 @@ struct Candidates {
   size_t preferred = 0;  ///< The rest are the fallbacks behind those that the user named.
   bool is_strict = false;
   decltype(Settings::on_refusal) on_refusal{};
-  size_t only_pinned = 0;             ///< So many at the end get nothing but the nodes that are pinned to them.
-  std::map<uint32_t, size_t> pins{};  ///< the backend for each pinned debug handle
+  size_t only_pinned = 0;               ///< So many at the end get nothing but the nodes that are pinned to them.
+  std::map<uint32_t, size_t> pins{};    ///< the backend for each pinned debug handle
+  std::map<uint32_t, size_t> wishes{};  ///< likewise, but a node that is declined there is placed as usual
+  bool goes_by_estimates = false;
 };
 
 /// The backends of one program, each made when it is first needed.
@@ -32,6 +34,10 @@ class BackendSet {
   const Catalog& catalog() const { return *catalog_; }
   const Settings& settings() const { return settings_; }
   void warn(std::string_view message) { services_.log(LogLevel::kWarning, message); }
+
+  void inform(std::string_view message) { services_.log(LogLevel::kInfo, message); }
+  /// One with the same settings, which shares nothing with this.
+  BackendSet another() const { return {catalog_, settings_}; }
 
   const Backend& get(const std::string& name);
 

@@ -8,6 +8,7 @@
 #include "core/pt2/trace.hpp"
 #include "core/pt2/zip.hpp"
 #include "host/payload_file.hpp"
+#include "host/tuning.hpp"
 
 namespace ferrule::host {
 namespace {
@@ -22,7 +23,7 @@ bool keeps_lowering(const core::Model& model, const Settings& settings) {
                 "this file is in the format of the {} backend, and no other can run it", backend);
     return true;
   }
-  if (!settings.backends.empty() || !settings.pins.empty()) return false;
+  if (!settings.backends.empty() || !settings.pins.empty() || settings.tunes) return false;
   for (const core::Partition& partition : stored.partitions) {
     if (!settings.options.contains(partition.backend)) continue;
     for (const auto& [key, value] : settings.options.at(partition.backend)) {
@@ -99,7 +100,7 @@ CompiledModel::CompiledModel(core::Model model, const std::shared_ptr<const Cata
     const auto found = std::ranges::find_if(
         stored, [&](const core::Lowering& lowering) { return lowering.graph.input_shapes() == shapes; });
     if (!keeps_stored || found == stored.end()) {
-      variants_.push_back({shapes, lower_at(shapes)});
+      variants_.push_back({shapes, lower_at(shapes, backends_.settings().tunes)});
       continue;
     }
     check_is_installed(*found, *catalog);
@@ -122,16 +123,20 @@ core::Shapes CompiledModel::shapes_from(const NamedShapes& named) const {
   return model_.source ? complete_shapes(model_.source->program, named) : shapes;
 }
 
-Lowered CompiledModel::lower_at(const core::Shapes& shapes) {
+Lowered CompiledModel::lower_at(const core::Shapes& shapes, bool tunes) {
+  const auto lower_graph = [&](const core::Graph& graph) {
+    return lower(graph, backends_, named_backends_, pins_,
+                 tunes ? tune(graph, model_.samples, backends_, named_backends_, pins_) : Preference{});
+  };
   const core::Shapes exported = model_.graph.input_shapes();
-  if (shapes == exported) return lower(model_.graph, backends_, named_backends_, pins_);
+  if (shapes == exported) return lower_graph(model_.graph);
   core::check(
       model_.source != nullptr,
       "the model was exported only for the input shapes {}, not {}; export it with dynamic_shapes to allow others",
       fmt::join(exported, ", "), fmt::join(shapes, ", "));
   core::Graph graph = trace(*model_.source, shapes, backends_.catalog().custom_operators());
   simplify(graph, backends_);
-  return lower(graph, backends_, named_backends_, pins_);
+  return lower_graph(graph);
 }
 
 std::shared_ptr<const core::Lowering> CompiledModel::lowering() const {

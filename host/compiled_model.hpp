@@ -42,7 +42,7 @@ class CompiledModel {
   };
 
   core::Shapes shapes_from(const NamedShapes& named) const;
-  Lowered lower_at(const core::Shapes& shapes);
+  Lowered lower_at(const core::Shapes& shapes, bool tunes = false);
   std::shared_ptr<const Plan> loaded_plan(const core::Shapes& shapes);
   void load(Variant& variant);
   void drop_old_variants();

@@ -1,5 +1,6 @@
 #include "host/compiler.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/check.hpp"
@@ -51,7 +52,18 @@ core::Evaluator evaluator_for(BackendSet& backends) {
   if (backends.catalog().find(kReferenceBackend) == nullptr) return {};
   return [&backends](const core::Graph& graph) {
     const Plan plan = load(lower_on(graph, backends, backends.fallbacks(), {}, {}, {}), backends);
-    return Session(plan).run({});
+    core::Slabs slabs;
+    std::vector<core::Tensor> results;
+    std::vector<Binding> bindings;
+    for (const core::ValueId output : graph.outputs) {
+      results.push_back({graph[output].type, slabs.allocate(graph[output].type.byte_count())});
+      bindings.push_back({results.back().buffer.mutable_data(), true});
+    }
+    Session(plan).run({}, bindings);
+    for (const core::Value& value : graph.values) {
+      if (value.constant) value.constant->drop_pages();
+    }
+    return results;
   };
 }
 
@@ -63,8 +75,15 @@ void simplify(core::Graph& graph, BackendSet& backends) {
 }
 
 Lowered lower(const core::Graph& graph, BackendSet& backends, const std::vector<std::string>& named_backends,
-              const std::vector<core::Pin>& pins) {
+              const std::vector<core::Pin>& pins, const Preference& preference) {
   Candidates candidates = backends.candidates(named_backends);
+  std::vector<const Backend*>& order = candidates.backends;
+  if (!preference.first.empty()) {
+    std::ranges::stable_partition(order, [&](const Backend* backend) { return backend->name() == preference.first; });
+    candidates.goes_by_estimates = false;
+  }
+  for (const auto& [handle, name] : preference.wishes)
+    candidates.wishes[handle] = static_cast<size_t>(std::ranges::find(order, name, &Backend::name) - order.begin());
   for (const core::Pin& pin : pins) add_pin(candidates, graph, pin.subject, backends.get(pin.backend));
   return lower_on(graph, backends, candidates, named_backends, pins, evaluator_for(backends));
 }

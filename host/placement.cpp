@@ -6,6 +6,7 @@
 #include "core/builder.hpp"
 #include "core/check.hpp"
 #include "core/narrow_indices.hpp"
+#include "core/work.hpp"
 #include "host/integer_nodes.hpp"
 
 namespace ferrule::host {
@@ -39,7 +40,7 @@ class Placer {
     for (size_t node = 0, count = graph_.nodes.size(); node < count; ++node) {
       if (const std::optional<size_t> backend = pin_of(node)) {
         place_pinned(node, *backend);
-      } else {
+      } else if (const std::optional<size_t> wish = wish_for(node); !wish || !offer(node, *wish).empty()) {
         place(node, !candidates_.is_strict || is_at_border(node));
       }
     }
@@ -82,10 +83,12 @@ class Placer {
     return users_.is_result(node.outputs.front()) || std::ranges::count(graph_.inputs, node.inputs().front()) > 0;
   }
 
-  std::optional<size_t> pin_of(size_t node) const {
-    const auto found = candidates_.pins.find(graph_.nodes[node].debug_handle);
-    return found == candidates_.pins.end() ? std::nullopt : std::optional(found->second);
+  std::optional<size_t> entry_for(const std::map<uint32_t, size_t>& backends, size_t node) const {
+    const auto found = backends.find(graph_.nodes[node].debug_handle);
+    return found == backends.end() ? std::nullopt : std::optional(found->second);
   }
+  std::optional<size_t> pin_of(size_t node) const { return entry_for(candidates_.pins, node); }
+  std::optional<size_t> wish_for(size_t node) const { return entry_for(candidates_.wishes, node); }
 
   void place_pinned(size_t node, size_t backend) {
     const std::string refusal = offer(node, backend);
@@ -145,15 +148,51 @@ class Placer {
     return "";
   }
 
-  std::string offer_whole(size_t node, size_t backend) {
+  Claim ask(size_t node, size_t backend) const {
     const Backend& candidate = *candidates_.backends[backend];
     const auto ban_on = [&](size_t index) { return bans_.find({&candidate, graph_.nodes[index].debug_handle}); };
-    if (ban_on(node) != bans_.end()) return ban_on(node)->second;
+    if (ban_on(node) != bans_.end()) return refuse(ban_on(node)->second);
     const auto may_claim = [&](size_t other) {
-      return !states_[other].step && ban_on(other) == bans_.end() && pin_of(other).value_or(backend) == backend;
+      return !states_[other].step && ban_on(other) == bans_.end() &&
+             pin_of(other).value_or(wish_for(other).value_or(backend)) == backend;
     };
-    Claim claim = visit(candidate, {graph_, users_, node, may_claim});
+    return visit(candidate, {graph_, users_, node, may_claim});
+  }
+
+  /// The estimate, with the conversions that the claim needs, for each cycle of nominal work: chains differ in length.
+  double cost_of(const Claim& claim) const {
+    constexpr double kBytesConvertedInACycle = 4;
+    double cycles = claim.cycles.value_or(0);
+    for (const auto& [id, order] : claim.orders) {
+      const core::Value& value = graph_[id];
+      if (!value.constant && std::ranges::count(claim.inputs, id) > 0 &&
+          !same_layout(value.type.shape, value.order, order))
+        cycles += static_cast<double>(value.type.byte_count()) / kBytesConvertedInACycle;
+    }
+    double work = 0;
+    for (const size_t node : claim.nodes) work += nominal_cycles_of(graph_, graph_.nodes[node]);
+    return cycles / work;
+  }
+
+  /// Passes the node on to the later backend with the lowest estimate, if that is lower.
+  void prefer_cheaper(size_t node, size_t& backend, Claim& claim) {
+    for (size_t other = backend + 1; other < candidates_.preferred; ++other) {
+      Claim rival = ask(node, other);
+      if (!rival.refusal.empty() || !rival.cycles || cost_of(rival) >= cost_of(claim)) continue;
+      states_[node].declines.push_back(
+          {candidates_.backends[backend]->name(),
+           fmt::format("by their estimates, {} needs {:.0f}% of its time", candidates_.backends[other]->name(),
+                       100 * cost_of(rival) / cost_of(claim))});
+      backend = other;
+      claim = std::move(rival);
+    }
+  }
+
+  std::string offer_whole(size_t node, size_t backend) {
+    Claim claim = ask(node, backend);
     if (!claim.refusal.empty()) return claim.refusal;
+    if (candidates_.goes_by_estimates && claim.cycles && !pin_of(node) && wish_for(node) != backend)
+      prefer_cheaper(node, backend, claim);
 
     for (const size_t claimed : claim.nodes) states_[claimed].step = steps_.size();
     for (const ValueId output : graph_.nodes[claim.nodes.back()].outputs)

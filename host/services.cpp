@@ -79,7 +79,7 @@ const void* Services::pack(const FerruleHost* host, const FerruleValue* constant
                          size};
     const auto found = self.packed_.find(key);
     if (found != self.packed_.end() && !found->second.original.expired()) return found->second.bytes.data();
-    const core::Buffer bytes = core::Buffer::allocate(size);
+    const core::Buffer bytes = self.slabs_.allocate(size);
     if (fill(user, bytes.mutable_data()) != FERRULE_OK) return nullptr;
     self.packed_[key] = {value.constant->lifetime(), bytes};
     value.constant->drop_pages();

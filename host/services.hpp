@@ -38,6 +38,7 @@ class Services {
   std::function<void(LogLevel, std::string_view)> log_;
   std::mutex log_mutex_;
   std::map<PackingKey, Packed> packed_;
+  core::Slabs slabs_;
   std::mutex packed_mutex_;
 };
 

@@ -133,10 +133,14 @@ void Session::run_task(size_t index) {
   core::check(!state_->is_cancelled, "the run was cancelled");
 }
 
-void Session::run(std::span<const Binding> inputs, std::span<const Binding> outputs) {
+void Session::run(std::span<const Binding> inputs, std::span<const Binding> outputs, std::span<Interval> times) {
   state_->is_cancelled = false;
   bind(inputs, outputs);
-  for (size_t task = 0; task < contexts_.size(); ++task) run_task(task);
+  for (size_t task = 0; task < contexts_.size(); ++task) {
+    if (!times.empty()) times[task].start = Interval::Clock::now();
+    run_task(task);
+    if (!times.empty()) times[task].end = Interval::Clock::now();
+  }
 
   const auto deliver = [&](ValueId id, std::byte* to) { copy(addresses_[index_of(id)], size_of(id), to); };
   for (size_t index = 0; index < outputs.size(); ++index) deliver(graph_.outputs[index], outputs[index].data);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <map>
 #include <memory>
 #include <span>
@@ -15,6 +16,17 @@ struct Binding {
   std::byte* data;
   bool is_padded;  ///< and aligned, as the plugin ABI promises
 };
+
+struct Interval {
+  using Clock = std::chrono::steady_clock;
+
+  Clock::time_point start;
+  Clock::time_point end;
+};
+
+inline double seconds_between(Interval::Clock::time_point start, Interval::Clock::time_point end) {
+  return std::chrono::duration<double>(end - start).count();
+}
 
 /// One task with the context that its plugin made for one runner.
 class TaskContext {
@@ -56,8 +68,9 @@ class Session {
  public:
   explicit Session(const Plan& plan, std::shared_ptr<RunnerState> state = std::make_shared<RunnerState>());
 
-  /// The buffers must fit the graph's inputs and outputs. Allocates nothing.
-  void run(std::span<const Binding> inputs, std::span<const Binding> outputs);
+  /// The buffers must fit the graph's inputs and outputs. Allocates nothing. `times` is empty, or gets one for each
+  /// task.
+  void run(std::span<const Binding> inputs, std::span<const Binding> outputs, std::span<Interval> times = {});
   std::vector<core::Tensor> run(std::span<const core::Tensor> inputs);
 
   void cancel() { state_->is_cancelled = true; }

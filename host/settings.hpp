@@ -21,6 +21,7 @@ struct Settings {
   std::vector<std::string> backends;
   std::vector<core::Pin> pins;
   bool is_strict = false;
+  bool tunes = false;
   std::map<std::string, OptionValues> options;  ///< by backend
   std::string model_name;
   std::vector<NamedShapes> shapes;  ///< to lower ahead

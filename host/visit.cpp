@@ -37,6 +37,13 @@ class Visit {
     abi.allow_reuse = [](const FerruleVisit* visit, const FerruleValue* output, const FerruleValue* input) noexcept {
       self(visit).claim_.reuses.push_back({ValueId{output->id}, ValueId{input->id}});
     };
+    abi.declare_view = [](const FerruleVisit* visit, const FerruleValue* output, const FerruleValue* input) noexcept {
+      self(visit).claim_.reuses.push_back({ValueId{output->id}, ValueId{input->id}, true});
+    };
+    abi.estimate = [](const FerruleVisit* visit, double cycles) noexcept {
+      self(visit).expect(cycles >= 0, "gave an estimate that is negative or no number");
+      self(visit).claim_.cycles = cycles;
+    };
     abi.user = [](const FerruleVisit* visit, const FerruleValue* value, uint32_t index) noexcept {
       const auto users = self(visit).offer_.users.of(ValueId{value->id});
       return index < users.size() ? self(visit).abi_graph_.node(users[index]) : nullptr;
@@ -122,7 +129,7 @@ class Visit {
                "changed the orders of a conversion");
       }
     }
-    for (const auto& [output, input] : claim_.reuses) {
+    for (const auto& [output, input, is_view] : claim_.reuses) {
       expect(contains(last.outputs, output) && contains(claim_.inputs, input),
              "allowed reuse between values that are not its own");
     }
@@ -135,13 +142,13 @@ class Visit {
   core::ValueIds computed_;
 };
 
+}  // namespace
+
 Claim refuse(std::string reason) {
   Claim claim;
   claim.refusal = std::move(reason);
   return claim;
 }
-
-}  // namespace
 
 Claim visit(const Backend& backend, const Offer& offer) {
   const core::Node& node = offer.graph.nodes[offer.node];

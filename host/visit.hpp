@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,7 @@ struct Offer {
 struct Reuse {
   core::ValueId output;
   core::ValueId input;
+  bool is_view = false;  ///< see FerruleVisit.declare_view
 };
 
 /// What the visitor answered.
@@ -33,11 +35,13 @@ struct Claim {
   core::ValueIds inputs;                     ///< as FerruleCall will hold them
   std::map<core::ValueId, DimOrder> orders;  ///< of every input, and of the last node's outputs
   std::vector<Reuse> reuses;
+  std::optional<double> cycles;  ///< its estimate
 };
 
 /// Starts a refusal that comes from a failure or a broken rule, not from a decline.
 inline constexpr const char* kVisitorFault = "its visitor failed: ";
 
+Claim refuse(std::string reason);
 Claim visit(const Backend& backend, const Offer& offer);
 
 }  // namespace ferrule::host

@@ -10,6 +10,8 @@ target_link_libraries(ferrule_kernels PUBLIC Ferrule::plugin_api)
 find_package(hwy CONFIG QUIET)
 if(hwy_FOUND)
   add_library(ferrule_simd_kernels STATIC
+    simd/activation.cpp
+    simd/attention.cpp
     simd/convolution.cpp
     simd/copy.cpp
     simd/depthwise.cpp
@@ -18,7 +20,9 @@ if(hwy_FOUND)
     simd/pooling.cpp
     simd/product.cpp
     simd/quantize.cpp
-    simd/reduction.cpp)
+    simd/reduction.cpp
+    simd/strip.cpp
+    simd/winograd.cpp)
   # The kernels keep vectors in arrays, which sizeless ones (SVE, RVV) cannot be. SSSE3 adds nothing to the baseline.
   target_compile_definitions(ferrule_simd_kernels PRIVATE
     "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")

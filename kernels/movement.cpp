@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 
 #include "kernels/operand.hpp"
 
@@ -12,21 +13,33 @@ using plugin::Node;
 using plugin::Value;
 using plugin::Visit;
 
-/// A view that only adds or drops dims of size 1 keeps the order of the others.
+/// A view regroups runs of dims. The runs may lie in any order, as long as each lies together and in its own.
 Relabelling relabelling_of_view(Value self, Value result) {
-  const auto long_dims = [](Value value) {
-    DimOrder dims = contiguous_order(value.rank());
+  const auto long_dims = [](Value value, DimOrder dims) {
     std::erase_if(dims, [&](int32_t dim) { return value.size(dim) == 1; });
     return dims;
   };
-  const DimOrder before = long_dims(self);
-  const DimOrder after = long_dims(result);
+  const DimOrder before = long_dims(self, contiguous_order(self.rank()));
+  const DimOrder after = long_dims(result, contiguous_order(result.rank()));
+  const DimOrder lying = long_dims(self, self.order());
+  std::map<int64_t, DimOrder> runs;  // of the result's dims, by their place in memory
+  for (auto from = before.begin(), to = after.begin(); from != before.end();) {
+    int64_t place = axis_of(*from, lying);
+    DimOrder& run = runs[place];
+    for (int64_t given = self.size(*from++), made = 1; made != given;) {
+      if (made < given) {
+        made *= result.size(run.emplace_back(*to++));
+      } else if (axis_of(*from, lying) == ++place) {
+        given *= self.size(*from++);
+      } else {
+        return {contiguous_order(self.rank()), contiguous_order(result.rank())};
+      }
+    }
+  }
   DimOrder order = contiguous_order(result.rank());
-  if (!std::ranges::equal(before, after, [&](int32_t from, int32_t to) { return self.size(from) == result.size(to); }))
-    return {contiguous_order(self.rank()), order};
-  auto place = after.begin();
-  for (const int32_t dim : self.order()) {
-    if (self.size(dim) != 1) order[*place++] = after[std::ranges::find(before, dim) - before.begin()];
+  auto slot = after.begin();
+  for (const auto& [place, run] : runs) {
+    for (const int32_t dim : run) order[*slot++] = dim;
   }
   return {self.order(), order};
 }
@@ -35,7 +48,7 @@ Relabelling relabelling_of_view(Value self, Value result) {
 std::vector<Move> plan_relabelling(Visit& visit, const Node& node) {
   const auto [from, to] = relabelling_of(node);
   const Output output(visit, node.output(), to);
-  visit.allow_reuse(node.output(), node.value("self"));
+  visit.declare_view(node.output(), node.value("self"));
   return {{visit.take(node.value("self"), from), output.view, output.view}};
 }
 

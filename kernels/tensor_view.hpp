@@ -108,7 +108,10 @@ struct TensorView {
 /// Throws unless each of a list of indices is from 0 up to `size`.
 inline void check_indices(const TensorView& indices, int64_t size) {
   for (int64_t position = 0; position < indices.shape[0]; ++position) {
-    const auto index = load_as<int64_t>(indices.dtype, indices.data, indices.offset + position * indices.strides[0]);
+    const int64_t at = position * indices.strides[0];
+    const auto index = indices.dtype == DType::kInt64
+                           ? indices.first<int64_t>()[at]
+                           : load_as<int64_t>(indices.dtype, indices.data, indices.offset + at);
     if (index < 0 || index >= size)
       throw Error("the index " + std::to_string(index) + " is out of range for a size of " + std::to_string(size));
   }

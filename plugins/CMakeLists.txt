@@ -7,7 +7,16 @@ ferrule_add_plugin(reference reference/elementwise.cpp reference/plugin.cpp refe
 target_link_libraries(ferrule_reference PRIVATE ferrule_kernels)
 
 if(TARGET ferrule_simd_kernels)
-  ferrule_add_plugin(cpu cpu/elementwise.cpp cpu/layers.cpp cpu/movement.cpp cpu/plugin.cpp cpu/reduction.cpp)
+  ferrule_add_plugin(cpu
+    cpu/attention.cpp
+    cpu/convolution.cpp
+    cpu/elementwise.cpp
+    cpu/integer_layers.cpp
+    cpu/matrix.cpp
+    cpu/movement.cpp
+    cpu/plugin.cpp
+    cpu/reduction.cpp
+    cpu/scalar.cpp)
   target_link_libraries(ferrule_cpu PRIVATE ferrule_simd_kernels)
 
   ferrule_add_plugin(tosa
@@ -66,8 +75,7 @@ endif()
 find_library(DNNL_LIBRARY dnnl)
 find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.hpp)
 if(DNNL_LIBRARY AND DNNL_INCLUDE_DIR)
-  ferrule_add_plugin(onednn
-    onednn/convolution.cpp onednn/matrix.cpp onednn/plugin.cpp onednn/primitive.cpp onednn/winograd.cpp)
+  ferrule_add_plugin(onednn onednn/convolution.cpp onednn/matrix.cpp onednn/plugin.cpp onednn/primitive.cpp)
   target_include_directories(ferrule_onednn SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
   target_link_libraries(ferrule_onednn PRIVATE ${DNNL_LIBRARY} OpenMP::OpenMP_CXX)
 else()

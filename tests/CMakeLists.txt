@@ -1,4 +1,5 @@
 find_package(GTest REQUIRED)
+find_package(hwy CONFIG REQUIRED)
 find_package(rapidcheck REQUIRED)
 
 add_library(ferrule_tape_backend OBJECT plugins/tape.cpp)
@@ -10,13 +11,16 @@ add_executable(ferrule_tests
   core/operators_test.cpp
   core/passes_test.cpp
   core/program_file_test.cpp
+  core/recompose_test.cpp
   core/size_expression_test.cpp
   host/api_test.cpp
+  host/choice_test.cpp
   host/custom_operators_test.cpp
   host/partition_test.cpp
   host/placement_test.cpp
   host/session_test.cpp
   host/shapes_test.cpp
+  plugins/cpu_test.cpp
   plugins/xnnpack_test.cpp
   support/graphs.cpp
   support/main.cpp)
@@ -27,11 +31,16 @@ target_compile_definitions(ferrule_tests PRIVATE
 # Optimising the tests' own code would double their build time and save nothing.
 target_compile_options(ferrule_tests PRIVATE -O0)
 target_link_libraries(ferrule_tests PRIVATE
-  ferrule_conformance ferrule_host_internals ferrule_tape_backend Ferrule::host GTest::gmock rapidcheck)
+  ferrule_conformance ferrule_host_internals ferrule_tape_backend Ferrule::host GTest::gmock hwy::hwy rapidcheck)
 
 add_executable(ferrule_write_cases support/write_cases.cpp)
 target_link_libraries(ferrule_write_cases PRIVATE ferrule_conformance)
 add_dependencies(ferrule_tests ferrule_write_cases)
+
+add_executable(ferrule_peak bench/peak.cpp)
+target_include_directories(ferrule_peak PRIVATE bench)
+target_compile_definitions(ferrule_peak PRIVATE $<TARGET_PROPERTY:ferrule_simd_kernels,COMPILE_DEFINITIONS>)
+target_link_libraries(ferrule_peak PRIVATE ferrule_simd_kernels)
 
 add_library(ferrule_abi_layout OBJECT abi/layout.c)
 target_link_libraries(ferrule_abi_layout PRIVATE Ferrule::plugin_api)

@@ -143,6 +143,17 @@ Results attention(Call& call) {
   return call.keep_whole([&] { return attention_parts(call); });
 }
 
+/// Attention as models write it by hand, where a query that may see no key gives NaN.
+Results written_out_attention(Call& call) {
+  const Traced query = expect_float(call.self());
+  return call.keep_whole([&] {
+    Traced scores = multiply(query.widened() * call["scale"], call.tensor("key").widened().transpose(-2, -1));
+    if (call.has("bias")) scores = scores + call.tensor("bias").to(scores.dtype());
+    if (call.has("hidden")) scores = where(call.tensor("hidden"), call["fill"], scores);
+    return multiply(scores.call("aten.softmax.int", {-1}), call.tensor("value").widened()).to(query.dtype());
+  });
+}
+
 /// The kernel that a decomposition chose for a device. Its other results serve only a backward pass.
 template <size_t Count>
 Results device_attention(Call& call) {
@@ -180,6 +191,9 @@ std::vector<Row> matrix_operators() {
        "Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, float dropout_p=0, bool is_causal=False, "
        "float? scale=None, bool enable_gqa=False",
        attention},
+      {kComposite, "ferrule.attention.default",
+       "Tensor query, Tensor key, Tensor value, float scale, Tensor? bias=None, Tensor? hidden=None, float fill=0",
+       written_out_attention},
       {kSpelling, "aten._scaled_dot_product_flash_attention_for_cpu.default", kOnDevice, device_attention<2>},
       {kSpelling, "aten._scaled_dot_product_efficient_attention.default", kOnDevice, device_attention<4>},
       {kSpelling, "aten._scaled_dot_product_flash_attention.default", kOnDevice, device_attention<9>},

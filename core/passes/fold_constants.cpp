@@ -81,14 +81,22 @@ void fold_constants(Graph& graph, size_t first_node, std::span<const ValueId> ne
 }
 
 void simplify(Graph& graph, const Evaluator& evaluate) {
-  hoist_input_casts(graph);
-  move_quantization(graph);
-  // The first folding makes constants of computed weights, so that norms can move into them too.
-  for (const bool folds_norms : {false, true}) {
-    if (folds_norms) fold_batch_norms(graph);
+  const auto fold = [&] {
     fold_constants(graph, 0, graph.results(), evaluate);
     remove_dead_code(graph);
-  }
+  };
+  hoist_input_casts(graph);
+  move_quantization(graph);
+  merge_views(graph);
+  recompose_linear_layers(graph);
+  // The first folding makes constants of computed weights, so that norms can move into them too.
+  fold();
+  recompose_activations(graph);
+  recompose_norms(graph);
+  recompose_attention(graph);
+  merge_views(graph);
+  fold_batch_norms(graph);
+  fold();
 }
 
 }  // namespace ferrule::core

@@ -37,6 +37,16 @@ void hoist_input_casts(Graph& graph);
 /// Brings quantizes and dequantizes next to the arithmetic, so that data moves as integers.
 void move_quantization(Graph& graph);
 
+/// Makes one of a view of a view, and of a permute of a permute.
+void merge_views(Graph& graph);
+
+// These find composite operators that were decomposed or written by hand. A backend that lacks one gets its parts
+// again. The first must come before constants are folded, and the others after; all need merged views.
+void recompose_linear_layers(Graph& graph);
+void recompose_activations(Graph& graph);
+void recompose_norms(Graph& graph);
+void recompose_attention(Graph& graph);
+
 /// All of the above.
 void simplify(Graph& graph, const Evaluator& evaluate);
 

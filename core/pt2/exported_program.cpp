@@ -42,6 +42,7 @@ DType parse_dtype(const Json& code) {
 }
 
 double parse_float(const Json& number) {
+  if (number.is_number()) return number.get<double>();
   if (number == "Infinity") return std::numeric_limits<double>::infinity();
   if (number == "-Infinity") return -std::numeric_limits<double>::infinity();
   return number == "NaN" ? std::numeric_limits<double>::quiet_NaN() : number.get<double>();

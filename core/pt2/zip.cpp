@@ -2,8 +2,7 @@
 // misses an entry's ZIP64 fields on 64-bit machines.
 #include "core/pt2/zip.hpp"
 
-#define ZLIB_CONST
-#include <zlib.h>
+#include <libdeflate.h>
 
 #include <algorithm>
 #include <cstring>
@@ -71,18 +70,11 @@ void widen(std::string_view extras, std::initializer_list<uint64_t*> fields) {
 
 /// Returns whether the stream fills the buffer exactly.
 bool inflate_into(const Buffer& stream, const Buffer& contents) {
-  z_stream state{};
-  if (inflateInit2(&state, -MAX_WBITS) != Z_OK) return false;
-  const std::unique_ptr<z_stream, decltype(&inflateEnd)> closer(&state, &inflateEnd);
-  state.next_in = reinterpret_cast<const Bytef*>(stream.data());
-  state.next_out = reinterpret_cast<Bytef*>(contents.mutable_data());
-  int status = Z_OK;
-  while (status == Z_OK) {
-    state.avail_in = static_cast<uInt>(std::min<size_t>(stream.size() - state.total_in, INT32_MAX));
-    state.avail_out = static_cast<uInt>(std::min<size_t>(contents.size() - state.total_out, INT32_MAX));
-    status = inflate(&state, Z_NO_FLUSH);
-  }
-  return status == Z_STREAM_END && state.total_out == contents.size();
+  const std::unique_ptr<libdeflate_decompressor, decltype(&libdeflate_free_decompressor)> inflater(
+      libdeflate_alloc_decompressor(), &libdeflate_free_decompressor);
+  return inflater &&
+         libdeflate_deflate_decompress(inflater.get(), stream.data(), stream.size(), contents.mutable_data(),
+                                       contents.size(), nullptr) == LIBDEFLATE_SUCCESS;
 }
 
 }  // namespace
@@ -113,12 +105,13 @@ std::vector<std::string> Zip::names_ending_in(std::string_view suffix) const {
 
 Buffer Zip::read(const std::string& name) const {
   constexpr size_t kHeaderSize = 30;
+  constexpr uint64_t kDeflated = 8;
   // Deflate cannot shrink data further than this, so a larger claim is refused before any memory is spent on it.
   constexpr uint64_t kMaxRatio = 1032;
   check(contains(name), "the archive lacks {}", name);
   if (const auto found = read_.find(name); found != read_.end()) return found->second;
   const auto& [method, crc, size, stored_size, header_offset] = entries_.at(name);
-  check(method == 0 || method == Z_DEFLATED, "the archive's entry {} is compressed with something other than deflate",
+  check(method == 0 || method == kDeflated, "the archive's entry {} is compressed with something other than deflate",
         name);
   const Record header(file_.text(), header_offset, "PK\x03\x04");
   const Buffer stored =

@@ -29,6 +29,11 @@ Options& Options::strict(bool is_strict) {
   return *this;
 }
 
+Options& Options::tune(bool tunes) {
+  impl_->tunes = tunes;
+  return *this;
+}
+
 Options& Options::model(std::string name) {
   impl_->model_name = std::move(name);
   return *this;

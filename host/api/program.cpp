@@ -3,12 +3,11 @@
 #include "core/check.hpp"
 #include "core/pt2/source.hpp"
 #include "host/api/access.hpp"
+#include "host/api/node_info.hpp"
 #include "host/extract.hpp"
 
 namespace ferrule {
 namespace {
-
-TensorInfo info_of(const core::Value& value) { return {value.name, value.type.dtype, value.type.shape}; }
 
 std::vector<TensorInfo> infos_of(const core::Graph& graph, const core::ValueIds& ids) {
   std::vector<TensorInfo> infos;
@@ -63,34 +62,7 @@ std::vector<Tensor> Program::sample_inputs() const {
   return samples;
 }
 
-std::vector<NodeInfo> Program::explain() const {
-  const std::shared_ptr<const core::Lowering> lowering = impl_->lowering();
-  const core::Graph& graph = lowering->graph;
-  std::vector<NodeInfo> nodes;
-  size_t step_count = 0;
-  for (size_t partition = 0; partition < lowering->partitions.size(); ++partition) {
-    for (const core::NodeRange step : lowering->partitions[partition].steps) {
-      for (size_t index = step.begin; index < step.end; ++index) {
-        const core::Node& node = graph.nodes[index];
-        const core::Origin& origin = graph.origins[node.debug_handle];
-        nodes.push_back({graph.name_of(node),
-                         node.op->name,
-                         origin.module_path,
-                         origin.name,
-                         origin.target,
-                         info_of(graph[node.outputs.front()]),
-                         lowering->partitions[partition].backend,
-                         partition,
-                         step_count,
-                         {}});
-        for (const auto& [backend, reason] : lowering->declines[index])
-          nodes.back().declined.push_back({backend, reason});
-      }
-      ++step_count;
-    }
-  }
-  return nodes;
-}
+std::vector<NodeInfo> Program::explain() const { return describe_nodes(*impl_->lowering()); }
 
 void Program::save(const std::filesystem::path& path) const { impl_->save(path); }
 

@@ -4,6 +4,7 @@
 
 #include "core/check.hpp"
 #include "host/api/access.hpp"
+#include "host/api/node_info.hpp"
 #include "host/session.hpp"
 
 namespace ferrule {
@@ -96,6 +97,26 @@ void Runner::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs
   check_count("output", impl_->program.outputs(), outputs);
   bind("output", graph, graph.outputs, outputs, impl_->outputs);
   impl_->sessions.front().session.run(impl_->inputs, impl_->outputs);
+}
+
+std::vector<StepProfile> Runner::profile(std::span<const Tensor> inputs, size_t calls) {
+  const std::vector<Tensor> outputs = run(inputs);
+  auto& [plan, session] = impl_->sessions.front();
+  const std::vector<NodeInfo> nodes = describe_nodes(*plan->lowering);
+  std::vector<StepProfile> steps;
+  steps.reserve(plan->tasks.size());
+  for (const host::Task& task : plan->tasks)
+    steps.push_back({{nodes.begin() + task.nodes.begin, nodes.begin() + task.nodes.end}, {}, {}});
+  std::vector<host::Interval> times(steps.size());
+  const auto origin = host::Interval::Clock::now();
+  for (size_t call = 0; call < calls; ++call) {
+    session.run(impl_->inputs, impl_->outputs, times);
+    for (size_t step = 0; step < steps.size(); ++step) {
+      steps[step].starts.push_back(host::seconds_between(origin, times[step].start));
+      steps[step].durations.push_back(host::seconds_between(times[step].start, times[step].end));
+    }
+  }
+  return steps;
 }
 
 void Runner::reset() { impl_->state->reset(); }

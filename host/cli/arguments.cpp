@@ -42,11 +42,12 @@ Registry find_plugins(const Arguments& arguments) {
 
 Options options_of(const Arguments& arguments) {
   Options options;
-  options.backends(arguments.backends).strict(arguments.is_strict).threads(arguments.threads);
+  options.backends(arguments.backends).strict(arguments.is_strict).tune(arguments.tunes).threads(arguments.threads);
   options.model(arguments.model_name).forbid_new_shapes(arguments.forbids_new_shapes);
   add_shapes(options, arguments.shapes);
-  options.log([](LogLevel level, std::string_view message) {
+  options.log([tunes = arguments.tunes](LogLevel level, std::string_view message) {
     if (level == LogLevel::kWarning) tell("warning", message);
+    if (level == LogLevel::kInfo && tunes) tell("tune", message);
   });
   for (const std::string& option : arguments.options) {
     const size_t equals = option.find('=');

@@ -21,9 +21,12 @@ struct Arguments {
   std::vector<std::string> shapes;   ///< NAME=1x128
   std::string model_name;
   std::string output;
+  std::string trace;
   int threads = 0;
   int repeat = 0;
   bool is_strict = false;
+  bool tunes = false;
+  bool profiles = false;
   bool forbids_new_shapes = false;
   bool wants_json = false;
 

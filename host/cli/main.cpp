@@ -45,6 +45,9 @@ class CommandLine {
     CLI::App& bench =
         add_model_command("bench", "Time loading and running a model", "model.pt2 --threads 2", bench_model);
     add_inputs(bench, "Time N calls (default: as many as fit in a second)");
+    bench.add_flag("--profile", arguments_.profiles, "Also show the time by backend, operator, module and node");
+    bench.add_option("--trace", arguments_.trace, "Also write a trace of some calls, for Perfetto")
+        ->type_name("FILE.json");
     add_json(bench);
 
     CLI::App& extract = add_model_command("extract", "Write each graph backend's payload, and manifest.json",
@@ -132,6 +135,7 @@ class CommandLine {
     command.add_option("--model", arguments_.model_name, "Pick one of several models in a .pt2")->type_name("NAME");
     command.add_flag("--strict", arguments_.is_strict,
                      "Fail, with the reasons, if the named backends leave a node over");
+    command.add_flag("--tune", arguments_.tunes, "Time several placements on this machine, and keep the fastest");
     add_threads(command);
     return command;
   }

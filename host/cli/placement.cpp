@@ -35,6 +35,7 @@ Json json_of(const NodeInfo& node) {
           {"source", {{"name", node.source_name}, {"target", node.source_target}}},
           {"dtype", name_of(node.output.dtype)},
           {"shape", node.output.shape},
+          {"operations", node.operations},
           {"declined", declined}};
 }
 

@@ -6,6 +6,7 @@
 
 #include "commands.hpp"
 #include "inputs.hpp"
+#include "profile.hpp"
 #include "stopwatch.hpp"
 #include "terminal.hpp"
 
@@ -82,20 +83,28 @@ void bench_model(const Arguments& arguments) {
     times.push_back(call.milliseconds());
   }
   std::ranges::sort(times);
-  const double median = std::midpoint(times[(times.size() - 1) / 2], times[times.size() / 2]);
+  const double median = median_of(times);
   const double slow = times[times.size() * 9 / 10];
+  constexpr size_t kMostProfiledCalls = 200;
+  std::vector<StepProfile> steps;
+  if (arguments.profiles || !arguments.trace.empty())
+    steps = runner.profile(inputs, std::min(times.size(), kMostProfiledCalls));
+  if (!arguments.trace.empty()) write_trace(steps, arguments.trace);
   if (arguments.wants_json) {
-    say_json({{"load_ms", load_time},
-              {"first_ms", first_time},
-              {"median_ms", median},
-              {"min_ms", times.front()},
-              {"p90_ms", slow},
-              {"runs", times.size()}});
+    Json json({{"load_ms", load_time},
+               {"first_ms", first_time},
+               {"median_ms", median},
+               {"min_ms", times.front()},
+               {"p90_ms", slow},
+               {"runs", times.size()}});
+    if (arguments.profiles) json["profile"] = profile_json(steps);
+    say_json(json);
     return;
   }
   say(fmt::format("load {:.1f} ms, first call {:.3f} ms", load_time, first_time));
   say(fmt::format("median {:.3f} ms over {} (fastest {:.3f}, 90th percentile {:.3f})", median,
                   counted(times.size(), "call"), times.front(), slow));
+  if (arguments.profiles) say_profile(steps);
 }
 
 }  // namespace ferrule::cli

@@ -23,7 +23,7 @@ void run_task(const core::Graph& graph, const host::Task& task, host::TaskContex
     std::ranges::copy(values.at(input).bytes(), buffer_of[input]->data());
   }
   std::map<ValueId, GuardedBuffer*> read_only = buffer_of;
-  for (const auto& [output, input] : task.reuses) {
+  for (const auto& [output, input, is_view] : task.reuses) {
     const bool fits = may_share(graph, task, {output, input}) && !graph[input].constant;
     if (manner.takes_liberties && fits && read_only.contains(input) && !buffer_of.contains(output))
       buffer_of[output] = read_only.extract(input).mapped();

@@ -237,6 +237,18 @@ Arguments attention(CaseMaker& maker, Traced query) {
   return {query, key, value, mask, 0.0, masking == 1, maker.choose().flag() ? Argument(0.3) : None{}, shares_heads};
 }
 
+Arguments written_out_attention(CaseMaker& maker, Traced query) {
+  const Shape keys = with_size(query.shape(), query.rank() - 2, maker.size(17));
+  const Traced key = maker.operand(keys, Numbers::kSmall);
+  const Traced value = maker.operand(with_size(keys, query.rank() - 1, maker.size(17)), Numbers::kSmall);
+  const auto mask = [&](DType dtype) -> Argument {
+    if (maker.choose().flag()) return None{};
+    return maker.operand(maker.narrower(with_size(query.shape(), query.rank() - 1, key.size(-2))), Numbers::kSmall,
+                         dtype);
+  };
+  return {query, key, value, 0.3, mask(query.dtype()), mask(DType::kBool), maker.choose().among({-1e4, -2.0})};
+}
+
 /// The kernel, stride and padding.
 Arguments pool(CaseMaker& maker, Traced x) {
   const Ints kernel = per_axis(maker, 2, 1, 4);
@@ -402,6 +414,7 @@ const std::map<std::string, Recipe, std::less<>>& recipes() {
         {{"aten.addmm.default"}, {addmm, 2, 2, kSmall}},
         {{"aten.linear.default"}, {linear, 1, 4, kSmall}},
         {{"aten.scaled_dot_product_attention.default"}, {attention, 4, 4, kSmall, false}},
+        {{"ferrule.attention.default"}, {written_out_attention, 2, 4, kSmall, false}},
         {{"aten.max_pool2d.default"}, {max_pool, 4, 4}},
         {{"aten.avg_pool2d.default"}, {average_pool, 4, 4}},
         {{"aten._adaptive_avg_pool2d.default"}, {adaptive_pool, 4, 4}},

@@ -8,17 +8,21 @@ Product product_of(const Convolution& convolution, const TensorView& image, cons
                    const TensorView& output) {
   const int64_t columns = output.shape[1] / convolution.groups;
   const int64_t last = weight.rank - 1;
+  const bool is_channels_last = image.strides[1] == 1;
   // Without groups or dilation, a whole row of the window is one stretch of memory.
-  const bool joins_row = convolution.groups == 1 && convolution.axes.back().dilation == 1;
+  const bool joins_row = is_channels_last && image.strides[last] == weight.shape[1] && convolution.groups == 1 &&
+                         convolution.axes.back().dilation == 1;
   Product product{.groups = convolution.groups,
                   .columns = columns,
                   .rows = {image.dtype, last, {output.shape[0]}, {image.strides[0]}},
                   .segments = {},
-                  .segment_length = weight.shape[1] * (joins_row ? weight.shape[last] : 1),
-                  .left_group_stride = weight.shape[1],
+                  .segment_length = (is_channels_last ? weight.shape[1] : 1) * (joins_row ? weight.shape[last] : 1),
+                  .left_group_stride = weight.shape[1] * image.strides[1],
                   .output_row_stride = output.shape[1],
                   .output_group_stride = columns};
-  TensorView taps{image.dtype, last - 1};
+  TensorView taps{image.dtype, last};
+  taps.shape[last - 1] = is_channels_last ? 1 : weight.shape[1];
+  taps.strides[last - 1] = image.strides[1];
   for (int64_t dim = 2; dim <= last; ++dim) {
     const Window& window = convolution.axes[dim - 2];
     product.rows.shape[dim - 1] = output.shape[dim];

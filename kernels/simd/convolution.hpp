@@ -6,7 +6,7 @@
 
 namespace ferrule::kernels::simd {
 
-/// The image has its padding in place. It and the output are channels-last.
+/// The image has its padding in place. The output is channels-last.
 Product product_of(const Convolution& convolution, const TensorView& image, const TensorView& weight,
                    const TensorView& output);
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "kernels/simd/transpose.hpp"
+
 namespace ferrule::kernels::simd {
 
 StridedCopy::StridedCopy(const TensorView& from, const TensorView& to)
@@ -34,6 +36,13 @@ void StridedCopy::copy(plugin::Host host, const T* from, T* to) const {
       const auto at = loop_.offsets_of(tile / tiles, 2);
       const int64_t first = tile % tiles * tile_rows;
       const int64_t last = std::min(first + tile_rows, rows.size);
+      if constexpr (sizeof(T) == 4) {
+        if (columns.strides[0] == 1 && from_stride == 1) {
+          transpose(from + at[1] + first, columns.strides[1], columns.size, last - first,
+                    to + at[0] + first * to_stride, to_stride);
+          continue;
+        }
+      }
       for (int64_t column = 0; column < columns.size; ++column) {
         T* target = to + at[0] + column * columns.strides[0];
         const T* source = from + at[1] + column * columns.strides[1];

@@ -1,5 +1,7 @@
 #include "kernels/simd/elementwise.hpp"
 
+#include "kernels/simd/activation.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/simd/elementwise.cpp"
 #include <hwy/foreach_target.h>
@@ -12,8 +14,8 @@ namespace {
 
 template <class Function>
 HWY_INLINE void map(const float* input, float* output, int64_t length, const Function& function) {
-  for_each_vector(length,
-                  [&](int64_t at, int64_t count) { store(function(load(input + at, count)), output + at, count); });
+  for_each_vector(length, [&](int64_t at, int64_t count)
+                              FERRULE_INLINE { store(function(load(input + at, count)), output + at, count); });
 }
 
 void unary_row(Unary function, const float* input, float* output, int64_t count) {
@@ -32,13 +34,6 @@ void unary_row(Unary function, const float* input, float* output, int64_t count)
   }
 }
 
-void activation_row(plugin::Activation function, const float* input, float* output, int64_t count) {
-  if (function.kind == plugin::Activation::Kind::kClamp) {
-    return map(input, output, count, [=](Vector x) { return clamp(x, function.low, function.high); });
-  }
-  map(input, output, count, [=](Vector x) { return activate(function, x); });
-}
-
 HWY_INLINE Vector load_strided(const float* from, int64_t stride, int64_t count) {
   if (stride == 1) return load(from, count);
   if (stride == 0) return splat(*from);
@@ -47,21 +42,36 @@ HWY_INLINE Vector load_strided(const float* from, int64_t stride, int64_t count)
   return load(lanes.data());
 }
 
+template <class Combine>
+HWY_INLINE void combine_rows(const StridedLoop<3>& loop, const StridedLoop<3>::Rows rows, int64_t left_stride,
+                             int64_t right_stride, const float* left, const float* right, float* output,
+                             const Combine& combine) {
+  const auto [output_step, left_step, right_step] = loop.dims[1].strides;
+  output += rows.offsets[0];
+  left += rows.offsets[1];
+  right += rows.offsets[2];
+  for (int64_t row = 0; row < rows.count; ++row, output += output_step, left += left_step, right += right_step) {
+    for_each_vector(rows.length, [=](int64_t at, int64_t count) FERRULE_INLINE {
+      store(combine(load_strided(left + at * left_stride, left_stride, count),
+                    load_strided(right + at * right_stride, right_stride, count)),
+            output + at, count);
+    });
+  }
+}
+
 void binary_range(Binary function, const StridedLoop<3>& loop, int64_t begin, int64_t end, const float* left,
                   const float* right, float* output) {
-  const int64_t left_stride = loop.dims[0].strides[1];
-  const int64_t right_stride = loop.dims[0].strides[2];
   const auto run = [&](const auto& combine) {
-    loop.for_each_row(begin, end, [&](const auto& row, int64_t length) {
-      const float* const first = left + row[1];
-      const float* const second = right + row[2];
-      float* const result = output + row[0];
-      for_each_vector(length, [=](int64_t at, int64_t count) {
-        store(combine(load_strided(first + at * left_stride, left_stride, count),
-                      load_strided(second + at * right_stride, right_stride, count)),
-              result + at, count);
-      });
-    });
+    const auto [output_stride, left_stride, right_stride] = loop.dims[0].strides;
+    while (begin < end) {
+      const StridedLoop<3>::Rows rows = loop.rows_at(begin, end);
+      if (left_stride == 1 && right_stride == 1) {
+        combine_rows(loop, rows, 1, 1, left, right, output, combine);
+      } else {
+        combine_rows(loop, rows, left_stride, right_stride, left, right, output, combine);
+      }
+      begin += rows.length * rows.count;
+    }
   };
   switch (function) {
     case Binary::kAdd: return run([](Vector x, Vector y) { return x + y; });
@@ -83,7 +93,7 @@ HWY_AFTER_NAMESPACE();
 namespace ferrule::kernels::simd {
 
 HWY_EXPORT(unary_row);
-HWY_EXPORT(activation_row);
+
 HWY_EXPORT(binary_range);
 HWY_EXPORT(target);
 
@@ -92,14 +102,18 @@ void apply(Unary function, const float* input, float* output, int64_t count) {
 }
 
 void apply(const plugin::Activation& function, const float* input, float* output, int64_t count) {
-  HWY_DYNAMIC_DISPATCH(activation_row)(function, input, output, count);
+  activate(function, input, output, count);
+}
+
+void apply(Binary function, const StridedLoop<3>& loop, int64_t begin, int64_t end, const float* left,
+           const float* right, float* output) {
+  HWY_DYNAMIC_DISPATCH(binary_range)(function, loop, begin, end, left, right, output);
 }
 
 void apply(plugin::Host host, Binary function, const StridedLoop<3>& loop, const float* left, const float* right,
            float* output) {
-  host.parallel_for(loop.count(), kGrain, [&](int64_t begin, int64_t end) {
-    HWY_DYNAMIC_DISPATCH(binary_range)(function, loop, begin, end, left, right, output);
-  });
+  host.parallel_for(loop.count(), kGrain,
+                    [&](int64_t begin, int64_t end) { apply(function, loop, begin, end, left, right, output); });
 }
 
 std::string instruction_set() { return hwy::TargetName(HWY_DYNAMIC_DISPATCH(target)()); }

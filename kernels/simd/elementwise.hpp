@@ -21,6 +21,10 @@ void apply(const plugin::Activation& function, const float* input, float* output
 void apply(plugin::Host host, Binary function, const StridedLoop<3>& loop, const float* left, const float* right,
            float* output);
 
+/// Only some elements, on the calling thread.
+void apply(Binary function, const StridedLoop<3>& loop, int64_t begin, int64_t end, const float* left,
+           const float* right, float* output);
+
 /// The instruction set that the kernels use on this CPU.
 std::string instruction_set();
 

@@ -4,7 +4,7 @@
 #include <array>
 #include <cstring>
 
-#include "kernels/simd/strided_loop.hpp"
+#include "kernels/simd/sharing.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/simd/integer_product.cpp"
@@ -17,99 +17,112 @@ namespace ferrule::kernels::simd::HWY_NAMESPACE {
 namespace {
 
 // A panel holds, for each two steps of depth, the two numbers of each column side by side.
-constexpr int64_t kTileRows = 4;
+constexpr int64_t kTileRows = 6;
 constexpr int64_t kPanel = 2 * kLanes;
-constexpr int64_t kBlockRows = 24 * kTileRows;
 
+using Wide = hn::ScalableTag<int32_t>;
 using TileSums = std::array<std::array<int32_t, kPanel>, kTileRows>;
 
-void multiply_tile(const Product& product, const int16_t* const* rows, const int16_t* panel, TileSums& results) {
+template <int64_t Rows>
+HWY_NOINLINE void multiply_tile(const IntegerStrip& strip, int64_t first, TileSums& results) {
+  std::array<const int16_t*, Rows> rows;
+  FERRULE_UNROLL for (int64_t row = 0; row < Rows; ++row) {
+    rows[row] = strip.left + strip.rows[first + row];
+    keep_in_register(rows[row]);
+  }
+  const int16_t* panel = strip.panel;
 #if HWY_TARGET == HWY_SCALAR  // whose vectors cannot hold a pair
   results = {};
-  for (const int64_t segment : product.segments) {
-    for (int64_t at = 0; at < product.segment_length; at += 2, panel += 2 * kPanel) {
-      for (int64_t row = 0; row < kTileRows; ++row) {
-        const int16_t* pair = rows[row] + segment + at;
-        for (int64_t column = 0; column < kPanel; ++column) {
-          results[row][column] = static_cast<int32_t>(int64_t{results[row][column]} + pair[0] * panel[2 * column] +
-                                                      pair[1] * panel[2 * column + 1]);
-        }
-      }
+  for (const int64_t at : strip.steps) {
+    for (int64_t place = 0; place < Rows * kPanel; ++place) {
+      const int16_t* pair = rows[place / kPanel] + at;
+      const int16_t* weights = panel + 2 * (place % kPanel);
+      int32_t& sum = results[place / kPanel][place % kPanel];
+      sum = static_cast<int32_t>(int64_t{sum} + pair[0] * weights[0] + pair[1] * weights[1]);
     }
+    panel += 2 * kPanel;
   }
 #else
-  const hn::ScalableTag<int32_t> wide;
   const hn::ScalableTag<int16_t> narrow;
-  // Some targets need a second accumulator.
-  std::array<std::array<std::array<hn::Vec<decltype(wide)>, 2>, 2>, kTileRows> sums;
-#pragma GCC unroll 4
-  for (auto& row : sums) row[0] = row[1] = {hn::Zero(wide), hn::Zero(wide)};
-  for (const int64_t segment : product.segments) {
-    for (int64_t at = segment, end = segment + product.segment_length; at < end; at += 2, panel += 2 * kPanel) {
-      const auto first = hn::LoadU(narrow, panel);
-      const auto second = hn::LoadU(narrow, panel + kPanel);
-#pragma GCC unroll 4
-      for (int64_t row = 0; row < kTileRows; ++row) {
-        int32_t pair = 0;
-        std::memcpy(&pair, rows[row] + at, sizeof(pair));
-        const auto left = hn::BitCast(narrow, hn::Set(wide, pair));
-        sums[row][0][0] = hn::ReorderWidenMulAccumulate(wide, left, first, sums[row][0][0], sums[row][0][1]);
-        sums[row][1][0] = hn::ReorderWidenMulAccumulate(wide, left, second, sums[row][1][0], sums[row][1][1]);
+  std::array<hn::Vec<Wide>, 2 * Rows> sums;
+  std::array<hn::Vec<Wide>, 2 * Rows> spares;  // Some targets need a second accumulator.
+  FERRULE_UNROLL for (int64_t at = 0; at < 2 * Rows; ++at) sums[at] = spares[at] = hn::Zero(Wide());
+  for (const int64_t at : strip.steps) {
+    const std::array right{hn::LoadU(narrow, panel), hn::LoadU(narrow, panel + kPanel)};
+    FERRULE_UNROLL for (int64_t row = 0; row < Rows; ++row) {
+      int32_t pair = 0;
+      std::memcpy(&pair, rows[row] + at, sizeof(pair));
+      const auto left = hn::BitCast(narrow, hn::Set(Wide(), pair));
+      FERRULE_UNROLL for (int64_t place = 2 * row; place < 2 * row + 2; ++place) {
+        auto sum = hn::ReorderWidenMulAccumulate(Wide(), left, right[place % 2], sums[place], spares[place]);
+#if HWY_TARGET == HWY_AVX2
+        asm volatile("" : "+x"(sum.raw));  // GCC would do all the multiplications first, and run out of registers.
+#endif
+        sums[place] = sum;
       }
     }
+    panel += 2 * kPanel;
   }
-#pragma GCC unroll 4
-  for (int64_t row = 0; row < kTileRows; ++row) {
-    hn::StoreU(hn::RearrangeToOddPlusEven(sums[row][0][0], sums[row][0][1]), wide, results[row].data());
-    hn::StoreU(hn::RearrangeToOddPlusEven(sums[row][1][0], sums[row][1][1]), wide, results[row].data() + kLanes);
+  FERRULE_UNROLL for (int64_t at = 0; at < 2 * Rows; ++at) {
+    hn::StoreU(hn::RearrangeToOddPlusEven(sums[at], spares[at]), Wide(), &results[at / 2][at % 2 * kLanes]);
   }
 #endif
 }
 
-/// One item is one panel against one block of rows.
-void multiply_items(const Product& product, int64_t begin, int64_t end, const int16_t* left, const int16_t* packed,
-                    const int32_t* bias, int32_t* output) {
-  const hn::ScalableTag<int32_t> wide;
-  const int64_t row_count = product.rows.element_count();
-  const int64_t panels = divide_up(product.columns, kPanel);
-  const int64_t blocks = divide_up(row_count, kBlockRows);
-  const int64_t panel_size = std::ssize(product.segments) * divide_up(product.segment_length, 2) * 2 * kPanel;
-  std::array<const int16_t*, kBlockRows> rows{};
-  for (int64_t item = begin; item < end; ++item) {
-    const int64_t panel = item % panels;
-    const int64_t first_row = item / panels % blocks * kBlockRows;
-    const int64_t group = item / panels / blocks;
-    const int64_t height = std::min(kBlockRows, row_count - first_row);
-    // The last tile repeats the last row.
-    for (int64_t row = 0; row < divide_up(height, kTileRows) * kTileRows && (item == begin || panel == 0); ++row)
-      rows[row] = left + group * product.left_group_stride + product.row_offset(first_row + std::min(row, height - 1));
-
-    const int64_t column = panel * kPanel;
-    const int64_t width = std::min(kPanel, product.columns - column);
-    std::array<int32_t, kPanel> addends{};
-    if (bias != nullptr) std::copy_n(bias + group * product.columns + column, width, addends.begin());
-    int32_t* to = output + group * product.output_group_stride + first_row * product.output_row_stride + column;
-    TileSums sums;
-    for (int64_t row = 0; row < height; ++row, to += product.output_row_stride) {
-      if (row % kTileRows == 0)
-        multiply_tile(product, &rows[row], packed + (group * panels + panel) * panel_size, sums);
-      int32_t* const results = sums[row % kTileRows].data();
-      for (int64_t at = 0; at < kPanel; at += kLanes)
-        hn::StoreU(hn::LoadU(wide, results + at) + hn::LoadU(wide, &addends[at]), wide,
-                   (width == kPanel ? to : results) + at);
-      if (width < kPanel) std::copy_n(results, width, to);
-    }
+void write_sums(const IntegerStrip& strip, int64_t first, int64_t height, const TileSums& sums) {
+  for (int64_t row = 0; row < height; ++row) {
+    int32_t* to = strip.sums + (first + row) * strip.output_stride;
+    for (int64_t at = 0; at < strip.columns; ++at)
+      to[at] = static_cast<int32_t>(int64_t{sums[row][at]} +
+                                    (strip.bias != nullptr ? strip.bias[strip.first_column + at] : 0));
   }
 }
 
-void multiply_integers(plugin::Host host, const Product& product, const int16_t* left, const int16_t* packed,
-                       const int32_t* bias, int32_t* output) {
-  const int64_t rows = product.rows.element_count();
-  const int64_t items = product.groups * divide_up(rows, kBlockRows) * divide_up(product.columns, kPanel);
-  const int64_t work = std::min(rows, kBlockRows) * std::ssize(product.segments) * product.segment_length * 2;
-  host.parallel_for(items, grain_for(work), [&](int64_t begin, int64_t end) {
-    multiply_items(product, begin, end, left, packed, bias, output);
+void write_bytes(const IntegerStrip& strip, int64_t first, int64_t height, const TileSums& sums) {
+  const hn::Rebind<uint8_t, Tag> narrow;
+  const Requantization& change = *strip.requantization;
+
+  for_each_vector(strip.columns, [&, low = change.minimum, high = change.maximum, stride = strip.output_stride](
+                                     int64_t at, int64_t count) FERRULE_INLINE {
+    const Vector scale = load(&change.scales[strip.first_column + at]);
+    const Vector offset = load(&change.offsets[strip.first_column + at]);
+    uint8_t* to = strip.bytes + first * stride + at;
+    for (int64_t row = 0; row < height; ++row, to += stride) {
+      const Vector steps = hn::MulAdd(hn::ConvertTo(kTag, hn::LoadU(Wide(), &sums[row][at])), scale, offset);
+      const auto bits = rounded_bits(clamp(steps, low, high));
+      std::array<uint8_t, kLanes> part;
+      hn::StoreU(hn::TruncateTo(narrow, bits), narrow, count == kLanes ? to : part.data());
+      if (count < kLanes) std::copy_n(part.begin(), count, to);
+    }
   });
+}
+
+void multiply_integers(const IntegerStrip& strip) {
+  static constexpr std::array kByHeight{&multiply_tile<1>, &multiply_tile<2>, &multiply_tile<3>,
+                                        &multiply_tile<4>, &multiply_tile<5>, &multiply_tile<6>};
+  TileSums sums;  // NOLINT(misc-const-correctness): the tiles write it
+  for (int64_t first = 0; first < strip.height; first += kTileRows) {
+    const int64_t height = std::min(kTileRows, strip.height - first);
+    kByHeight[height - 1](strip, first, sums);
+    strip.sums != nullptr ? write_sums(strip, first, height, sums) : write_bytes(strip, first, height, sums);
+  }
+}
+
+template <class T>
+void widen_from(const T* input, int64_t count, int16_t zero_point, int16_t* output) {
+  const hn::ScalableTag<int16_t> wide;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(wide));
+  int64_t at = 0;
+  for (; at + lanes <= count; at += lanes) {
+    const auto stored = hn::PromoteTo(wide, hn::LoadU(hn::Rebind<T, decltype(wide)>(), input + at));
+    hn::StoreU(stored - hn::Set(wide, zero_point), wide, output + at);
+  }
+  for (; at < count; ++at) output[at] = static_cast<int16_t>(input[at] - zero_point);
+}
+
+void widen_row(DType dtype, const void* input, int64_t count, int16_t zero_point, int16_t* output) {
+  if (dtype == DType::kInt8) return widen_from(static_cast<const int8_t*>(input), count, zero_point, output);
+  widen_from(static_cast<const uint8_t*>(input), count, zero_point, output);
 }
 
 }  // namespace
@@ -120,8 +133,13 @@ HWY_AFTER_NAMESPACE();
 namespace ferrule::kernels::simd {
 
 HWY_EXPORT(multiply_integers);
+HWY_EXPORT(widen_row);
 
 namespace {
+
+constexpr int64_t kMostRows = 96;
+
+int64_t panel_width() { return 2 * lane_count(); }
 
 int64_t panel_size_of(const TensorView& right, int64_t segment_length) {
   return depth_of(right).element_count() / segment_length * divide_up(segment_length, 2) * 2 * panel_width();
@@ -159,9 +177,57 @@ void pack_integers(plugin::Host host, const TensorView& right, int64_t segment_l
   });
 }
 
-void multiply(plugin::Host host, const Product& product, const int16_t* left, const int16_t* packed,
-              const int32_t* bias, int32_t* output) {
-  HWY_DYNAMIC_DISPATCH(multiply_integers)(host, product, left, packed, bias, output);
+void widen(DType dtype, const void* input, int64_t count, int16_t zero_point, int16_t* output) {
+  HWY_DYNAMIC_DISPATCH(widen_row)(dtype, input, count, zero_point, output);
+}
+
+IntegerMultiplier::IntegerMultiplier(plugin::Host host, const Product& product)
+    : host_(host),
+      product_(product),
+      steps_(product.steps(2)),
+      workers_(workers_for(host, product.cycles())),
+      blocking_(product.groups, {product.rows.element_count(), divide_up(product.columns, panel_width())},
+                {kMostRows, 1024 / (product.depth() + 1) + 1}, workers_) {}
+
+template <class Finishing>
+void IntegerMultiplier::run(const int16_t* left, const int16_t* packed, const Finishing& finishing) const {
+  const int64_t width = panel_width();
+  const int64_t panels = divide_up(product_.columns, width);
+  share(host_, workers_, blocking_.count(), [&](Share& items) {
+    std::array<int64_t, kMostRows> rows;
+    while (const std::optional<int64_t> item = items.next()) {
+      const auto [group, first_row, height, first_panel, end_panel] = blocking_[*item];
+      product_.find_rows(first_row, height, rows.data());
+      for (int64_t panel = first_panel; panel < end_panel; ++panel) {
+        IntegerStrip strip{left + group * product_.left_group_stride,
+                           rows.data(),
+                           height,
+                           steps_,
+                           packed + (group * panels + panel) * std::ssize(steps_) * 2 * width,
+                           group * product_.columns + panel * width,
+                           std::min(width, product_.columns - panel * width),
+                           product_.output_row_stride};
+        finishing(strip, group * product_.output_group_stride + first_row * product_.output_row_stride + panel * width);
+        HWY_DYNAMIC_DISPATCH(multiply_integers)(strip);
+      }
+    }
+  });
+}
+
+void IntegerMultiplier::operator()(const int16_t* left, const int16_t* packed, const int32_t* bias,
+                                   int32_t* output) const {
+  run(left, packed, [=](IntegerStrip& strip, int64_t corner) {
+    strip.bias = bias;
+    strip.sums = output + corner;
+  });
+}
+
+void IntegerMultiplier::operator()(const int16_t* left, const int16_t* packed, const Requantization& requantization,
+                                   void* output) const {
+  run(left, packed, [&](IntegerStrip& strip, int64_t corner) {
+    strip.requantization = &requantization;
+    strip.bytes = static_cast<uint8_t*>(output) + corner;
+  });
 }
 
 }  // namespace ferrule::kernels::simd

@@ -17,19 +17,17 @@ template <bool IsMaximum, int64_t Width>
 HWY_INLINE void pool_channels(const PoolSpan& rows, const PoolSpan& columns, const Index& strides, float divisor,
                               int64_t count, const float* input, float* output) {
   std::array<Vector, Width> totals;
-  for (Vector& total : totals) total = splat(IsMaximum ? -kInfinity : 0);
+  FERRULE_UNROLL for (int64_t part = 0; part < Width; ++part) totals[part] = splat(IsMaximum ? -kInfinity : 0);
   for (int64_t row = rows.begin; row < rows.end; row += rows.step) {
     for (int64_t column = columns.begin; column < columns.end; column += columns.step) {
       const float* pixel = input + row * strides[2] + column * strides[3];
-#pragma GCC unroll 4
-      for (int64_t part = 0; part < Width; ++part) {
+      FERRULE_UNROLL for (int64_t part = 0; part < Width; ++part) {
         const Vector x = load(pixel + part * kLanes, count);
         totals[part] = IsMaximum ? maximum(x, totals[part]) : totals[part] + x;
       }
     }
   }
-#pragma GCC unroll 4
-  for (int64_t part = 0; part < Width; ++part) {
+  FERRULE_UNROLL for (int64_t part = 0; part < Width; ++part) {
     store(IsMaximum ? totals[part] : totals[part] / splat(divisor), output + part * kLanes, count);
   }
 }

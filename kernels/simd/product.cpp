@@ -1,171 +1,156 @@
 #include "kernels/simd/product.hpp"
 
-#include "kernels/simd/elementwise.hpp"
-#include "kernels/simd/strided_loop.hpp"
+#include <array>
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/simd/product.cpp"
-#include <hwy/foreach_target.h>
+#include "kernels/simd/sharing.hpp"
+#include "kernels/simd/transpose.hpp"
 
-#include "kernels/simd/vector-inl.h"
-
-HWY_BEFORE_NAMESPACE();
-namespace ferrule::kernels::simd::HWY_NAMESPACE {
+namespace ferrule::kernels::simd {
 namespace {
 
-/// Twelve sums, two vectors of the right side and one of the left fill all but one of AVX2's registers.
-constexpr int64_t kTileRows = 6;
-constexpr int64_t kPanel = 2 * kLanes;
-/// Few enough rows of the left side to stay in cache while the panels pass.
-constexpr int64_t kBlockRows = 16 * kTileRows;
-
-struct Tile {
-  const float* const* rows;
-  const float* panel;
-  int64_t columns;
-  const float* bias;
-  const float* residual;
-  float* output;
-};
-
-template <int64_t Rows>
-void multiply_tile(const Product& product, const Tile& tile, const plugin::Activation* clamping) {
-  std::array<std::array<Vector, 2>, Rows> sums;
-#pragma GCC unroll 6
-  for (auto& pair : sums) pair = {splat(0), splat(0)};
-  const float* panel = tile.panel;
-  for (const int64_t segment : product.segments) {
-    std::array<const float*, Rows> rows;
-#pragma GCC unroll 6
-    for (int64_t row = 0; row < Rows; ++row) rows[row] = tile.rows[row] + segment;
-    for (int64_t at = 0, length = product.segment_length; at < length; ++at, panel += kPanel) {
-      const Vector first = load(panel);
-      const Vector second = load(panel + kLanes);
-#pragma GCC unroll 6
-      for (int64_t row = 0; row < Rows; ++row) {
-        const Vector left = splat(rows[row][at]);
-        sums[row][0] = hn::MulAdd(left, first, sums[row][0]);
-        sums[row][1] = hn::MulAdd(left, second, sums[row][1]);
-      }
-    }
-  }
-#pragma GCC unroll 2
-  for (int64_t half = 0; half < 2; ++half) {
-    const int64_t count = tile.columns - half * kLanes;
-    if (count <= 0) break;
-    const Vector bias = tile.bias != nullptr ? load(tile.bias + half * kLanes, count) : splat(0);
-#pragma GCC unroll 6
-    for (int64_t row = 0; row < Rows; ++row) {
-      const int64_t at = row * product.output_row_stride + half * kLanes;
-      Vector result = sums[row][half] + bias;
-      if (tile.residual != nullptr) result = result + load(tile.residual + at, count);
-      if (clamping != nullptr) result = clamp(result, clamping->low, clamping->high);
-      store(result, tile.output + at, count);
-    }
-  }
+/// A deep product is made in passes, so that a block of the left side can be tall and still fit the cache.
+int64_t pass_depth_of(const Product& product) {
+  constexpr int64_t kDeepestPass = 768;
+  const int64_t depth = std::max<int64_t>(product.depth(), 1);
+  return product.rows.element_count() == 1 ? depth : in_whole_lines(divide_up(depth, divide_up(depth, kDeepestPass)));
 }
 
-/// One item is one panel against one block of rows.
-void multiply_items(const Product& product, int64_t begin, int64_t end, const float* left, const float* packed,
-                    const Finish& finish, float* output) {
-  constexpr std::array kTiles{&multiply_tile<1>, &multiply_tile<2>, &multiply_tile<3>,
-                              &multiply_tile<4>, &multiply_tile<5>, &multiply_tile<6>};
-  const int64_t row_count = product.rows.element_count();
-  const int64_t panels = divide_up(product.columns, kPanel);
-  const int64_t blocks = divide_up(row_count, kBlockRows);
-  const int64_t panel_size = std::ssize(product.segments) * product.segment_length * kPanel;
-  const plugin::Activation* activation = finish.activation ? &*finish.activation : nullptr;
-  const plugin::Activation* clamping =
-      activation != nullptr && activation->kind == plugin::Activation::Kind::kClamp ? activation : nullptr;
+/// Few enough rows to stay in the second-level cache while the panels pass, and enough work to be worth handing out.
+Blocking::Size largest_block(const Product& product, int64_t pass_depth) {
+  constexpr int64_t kCachedFloats = 40000;
+  constexpr int64_t kFewestRows = 24;
+  constexpr int64_t kPanelsInAPass = 8;
+  constexpr int64_t kFewestSteps = 16384;  // of one row against one panel
+  const int64_t rows = std::clamp(kCachedFloats / pass_depth, kFewestRows, kMostStripRows);
+  const int64_t steps = std::min(rows, product.rows.element_count()) * pass_depth;
+  return {rows, pass_depth < product.depth() ? kPanelsInAPass : std::max<int64_t>(kFewestSteps / steps, 1)};
+}
 
-  std::array<const float*, kBlockRows> rows{};
-  for (int64_t item = begin; item < end; ++item) {
-    const int64_t panel = item % panels;
-    const int64_t block = item / panels % blocks;
-    const int64_t group = item / panels / blocks;
-    // Blocks of equal height give the threads equal work.
-    const int64_t first_row = row_count * block / blocks;
-    const int64_t height = row_count * (block + 1) / blocks - first_row;
-    for (int64_t row = 0; row < height && (item == begin || panel == 0); ++row) {
-      rows[row] = left + group * product.left_group_stride + product.row_offset(first_row + row);
-    }
-    const int64_t column = panel * kPanel;
-    const int64_t width = std::min(kPanel, product.columns - column);
-    const int64_t corner = group * product.output_group_stride + first_row * product.output_row_stride + column;
-    const float* bias = finish.bias != nullptr ? finish.bias + group * product.columns + column : nullptr;
-    for (int64_t row = 0; row < height; row += kTileRows) {
-      const int64_t at = corner + row * product.output_row_stride;
-      const Tile tile{&rows[row],
-                      packed + (group * panels + panel) * panel_size,
-                      width,
-                      bias,
-                      finish.residual != nullptr ? finish.residual + at : nullptr,
-                      output + at};
-      kTiles[std::min(kTileRows, height - row) - 1](product, tile, clamping);
-    }
-    for (int64_t row = 0; row < height && activation != clamping; ++row) {
-      float* results = output + corner + row * product.output_row_stride;
-      apply(*activation, results, results, width);
-    }
+/// Copies some steps of depth, which lie at these offsets, for each column.
+void pack_steps(const float* source, int64_t column_stride, int64_t columns, std::span<const int64_t> steps,
+                int64_t width, float* target) {
+  if (columns < width) std::fill_n(target, std::ssize(steps) * width, 0.0F);
+  if (std::ranges::adjacent_find(steps, [](int64_t step, int64_t next) { return next != step + 1; }) == steps.end())
+    return transpose(source + steps.front(), column_stride, columns, std::ssize(steps), target, width);
+  for (int64_t step = 0; step < std::ssize(steps) && column_stride == 1; ++step)
+    std::copy_n(source + steps[step], columns, target + step * width);
+  for (int64_t column = 0; column < columns && column_stride != 1; ++column, source += column_stride) {
+    for (int64_t step = 0; step < std::ssize(steps); ++step) target[step * width + column] = source[steps[step]];
   }
 }
-
-void multiply_all(plugin::Host host, const Product& product, const float* left, const float* packed,
-                  const Finish& finish, float* output) {
-  const int64_t rows = product.rows.element_count();
-  const int64_t items = product.groups * divide_up(rows, kBlockRows) * divide_up(product.columns, kPanel);
-  const int64_t work = std::min(rows, kBlockRows) * std::ssize(product.segments) * product.segment_length * 2;
-  host.parallel_for(items, grain_for(work), [&](int64_t begin, int64_t end) {
-    multiply_items(product, begin, end, left, packed, finish, output);
-  });
-}
-
-int64_t width_of_panel() { return kPanel; }
 
 }  // namespace
-}  // namespace ferrule::kernels::simd::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
-namespace ferrule::kernels::simd {
+std::vector<int64_t> Product::steps(int64_t stride) const {
+  std::vector<int64_t> all;
+  for (const int64_t segment : segments) {
+    for (int64_t at = 0; at < segment_length; at += stride) all.push_back(segment + at);
+  }
+  return all;
+}
 
-HWY_EXPORT(multiply_all);
-HWY_EXPORT(width_of_panel);
+void Product::find_rows(int64_t first, int64_t count, int64_t* starts) const {
+  const int64_t last = rows.rank - 1;
+  for (int64_t done = 0; done < count;) {
+    int64_t start = 0;
+    for (int64_t dim = last, row = first + done; dim >= 0; row /= rows.shape[dim--])
+      start += row % rows.shape[dim] * rows.strides[dim];
+    const int64_t end = std::min(count, done + rows.shape[last] - (first + done) % rows.shape[last]);
+    for (const int64_t stride = rows.strides[last]; done < end; start += stride) starts[done++] = start;
+  }
+}
 
-int64_t panel_width() { return HWY_DYNAMIC_DISPATCH(width_of_panel)(); }
+double Product::cycles() const {
+  // A tile has to start and to finish, and a narrow or low one waits on its own sums.
+  constexpr int64_t kTileOverhead = 8;
+  const Panels panels(columns);
+  const auto height = static_cast<double>(std::max<int64_t>(rows.element_count(), 4));
+  const auto width = static_cast<double>(std::max(panels.padded, panels.lanes * 3 / 2));
+  return cycles_for(static_cast<double>(groups * (depth() + kTileOverhead)) * height * width);
+}
 
 size_t packed_size(const TensorView& right) {
-  const int64_t width = panel_width();
-  return static_cast<size_t>(right.shape[0] * divide_up(right.shape[1], width) * width *
-                             depth_of(right).element_count()) *
+  return static_cast<size_t>(right.shape[0] * Panels(right.shape[1]).padded * depth_of(right).element_count()) *
          sizeof(float);
 }
 
 void pack(plugin::Host host, const TensorView& right, float* packed) {
-  const int64_t width = panel_width();
-  const int64_t panels = divide_up(right.shape[1], width);
+  const Panels panels(right.shape[1]);
   const TensorView depth = depth_of(right);
-  const int64_t panel_size = depth.element_count() * width;
-  host.parallel_for(right.shape[0] * panels, grain_for(panel_size), [&](int64_t begin, int64_t end) {
-    for (int64_t panel = begin; panel < end; ++panel) {
-      const int64_t first = panel % panels * width;
-      const int64_t count = std::min(width, right.shape[1] - first);
-      const float* corner =
-          static_cast<const float*>(right.data) + panel / panels * right.strides[0] + first * right.strides[1];
-      float* target = packed + panel * panel_size;
-      for_each_index(depth, [&](const Index& index) {
-        const float* source = corner + depth.offset_of(index);
-        for (int64_t column = 0; column < width; ++column)
-          *target++ = column < count ? source[column * right.strides[1]] : 0;
-      });
+  const int64_t steps = depth.element_count();
+  const auto pack_panel = [&](int64_t group, int64_t panel) {
+    const float* corner =
+        static_cast<const float*>(right.data) + group * right.strides[0] + panels.first(panel) * right.strides[1];
+    float* target = packed + (group * panels.padded + panels.first(panel)) * steps;
+    std::array<int64_t, 64> offsets{};
+    int64_t done = 0;
+    size_t held = 0;
+    for_each_index(depth, [&](const Index& index) {
+      offsets[held++] = depth.offset_of(index);
+      if (++done < steps && held < offsets.size()) return;
+      pack_steps(corner, right.strides[1], panels.columns_of(panel, panel + 1), std::span(offsets).first(held),
+                 panels.width(panel), target);
+      target += std::exchange(held, 0) * panels.width(panel);
+    });
+  };
+  host.parallel_for(right.shape[0] * panels.count, grain_for(steps * panels.width(0)), [&](int64_t begin, int64_t end) {
+    for (int64_t item = begin; item < end; ++item) pack_panel(item / panels.count, item % panels.count);
+  });
+}
+
+Multiplier::Multiplier(plugin::Host host, const Product& product)
+    : host_(host),
+      product_(product),
+      panels_(product.columns),
+      steps_(product.steps(1)),
+      pass_depth_(pass_depth_of(product)),
+      workers_(workers_for(host, product.cycles())),
+      blocking_(product.groups, {product.rows.element_count(), panels_.count}, largest_block(product, pass_depth_),
+                workers_) {}
+
+void Multiplier::multiply_block(const Block& block, const float* left, const float* packed, const Finish& finish,
+                                float* output) const {
+  std::array<int64_t, kMostStripRows> rows;
+  product_.find_rows(block.first_row, block.height, rows.data());
+  const int64_t depth = std::ssize(steps_);
+  const auto slice_at = [&](int64_t panel, int64_t step) {
+    return packed + (block.group * panels_.padded + panels_.first(panel)) * depth + step * panels_.width(panel);
+  };
+  for (int64_t step = 0; step == 0 || step < depth; step += pass_depth_) {
+    const bool is_last = step + pass_depth_ >= depth;
+    for (int64_t panel = block.first_panel; panel < block.end_panel; ++panel) {
+      const int64_t corner = block.group * product_.output_group_stride + panels_.first(panel);
+      Finish part = finish.from(block.group * product_.columns + panels_.first(panel), corner);
+      if (step > 0) part = {nullptr, output + corner, finish.activation};
+      if (!is_last) part.activation.reset();
+      const float* next = slice_at(panel + 1, step);
+      if (panel + 1 == block.end_panel)
+        next = is_last ? slice_at(panel + 1 < panels_.count ? panel + 1 : 0, 0)
+                       : slice_at(block.first_panel, step + pass_depth_);
+      multiply({left + block.group * product_.left_group_stride, rows.data(), block.height, steps_.data() + step,
+                std::min(pass_depth_, depth - step), slice_at(panel, step), panels_.columns_of(panel, panel + 1), part,
+                output + corner, product_.output_row_stride, next});
+    }
+  }
+}
+
+void Multiplier::operator()(const float* left, const float* packed, const Finish& finish, float* output) const {
+  share(host_, workers_, blocking_.count(), [&](Share& items) {
+    while (const std::optional<int64_t> item = items.next()) {
+      const Block block = blocking_[*item];
+      const int64_t start = block.first_row * product_.output_row_stride;
+      multiply_block(block, left, packed, finish.from(0, start), output + start);
     }
   });
 }
 
-void multiply(plugin::Host host, const Product& product, const float* left, const float* packed, const Finish& finish,
-              float* output) {
-  HWY_DYNAMIC_DISPATCH(multiply_all)(host, product, left, packed, finish, output);
+void Multiplier::multiply_rows(int64_t first, int64_t count, const float* left, const float* packed,
+                               const Finish& finish, float* output) const {
+  for (int64_t done = 0; done < count; done += kMostStripRows) {
+    const int64_t start = done * product_.output_row_stride;
+    multiply_block({0, first + done, std::min(kMostStripRows, count - done), 0, panels_.count}, left, packed,
+                   finish.from(0, start), output + start);
+  }
 }
 
 }  // namespace ferrule::kernels::simd
-#endif

@@ -2,21 +2,15 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
+
 #include <vector>
 
-#include "ferrule/plugin/epilogue.hpp"
 #include "ferrule/plugin/host.hpp"
+#include "kernels/simd/blocking.hpp"
+#include "kernels/simd/strip.hpp"
 #include "kernels/tensor_view.hpp"
 
 namespace ferrule::kernels::simd {
-
-/// output = activation(sum + bias + residual)
-struct Finish {
-  const float* bias = nullptr;      ///< one for each column of each group
-  const float* residual = nullptr;  ///< laid out as the output, whose buffer it may be
-  std::optional<plugin::Activation> activation;
-};
 
 /// `groups` independent products of `rows` by `columns`. Strides count elements.
 struct Product {
@@ -33,12 +27,13 @@ struct Product {
   int64_t output_row_stride = 0;
   int64_t output_group_stride = 0;
 
-  int64_t row_offset(int64_t row) const {
-    int64_t offset = 0;
-    for (int64_t dim = rows.rank - 1; dim >= 0; row /= rows.shape[dim--])
-      offset += row % rows.shape[dim] * rows.strides[dim];
-    return offset;
-  }
+  int64_t depth() const { return std::ssize(segments) * segment_length; }
+  /// From the start of a row to every `stride`-th element of each segment.
+  std::vector<int64_t> steps(int64_t stride) const;
+  /// Writes where `count` rows start.
+  void find_rows(int64_t first, int64_t count, int64_t* starts) const;
+  /// What one core needs for it in float32.
+  double cycles() const;
 };
 
 /// [batch, rows, depth] in C order, into [batch, rows, columns].
@@ -52,15 +47,33 @@ inline Product product_of(int64_t batch, int64_t rows, int64_t depth, int64_t co
           .output_group_stride = rows * columns};
 }
 
-/// The number of columns that are packed side by side, which depends on the CPU.
-int64_t panel_width();
-
 /// The right side is a view of [groups, columns, depth...]; its depth runs in C order.
 inline TensorView depth_of(const TensorView& right) { return right.sliced(0, 0, 1).sliced(1, 0, 1); }
 size_t packed_size(const TensorView& right);
 void pack(plugin::Host host, const TensorView& right, float* packed);
 
-void multiply(plugin::Host host, const Product& product, const float* left, const float* packed, const Finish& finish,
-              float* output);
+/// A product, planned for this CPU and the host's threads.
+class Multiplier {
+ public:
+  Multiplier(plugin::Host host, const Product& product);
+
+  void operator()(const float* left, const float* packed, const Finish& finish, float* output) const;
+  /// Only some rows of a product without groups, on the calling thread. The output and the residual start with them.
+  void multiply_rows(int64_t first, int64_t count, const float* left, const float* packed, const Finish& finish,
+                     float* output) const;
+
+ private:
+  /// The output and the residual start at the block's first row.
+  void multiply_block(const Block& block, const float* left, const float* packed, const Finish& finish,
+                      float* output) const;
+
+  plugin::Host host_;
+  Product product_;
+  Panels panels_;
+  std::vector<int64_t> steps_;
+  int64_t pass_depth_;
+  int64_t workers_;
+  Blocking blocking_;
+};
 
 }  // namespace ferrule::kernels::simd

@@ -12,16 +12,20 @@ namespace {
 
 template <class T>
 void quantize_to(const Quantization& quantization, const float* input, T* output, int64_t count) {
-  const hn::Rebind<T, Tag> narrow;
+  const hn::Rebind<std::make_unsigned_t<T>, Tag> narrow;
+  const hn::RebindToUnsigned<Tag> bits;
   const Vector inverse = splat(static_cast<float>(1 / quantization.scale()));
-  const Vector zero_point = splat(static_cast<float>(quantization.zero_point()));
-  const Vector low = splat(static_cast<float>(quantization.minimum));
-  const Vector high = splat(static_cast<float>(quantization.maximum));
+  const int64_t zero_point = quantization.zero_point();
+  const auto low = static_cast<float>(quantization.minimum - zero_point);
+  const auto high = static_cast<float>(quantization.maximum - zero_point);
+  const Vector for_nan = splat(std::clamp(static_cast<float>(-zero_point), low, high));
+  const auto shift = hn::Set(bits, static_cast<uint32_t>(zero_point));
   int64_t at = 0;
   for (; at + kLanes <= count; at += kLanes) {
-    const Vector stored = hn::Round(load(input + at) * inverse) + zero_point;
-    const Vector bounded = hn::Min(hn::Max(hn::IfThenZeroElse(hn::IsNaN(stored), stored), low), high);
-    hn::StoreU(hn::DemoteTo(narrow, hn::NearestInt(bounded)), narrow, output + at);
+    const Vector steps = load(input + at) * inverse;
+    const Vector bounded = hn::IfThenElse(hn::IsNaN(steps), for_nan, clamp(steps, low, high));
+    hn::StoreU(hn::TruncateTo(narrow, rounded_bits(bounded) + shift), narrow,
+               reinterpret_cast<std::make_unsigned_t<T>*>(output + at));
   }
   for (; at < count; ++at) output[at] = static_cast<T>(quantization.quantize(input[at]));
 }

@@ -32,14 +32,20 @@ struct Minimum {
 /// Combines term(begin) to term(end - 1) pairwise, so that rounding error grows only with the log of their number.
 template <class Operation, class Term>
 Vector fold(int64_t begin, int64_t end, const Term& term) {
-  constexpr int64_t kLeaf = 64;
+  constexpr int64_t kLeaf = 256;
   if (end - begin > kLeaf) {
     const int64_t middle = begin + (end - begin) / 2;
     return Operation::combine(fold<Operation>(begin, middle, term), fold<Operation>(middle, end, term));
   }
-  Vector total = splat(Operation::kNeutral);
-  for (int64_t index = begin; index < end; ++index) total = Operation::combine(total, term(index));
-  return total;
+  std::array<Vector, 4> totals;
+  FERRULE_UNROLL for (int64_t part = 0; part < 4; ++part) totals[part] = splat(Operation::kNeutral);
+  for (; begin + 4 <= end; begin += 4) {
+    FERRULE_UNROLL for (int64_t part = 0; part < 4; ++part) {
+      totals[part] = Operation::combine(totals[part], term(begin + part));
+    }
+  }
+  for (; begin < end; ++begin) totals[0] = Operation::combine(totals[0], term(begin));
+  return Operation::combine(Operation::combine(totals[0], totals[1]), Operation::combine(totals[2], totals[3]));
 }
 
 /// Combines `function(x)` over a row.
@@ -51,6 +57,7 @@ HWY_INLINE float fold_row(const float* row, int64_t length, const Function& func
     const Vector tail = function(load(row + whole * kLanes, rest));
     total = Operation::combine(total, hn::IfThenElse(hn::FirstN(kTag, rest), tail, splat(Operation::kNeutral)));
   }
+  if (std::is_same_v<Operation, Sum>) return hn::GetLane(hn::SumOfLanes(kTag, total));
   std::array<float, kLanes> lanes;
   store(total, lanes.data());
   for (int64_t lane = 1; lane < kLanes; ++lane) total = Operation::combine(total, splat(lanes[lane]));
@@ -101,23 +108,23 @@ void softmax_row(bool is_log, int64_t length, const float* input, float* output)
     });
     return;
   }
-  for_each_vector(length, [&](int64_t at, int64_t count) {
-    store(exp(load(input + at, count) - splat(largest)), output + at, count);
+  for_each_vector(length, [&](int64_t at, int64_t count) FERRULE_INLINE {
+    store(quick_exp(load(input + at, count) - splat(largest)), output + at, count);
   });
   const float scale = 1 / fold_row<Sum>(output, length);
   for_each_vector(
       length, [&](int64_t at, int64_t count) { store(load(output + at, count) * splat(scale), output + at, count); });
 }
 
-void layer_norm_row(int64_t length, float epsilon, const float* input, const float* weight, const float* bias,
-                    float* output) {
-  const float mean = fold_row<Sum>(input, length) / static_cast<float>(length);
+void normalize_row(const Normalization& norm, const float* input, float* output) {
+  const auto [length, epsilon, centres, weight, bias] = norm;
+  const float mean = centres ? fold_row<Sum>(input, length) / static_cast<float>(length) : 0;
   const float squares = fold_row<Sum>(input, length, [&](Vector x) { return (x - splat(mean)) * (x - splat(mean)); });
   const float scale = 1 / std::sqrt(squares / static_cast<float>(length) + epsilon);
-  for_each_vector(length, [&](int64_t at, int64_t count) {
+  for_each_vector(length, [=, weights = weight, biases = bias](int64_t at, int64_t count) FERRULE_INLINE {
     Vector result = (load(input + at, count) - splat(mean)) * splat(scale);
-    if (weight != nullptr) result = result * load(weight + at, count);
-    if (bias != nullptr) result = result + load(bias + at, count);
+    if (weights != nullptr) result = result * load(weights + at, count);
+    if (biases != nullptr) result = result + load(biases + at, count);
     store(result, output + at, count);
   });
 }
@@ -131,7 +138,7 @@ namespace ferrule::kernels::simd {
 
 HWY_EXPORT(reduce_all);
 HWY_EXPORT(softmax_row);
-HWY_EXPORT(layer_norm_row);
+HWY_EXPORT(normalize_row);
 
 void reduce(plugin::Host host, Reduction reduction, const ReductionShape& shape, const float* input, float* output) {
   HWY_DYNAMIC_DISPATCH(reduce_all)(host, reduction, shape, input, output);
@@ -145,12 +152,10 @@ void softmax(plugin::Host host, bool is_log, int64_t rows, int64_t length, const
   });
 }
 
-void layer_norm(plugin::Host host, int64_t rows, int64_t length, float epsilon, const float* input, const float* weight,
-                const float* bias, float* output) {
-  host.parallel_for(rows, grain_for(2 * length), [&](int64_t begin, int64_t end) {
-    for (int64_t at = begin * length; at < end * length; at += length) {
-      HWY_DYNAMIC_DISPATCH(layer_norm_row)(length, epsilon, input + at, weight, bias, output + at);
-    }
+void normalize(plugin::Host host, const Normalization& norm, int64_t rows, const float* input, float* output) {
+  host.parallel_for(rows, grain_for(2 * norm.length), [&](int64_t begin, int64_t end) {
+    for (int64_t at = begin * norm.length; at < end * norm.length; at += norm.length)
+      HWY_DYNAMIC_DISPATCH(normalize_row)(norm, input + at, output + at);
   });
 }
 

@@ -18,10 +18,16 @@ struct ReductionShape {
 
 void reduce(plugin::Host host, Reduction reduction, const ReductionShape& shape, const float* input, float* output);
 
+struct Normalization {
+  int64_t length;
+  float epsilon;
+  bool centres;         ///< as a layer norm does, and an RMS norm does not
+  const float* weight;  ///< may be null, as may the bias
+  const float* bias;
+};
+
 // These two treat each of `rows` rows by itself, and can work in place.
 void softmax(plugin::Host host, bool is_log, int64_t rows, int64_t length, const float* input, float* output);
-/// The weight and the bias may be null.
-void layer_norm(plugin::Host host, int64_t rows, int64_t length, float epsilon, const float* input, const float* weight,
-                const float* bias, float* output);
+void normalize(plugin::Host host, const Normalization& norm, int64_t rows, const float* input, float* output);
 
 }  // namespace ferrule::kernels::simd

@@ -16,6 +16,10 @@ constexpr int64_t grain_for(int64_t elements) { return kGrain / std::max<int64_t
 
 constexpr int64_t divide_up(int64_t count, int64_t part) { return (count + part - 1) / part; }
 
+/// Of a cache line.
+inline constexpr int64_t kLineFloats = 16;
+constexpr int64_t in_whole_lines(int64_t floats) { return divide_up(floats, kLineFloats) * kLineFloats; }
+
 /// Walks views of one shape together, in the memory order of the first, with as few and as long dims as possible.
 template <size_t Count>
 struct StridedLoop {
@@ -61,13 +65,29 @@ struct StridedLoop {
     return offsets;
   }
 
+  /// Stretches of the innermost dim that follow each other along the second.
+  struct Rows {
+    Offsets offsets;
+    int64_t length;
+    int64_t count;
+  };
+
+  /// The first of those among the elements from `begin` to `end`.
+  Rows rows_at(int64_t begin, int64_t end) const {
+    const int64_t length = std::min(end - begin, dims[0].size - begin % dims[0].size);
+    const int64_t left = dims[1].size - begin / dims[0].size % dims[1].size;
+    return {offsets_of(begin), length, length < dims[0].size ? 1 : std::min(left, (end - begin) / length)};
+  }
+
   /// Calls `row(offsets, length)` for each stretch of the innermost dim among the elements from `begin` to `end`.
   template <class Row>
   void for_each_row(int64_t begin, int64_t end, const Row& row) const {
     while (begin < end) {
-      const int64_t length = std::min(end - begin, dims[0].size - begin % dims[0].size);
-      row(offsets_of(begin), length);
-      begin += length;
+      auto [offsets, length, rows] = rows_at(begin, end);
+      for (begin += length * rows; rows > 0; --rows) {
+        row(offsets, length);
+        for (size_t view = 0; view < Count; ++view) offsets[view] += dims[1].strides[view];
+      }
     }
   }
 

@@ -14,7 +14,10 @@
 #include <limits>
 #include <numbers>
 
-#include "ferrule/plugin/epilogue.hpp"
+/// Before a loop over an array of vectors, which stays in registers only if the loop counts an index and is unrolled.
+#define FERRULE_UNROLL _Pragma("GCC unroll 36")
+/// For a lambda in an inner loop, which GCC would otherwise call.
+#define FERRULE_INLINE __attribute__((always_inline))
 
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::kernels::simd::HWY_NAMESPACE {
@@ -44,6 +47,24 @@ HWY_INLINE void store(Vector vector, float* to, int64_t count = kLanes) {
   for (int64_t lane = 0; lane < count; ++lane) to[lane] = lanes[lane];
 }
 
+/// Keeps the compiler from taking a pointer apart again, which would cost an addition at each use.
+template <class T>
+HWY_INLINE void keep_in_register(T*& pointer) {
+  asm("" : "+r"(pointer));
+}
+
+/// sum += left * right, for a loop that needs nearly every register. With AVX2's sixteen, GCC would move such sums
+/// about and spill some, which costs a tenth of the speed.
+HWY_INLINE void accumulate(Vector& sum, Vector left, Vector right) {
+#if HWY_TARGET == HWY_AVX2
+  __m256 raw = sum.raw;
+  asm volatile("vfmadd231ps %2, %1, %0" : "+x"(raw) : "x"(left.raw), "x"(right.raw));
+  sum = Vector{raw};
+#else
+  sum = hn::MulAdd(left, right, sum);
+#endif
+}
+
 /// Calls `body(at, count)` for each vector's worth. The count is a constant for all but the last.
 template <class Body>
 HWY_INLINE void for_each_vector(int64_t length, const Body& body) {
@@ -60,15 +81,55 @@ HWY_INLINE Vector minimum(Vector left, Vector right) {
 }
 
 HWY_INLINE Vector clamp(Vector x, float low, float high) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3
+  return hn::Min(splat(high), hn::Max(splat(low), x));  // These pass on a NaN in their second operand.
+#else
   return hn::IfThenElse(x < splat(low), splat(low), hn::IfThenElse(x > splat(high), splat(high), x));
+#endif
+}
+
+/// Rounds a number below 2^22 to a whole one, ties to even, which is then in the lowest 22 bits.
+HWY_INLINE auto rounded_bits(Vector x) { return hn::BitCast(hn::RebindToUnsigned<Tag>(), x + splat(0x1.8p23F)); }
+
+/// Several vectors that take each step of a formula together. One alone would wait for its own results.
+template <size_t Count>
+using Bundle = std::array<Vector, Count>;
+
+template <class Function, size_t Count, class... Bundles>
+HWY_INLINE Bundle<Count> each(const Function& function, const Bundle<Count>& first, const Bundles&... rest) {
+  Bundle<Count> results;
+  FERRULE_UNROLL for (size_t at = 0; at < Count; ++at) results[at] = function(first[at], rest[at]...);
+  return results;
 }
 
 /// Coefficients from the highest power down.
-template <class... Rest>
-HWY_INLINE Vector polynomial(Vector x, float highest, Rest... rest) {
-  Vector sum = splat(highest);
-  ((sum = hn::MulAdd(sum, x, splat(rest))), ...);
-  return sum;
+template <size_t Count, class... Rest>
+HWY_INLINE Bundle<Count> polynomial(const Bundle<Count>& xs, float highest, Rest... rest) {
+  Bundle<Count> sums = each([=](Vector /*x*/) FERRULE_INLINE { return splat(highest); }, xs);
+  const auto step = [&](float next) FERRULE_INLINE {
+    sums = each([=](Vector sum, Vector x) FERRULE_INLINE { return hn::MulAdd(sum, x, splat(next)); }, sums, xs);
+  };
+  (step(rest), ...);
+  return sums;
+}
+
+template <class... Coefficients>
+HWY_INLINE Vector polynomial(Vector x, Coefficients... coefficients) {
+  return polynomial(Bundle<1>{x}, coefficients...)[0];
+}
+
+/// Applies a function of bundles to `count` vectors, which lie so many floats apart on each side.
+template <class Function>
+HWY_INLINE void map_in_bundles(const float* input, int64_t input_step, float* output, int64_t output_step,
+                               int64_t count, const Function& function) {
+  for (; count >= 4; count -= 4, input += 4 * input_step, output += 4 * output_step) {
+    Bundle<4> bundle;
+    FERRULE_UNROLL for (int64_t at = 0; at < 4; ++at) bundle[at] = load(input + at * input_step);
+    bundle = function(bundle);
+    FERRULE_UNROLL for (int64_t at = 0; at < 4; ++at) store(bundle[at], output + at * output_step);
+  }
+  for (int64_t at = 0; at < count; ++at)
+    store(function(Bundle<1>{load(input + at * input_step)})[0], output + at * output_step);
 }
 
 HWY_INLINE Vector exp(Vector x) {
@@ -86,7 +147,29 @@ HWY_INLINE Vector exp(Vector x) {
   return hn::IfThenElse(hn::IsNaN(x), x, power * first * second);
 }
 
-HWY_INLINE Vector sigmoid(Vector x) { return splat(1) / (splat(1) + exp(hn::Neg(x))); }
+/// 2^x within 2e-7, for x from -127, which gives zero, to 128, which gives infinity.
+template <size_t Count>
+HWY_INLINE Bundle<Count> bounded_exp2(const Bundle<Count>& xs) {
+  // The addition rounds to a whole number, and leaves it with the exponent's bias in the lowest bits.
+  constexpr float kRounder = 0x1.8p23F + 127;
+  const auto rounded = each([](Vector x) FERRULE_INLINE { return x + splat(kRounder); }, xs);
+  const auto rests =
+      each([](Vector x, Vector whole) FERRULE_INLINE { return x - (whole - splat(kRounder)); }, xs, rounded);
+  return each(
+      [](Vector power, Vector whole) FERRULE_INLINE {
+        return power * hn::BitCast(kTag, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Tag>(), whole)));
+      },
+      polynomial(rests, 0.00132647352F, 0.00967151753F, 0.0555073377F, 0.24022242F, 0.693146978F, 1.0F), rounded);
+}
+
+/// exp(x * factor). Its relative error grows with |x|, which does no harm where the result joins a sum with 1.
+template <size_t Count>
+HWY_INLINE Bundle<Count> quick_exp(const Bundle<Count>& xs, float factor = 1) {
+  return bounded_exp2(each(
+      [=](Vector x) FERRULE_INLINE { return clamp(x * splat(factor * std::numbers::log2e_v<float>), -127, 128); }, xs));
+}
+
+HWY_INLINE Vector quick_exp(Vector x) { return quick_exp(Bundle<1>{x})[0]; }
 
 // Near zero the general forms of tanh and erf would cancel, so a series takes over there.
 HWY_INLINE Vector tanh(Vector x) {
@@ -102,26 +185,6 @@ HWY_INLINE Vector erf(Vector x) {
   const Vector near =
       x * splat(2 * std::numbers::inv_sqrtpi_v<float>) * polynomial(x * x, -1.0F / 42, 0.1F, -1.0F / 3, 1.0F);
   return hn::IfThenElse(hn::Abs(x) < splat(0.25F), near, far);
-}
-
-HWY_INLINE Vector hard_sigmoid(Vector x) { return clamp(x + splat(3), 0, 6) * splat(1.0F / 6); }
-
-HWY_INLINE Vector activate(const plugin::Activation& activation, Vector x) {
-  using Kind = plugin::Activation::Kind;
-  constexpr float kRootHalf = std::numbers::sqrt2_v<float> / 2;
-  constexpr float kTwiceRootTwoOverPi = 2 * std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float>;
-  switch (activation.kind) {
-    case Kind::kClamp: return clamp(x, activation.low, activation.high);
-    case Kind::kLeakyRelu: return hn::IfThenElse(x > splat(0), x, x * splat(activation.slope));
-    case Kind::kHardSwish: return x * hard_sigmoid(x);
-    case Kind::kHardSigmoid: return hard_sigmoid(x);
-    case Kind::kSigmoid: return sigmoid(x);
-    case Kind::kSilu: return x * sigmoid(x);
-    case Kind::kTanh: return tanh(x);
-    case Kind::kGelu: return x * splat(0.5F) * (splat(1) + erf(x * splat(kRootHalf)));
-    case Kind::kGeluTanh: return x * sigmoid(x * splat(kTwiceRootTwoOverPi) * polynomial(x * x, 0.044715F, 1.0F));
-  }
-  return x;
 }
 
 }  // namespace ferrule::kernels::simd::HWY_NAMESPACE

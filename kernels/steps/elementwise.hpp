@@ -3,11 +3,11 @@
 
 #include <array>
 #include <cstdint>
-#include <tuple>
+
 #include <type_traits>
 #include <utility>
 
-#include "kernels/simd/strided_loop.hpp"
+#include "kernels/simd/map.hpp"
 #include "kernels/steps/step_list.hpp"
 
 namespace ferrule::kernels::steps {
@@ -28,30 +28,12 @@ namespace detail {
 /// A view in which all the operands broadcast, laid out like the first one that has its shape.
 TensorView broadcast_result(DType dtype, std::span<const Operand> operands);
 
-/// A byte from a file may hold any number, which a C++ bool must not.
-template <class T>
-using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
-
 template <class Out, class... In, class Function, size_t... Position>
 StepKernel map_kernel(plugin::Host host, const simd::StridedLoop<sizeof...(In) + 1>& loop, Function function,
                       std::index_sequence<Position...> /*inputs*/) {
   return [=](Views inputs, const TensorView& output) {
-    const auto& strides = loop.dims[0].strides;
-    const auto row = [&](const auto& offsets, int64_t length) {
-      const std::tuple from{inputs[Position].first<const Stored<In>>() + offsets[Position + 1]...};
-      Out* const __restrict to = output.first<Out>() + offsets[0];
-      const Function local = function;
-      // The compiler vectorises the first loop.
-      if (((strides[Position + 1] == 1) && ...)) {
-        for (int64_t at = 0; at < length; ++at)
-          to[at] = static_cast<Out>(local(static_cast<In>(std::get<Position>(from)[at])...));
-        return;
-      }
-      for (int64_t at = 0; at < length; ++at)
-        to[at] = static_cast<Out>(local(static_cast<In>(std::get<Position>(from)[at * strides[Position + 1]])...));
-    };
-    host.parallel_for(loop.count(), simd::kGrain,
-                      [&](int64_t begin, int64_t end) { loop.for_each_row(begin, end, row); });
+    simd::map<Out, In...>(host, loop, function, output.first<Out>(),
+                          inputs[Position].first<const simd::Stored<In>>()...);
   };
 }
 

@@ -38,15 +38,16 @@ Operand multiply(StepList& steps, const simd::Product& product, const Operand& l
                                           : simd::pack(host, from[0], to.first<float>());
                              }));
   if (bias) inputs.push_back(*bias);
-  return steps.add(inputs, result, [=](Views from, const TensorView& to) {
-    const void* addend = from.size() > 2 ? from[2].data : nullptr;
-    if (is_integer) {
-      simd::multiply(host, product, from[0].first<int16_t>(), from[1].first<int16_t>(),
-                     static_cast<const int32_t*>(addend), to.first<int32_t>());
-    } else {
-      simd::multiply(host, product, from[0].first<float>(), from[1].first<float>(),
-                     {static_cast<const float*>(addend), nullptr, {}}, to.first<float>());
-    }
+  if (is_integer) {
+    return steps.add(inputs, result,
+                     [multiplier = simd::IntegerMultiplier(host, product)](Views from, const TensorView& to) {
+                       multiplier(from[0].first<int16_t>(), from[1].first<int16_t>(),
+                                  from.size() > 2 ? from[2].first<int32_t>() : nullptr, to.first<int32_t>());
+                     });
+  }
+  return steps.add(inputs, result, [multiplier = simd::Multiplier(host, product)](Views from, const TensorView& to) {
+    multiplier(from[0].first<float>(), from[1].first<float>(),
+               {from.size() > 2 ? from[2].first<float>() : nullptr, nullptr, {}}, to.first<float>());
   });
 }
 
@@ -56,9 +57,10 @@ Operand convolve_depthwise(StepList& steps, const Convolution& convolution, cons
                               in_order(steps, converted(steps, weight, DType::kFloat32), {1, 2, 3, 0})};
   if (bias) inputs.push_back(*bias);
   result.dtype = DType::kFloat32;
+  const simd::Depthwise depthwise(convolution, input.view, weight.view, result);
   return steps.add(inputs, result, [=, host = steps.host()](Views from, const TensorView& to) {
-    simd::convolve_depthwise(host, convolution, from[0], from[1],
-                             {from.size() > 2 ? from[2].first<float>() : nullptr, nullptr, {}}, to);
+    depthwise.convolve(host, from[0].first<float>(), from[1].first<float>(),
+                       {from.size() > 2 ? from[2].first<float>() : nullptr, nullptr, {}}, to.first<float>());
   });
 }
 

@@ -1,13 +1,10 @@
 // Element-wise operators. They keep the order that their input has, and work in its buffer when they may.
 #include "kernels/simd/elementwise.hpp"
 
-#include "kernels/simd/quantize.hpp"
-#include "visitors.hpp"
+#include "float_step.hpp"
 
 namespace ferrule::cpu {
 namespace {
-
-namespace simd = kernels::simd;
 
 template <class Function>
 void run_unary(Visit& visit, const Node& node, Function function) {
@@ -15,11 +12,12 @@ void run_unary(Visit& visit, const Node& node, Function function) {
   visit.take(self, self.order());
   visit.give(node.output(), self.order());
   visit.allow_reuse(node.output(), self);
-  visit.run([=, host = visit.host(), count = self.element_count()](const Call& call) {
-    host.parallel_for(count, simd::kGrain, [&](int64_t begin, int64_t end) {
-      simd::apply(function, call.input<float>(0) + begin, call.output<float>() + begin, end - begin);
-    });
-  });
+  run_on_floats(visit, node, std::array{self},
+                [=, host = visit.host(), count = self.element_count()](const auto& inputs, float* output) {
+                  host.parallel_for(count, simd::kGrain, [&](int64_t begin, int64_t end) {
+                    simd::apply(function, inputs[0] + begin, output + begin, end - begin);
+                  });
+                });
 }
 
 template <simd::Unary Function>
@@ -27,29 +25,85 @@ void visit_unary(Visit& visit, const Node& node) {
   run_unary(visit, node, Function);
 }
 
+constexpr DTypeSet kFloat32AndIndices{DType::kFloat32, DType::kInt32, DType::kInt64};
+
+bool is_on_indices(const Node& node) { return !node.is_quantized() && node.dtype() != DType::kFloat32; }
+
 void visit_activation(Visit& visit, const Node& node) {
+  if (is_on_indices(node)) return visit_index_arithmetic(visit, node);
   if (const std::optional<plugin::Activation> activation = activation_of(node)) run_unary(visit, node, *activation);
 }
 
-template <simd::Binary Function>
+constexpr std::array<std::pair<std::string_view, simd::Binary>, 6> kBinaries{{
+    {"aten.add.Tensor", simd::Binary::kAdd},
+    {"aten.sub.Tensor", simd::Binary::kSubtract},
+    {"aten.mul.Tensor", simd::Binary::kMultiply},
+    {"aten.div.Tensor", simd::Binary::kDivide},
+    {"aten.maximum.default", simd::Binary::kMaximum},
+    {"aten.minimum.default", simd::Binary::kMinimum},
+}};
+
+std::optional<simd::Binary> binary_of(const Node& node) {
+  const auto* found = std::ranges::find(kBinaries, node.target(), &decltype(kBinaries)::value_type::first);
+  return found == kBinaries.end() ? std::nullopt : std::optional(found->second);
+}
+
+/// One binary node of a chain. An operand without an index is the result so far.
+struct Link {
+  simd::Binary function;
+  std::array<std::optional<size_t>, 2> operands;
+  simd::StridedLoop<3> loop;
+};
+
+/// Takes in the binary nodes behind, and then an activation, and runs them all on one stretch while it is in the cache.
 void visit_binary(Visit& visit, const Node& node) {
-  const Value result = node.output();
-  std::vector<Value> full_size{node.value("self"), node.value("other")};
-  std::erase_if(full_size, [&](Value operand) { return operand.shape() != result.shape(); });
-  const DimOrder order = full_size.empty() ? contiguous_order(result.rank()) : full_size.front().order();
-  const Output output(visit, result, order);
-  const auto take = [&](Value operand) {
-    // A broadcast operand is small enough to be read with any strides.
-    if (operand.shape() != result.shape()) return Input(visit, operand);
-    visit.allow_reuse(result, operand);
-    return Input(visit, operand, order);
-  };
-  const Input left = take(node.value("self"));
-  const Input right = take(node.value("other"));
-  const simd::StridedLoop<3> loop(
-      {output.view, left.view.broadcast_to(output.view), right.view.broadcast_to(output.view)});
-  visit.run([loop, host = visit.host()](const Call& call) {
-    simd::apply(host, Function, loop, call.input<float>(0), call.input<float>(1), call.output<float>());
+  constexpr size_t kLongestChain = 4;
+  constexpr int64_t kStretch = 2048;
+  if (is_on_indices(node)) return visit_index_arithmetic(visit, node);
+  const std::vector<int64_t> shape = node.output().shape();
+  std::vector<Node> chain{node};
+  std::optional<Node> next = node.is_quantized() ? std::nullopt : visit.sole_user(node.output());
+  while (next && chain.size() < kLongestChain && binary_of(*next) && next->output().shape() == shape &&
+         visit.claim(*next))
+    next = visit.sole_user(chain.emplace_back(*next).output());
+  std::optional<plugin::Activation> activation = next ? activation_of(*next) : std::nullopt;
+  if (!next || !activation || !visit.claim(*next)) activation.reset();
+  const Value result = (next && activation ? *next : chain.back()).output();
+
+  const DimOrder order = elementwise_order(node);
+  const TensorView output = Output(visit, result, order).view;
+  std::vector<Link> links;
+  for (const Node& link : chain) {
+    std::array<std::optional<size_t>, 2> operands;
+    std::array views{output, output, output};
+    for (size_t side = 0; side < 2; ++side) {
+      const Value operand(link.arguments()[side]->value);
+      if (!links.empty() && operand == chain[links.size() - 1].output()) continue;
+      // A broadcast operand is small enough to be read with any strides.
+      const Input input(visit, operand, operand.shape() == shape ? order : operand.order());
+      if (links.empty() && operand.shape() == shape) visit.allow_reuse(result, operand);
+      operands[side] = input.index;
+      views[side + 1] = input.view.broadcast_to(output);
+    }
+    links.push_back({binary_of(link).value_or(simd::Binary{}), operands, simd::StridedLoop<3>(views)});
+  }
+  if (node.is_quantized()) {
+    return run_on_floats(visit, node, std::array{node.value("self"), node.value("other")},
+                         [link = links.front(), host = visit.host()](const auto& inputs, float* results) {
+                           simd::apply(host, link.function, link.loop, inputs[0], inputs[1], results);
+                         });
+  }
+  visit.run([=, host = visit.host(), count = result.element_count()](const Call& call) {
+    auto* results = call.output<float>();
+    const auto floats_at = [&](std::optional<size_t> index) { return index ? call.input<float>(*index) : results; };
+    host.parallel_for(count, simd::kGrain, [&](int64_t begin, int64_t end) {
+      for (int64_t stop = 0; begin < end; begin = stop) {
+        stop = std::min(begin + kStretch, end);
+        for (const auto& [function, operands, loop] : links)
+          simd::apply(function, loop, begin, stop, floats_at(operands[0]), floats_at(operands[1]), results);
+        if (activation) simd::apply(*activation, results + begin, results + begin, stop - begin);
+      }
+    });
   });
 }
 
@@ -58,30 +112,28 @@ void visit_quantize(Visit& visit, const Node& node) {
   const Value input = node.value("input");
   visit.take(input, input.order());
   visit.give(node.output(), input.order());
-  visit.run([host = visit.host(), count = input.element_count(), quantization = border.quantization,
-             dtype = border.stored.dtype(), quantizes = input == border.real](const Call& call) {
-    host.parallel_for(count, simd::kGrain, [&](int64_t begin, int64_t end) {
-      const size_t offset = begin * size_of(dtype);
-      if (quantizes) {
-        simd::quantize(quantization, call.input<float>(0) + begin, dtype, call.output<std::byte>() + offset,
-                       end - begin);
-      } else {
-        simd::dequantize(quantization, dtype, call.input<std::byte>(0) + offset, call.output<float>() + begin,
-                         end - begin);
-      }
-    });
-  });
+  visit.run(
+      [host = visit.host(), quantizes = input == border.real,
+       conversion = Conversion{border.quantization, border.stored.dtype(), input.element_count()}](const Call& call) {
+        quantizes ? conversion.quantize(host, call.input<float>(0), call.output<std::byte>())
+                  : conversion.dequantize(host, call.input<std::byte>(0), call.output<float>());
+      });
 }
 
 }  // namespace
 
 void add_elementwise_visitors(std::vector<plugin::Visitor>& visitors) {
   using enum simd::Unary;
-  using enum simd::Binary;
-  for (const char* target : {"aten.relu.default", "aten.hardtanh.default", "aten.clamp.default",
-                             "aten.leaky_relu.default", "aten.hardswish.default", "aten.hardsigmoid.default",
-                             "aten.sigmoid.default", "aten.silu.default", "aten.tanh.default", "aten.gelu.default"}) {
-    visitors.push_back({target, kFloat32, visit_activation});
+  for (const char* target : {"aten.relu.default", "aten.hardtanh.default", "aten.leaky_relu.default",
+                             "aten.hardswish.default", "aten.hardsigmoid.default", "aten.sigmoid.default",
+                             "aten.silu.default", "aten.tanh.default", "aten.gelu.default"}) {
+    visitors.push_back(with_integers({target, kFloat32, visit_activation}));
+  }
+  visitors.push_back(with_integers({"aten.clamp.default", kFloat32AndIndices, visit_activation}));
+  for (const auto& [target, function] : kBinaries) {
+    const std::string name(target);
+    visitors.push_back(function == simd::Binary::kDivide ? plugin::Visitor{name, kFloat32, visit_binary}
+                                                         : with_integers({name, kFloat32AndIndices, visit_binary}));
   }
   visitors.push_back({plugin::kQuantize, kFloat32, visit_quantize});
   visitors.push_back({plugin::kDequantize, {DType::kInt8, DType::kUInt8, DType::kInt16}, visit_quantize});
@@ -97,12 +149,6 @@ void add_elementwise_visitors(std::vector<plugin::Visitor>& visitors) {
                                       {"aten.sqrt.default", kFloat32, visit_unary<kSqrt>},
                                       {"aten.rsqrt.default", kFloat32, visit_unary<kRsqrt>},
                                       {"aten.reciprocal.default", kFloat32, visit_unary<kReciprocal>},
-                                      {"aten.add.Tensor", kFloat32, visit_binary<kAdd>},
-                                      {"aten.sub.Tensor", kFloat32, visit_binary<kSubtract>},
-                                      {"aten.mul.Tensor", kFloat32, visit_binary<kMultiply>},
-                                      {"aten.div.Tensor", kFloat32, visit_binary<kDivide>},
-                                      {"aten.maximum.default", kFloat32, visit_binary<kMaximum>},
-                                      {"aten.minimum.default", kFloat32, visit_binary<kMinimum>},
                                   });
 }
 

@@ -2,14 +2,13 @@
 #include "kernels/movement.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "kernels/simd/copy.hpp"
 #include "visitors.hpp"
 
 namespace ferrule::cpu {
 namespace {
-
-namespace simd = kernels::simd;
 
 void visit_movement(Visit& visit, const Node& node) {
   const std::vector<kernels::Move> moves = kernels::plan_moves(visit, node);
@@ -33,16 +32,25 @@ void visit_index_select(Visit& visit, const Node& node) {
   const int64_t inner = output.view.strides[dim];
   const int64_t block = inner * static_cast<int64_t>(size_of(self.dtype()));
   visit.run([=, host = visit.host(), blocks = node.output().element_count() / inner](const Call& call) {
-    const auto index_at = [view = indices.in(call)](int64_t position) {
-      return load_as<int64_t>(view.dtype, view.data, position);
-    };
     check_indices(indices.in(call), size);
-    host.parallel_for(blocks, simd::grain_for(inner), [&](int64_t begin, int64_t end) {
-      for (int64_t at = begin; at < end; ++at) {
-        std::copy_n(call.input<std::byte>(input.index) + (at / count * size + index_at(at % count)) * block, block,
-                    call.output<std::byte>() + at * block);
-      }
-    });
+    const auto gather = [&](const auto* places, auto bytes) {
+      host.parallel_for(blocks, simd::grain_for(inner), [=](int64_t begin, int64_t end) {
+        const auto* from = call.input<std::byte>(input.index) + begin / count * size * bytes;
+        auto* to = call.output<std::byte>();
+        for (int64_t at = begin, position = begin % count; at < end; ++at, ++position) {
+          if (position == count) {
+            from += size * bytes;
+            position = 0;
+          }
+          std::memcpy(to + at * bytes, from + places[position] * bytes, bytes);
+        }
+      });
+    };
+    const auto gather_with = [&](const auto* places) {
+      block == sizeof(float) ? gather(places, std::integral_constant<int64_t, sizeof(float)>()) : gather(places, block);
+    };
+    indices.view.dtype == DType::kInt64 ? gather_with(call.input<int64_t>(indices.index))
+                                        : gather_with(call.input<int32_t>(indices.index));
   });
 }
 

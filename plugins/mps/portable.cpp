@@ -224,8 +224,8 @@ class NodeSteps {
     const Operand normal =
         list_.add({rows}, rows.view,
                   [length, epsilon = given.epsilon, host = list_.host()](steps::Views from, const TensorView& to) {
-                    kernels::simd::layer_norm(host, to.element_count() / length, length, epsilon,
-                                              from[0].first<float>(), nullptr, nullptr, to.first<float>());
+                    kernels::simd::normalize(host, {length, epsilon, true, nullptr, nullptr},
+                                             to.element_count() / length, from[0].first<float>(), to.first<float>());
                   });
     return map_floats(
         list_, [](float x, float weight, float bias) { return x * weight + bias; }, normal, inputs_[1], inputs_[2]);

@@ -2,7 +2,6 @@
 
 #include "primitive.hpp"
 #include "visitors.hpp"
-#include "winograd.hpp"
 
 namespace ferrule::onednn {
 namespace {
@@ -28,8 +27,6 @@ Layout weight_layout(plugin::Value weight, int64_t groups, bool is_transposed) {
 
 void visit_convolution(plugin::Visit& visit, const plugin::Node& node) {
   const plugin::Epilogue epilogue = claim_fusable(visit, node);
-  if (suits_winograd(node, epilogue)) return run_winograd(visit, node, epilogue);
-
   const plugin::Value input = node.value("input");
   const plugin::Value weight = node.value("weight");
   const bool is_transposed = node.flag("transposed");

@@ -11,7 +11,7 @@ plugin::Backend create(plugin::Host /*host*/, const plugin::Options& /*options*/
   // NaN is not declared: a fused ReLU turns it into zero.
   plugin::Backend backend{.device = plugin::concatenate("CPU (oneDNN ", version.major, '.', version.minor, ')'),
                           .flags = FERRULE_TAKES_PLAIN_BUFFERS,
-                          .priority = -100,
+                          .priority = -200,
                           .visitors = {{"aten.convolution.default", {DType::kFloat32}, visit_convolution}}};
   for (const char* target : plugin::kMatrixProductTargets)
     backend.visitors.push_back({target, {DType::kFloat32}, visit_matrix_product});

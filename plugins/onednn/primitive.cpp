@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <functional>
+#include <numeric>
 #include <string>
 #include <utility>
 
@@ -165,6 +167,22 @@ Invocation reorder(const Layout& from, const Layout& to) {
           {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}}};
 }
 
+/// The efficiencies are what oneDNN 2.6 reaches with AVX2, on channels-last images.
+double cycles_of(const Layer& layer, std::string_view kernel) {
+  constexpr double kCyclesOfACall = 4000;
+  const Dims output = shape_of(layer.output);
+  const Dims weight = shape_of(layer.weight.layout);
+  const bool is_matrix = layer.kind == Layer::Kind::kMatrixProduct;
+  const auto count = [](const Dims& shape) { return std::reduce(shape.begin(), shape.end(), 1.0, std::multiplies()); };
+  const double depth = is_matrix ? static_cast<double>(weight[1]) : count(weight) / static_cast<double>(output[1]);
+  const double lanes = kernel.find("avx512") != std::string_view::npos ? 16 : 8;
+  double efficiency = kernel.find("gemm") != std::string_view::npos ? 0.5 : 0.85;
+  if (kernel.find("dw") != std::string_view::npos) efficiency = 0.5;
+  const double packing = layer.weight.value.is_constant() && !is_matrix ? 0 : count(weight);
+  // With fewer than four rows, the time goes on fetching the weights.
+  return kCyclesOfACall + packing + std::max(count(output) * (depth + 8), 4 * count(weight)) / (2 * lanes * efficiency);
+}
+
 /// What the runners of one step share.
 struct Step {
   plugin::Host host;
@@ -214,55 +232,14 @@ plugin::Epilogue claim_fusable(plugin::Visit& visit, const plugin::Node& node) {
   return claim_epilogue(visit, node, [](const Activation& activation) { return !eltwise_of(activation).empty(); });
 }
 
-std::optional<size_t> take_residual(plugin::Visit& visit, const plugin::Epilogue& epilogue, const DimOrder& order) {
-  visit.give(epilogue.result, order);
-  if (!epilogue.residual) return {};
-  visit.allow_reuse(epilogue.result, *epilogue.residual);
-  return visit.take(*epilogue.residual, order);
-}
-
-PackedProducts::PackedProducts(plugin::Host host, plugin::MatrixProduct::Sizes sizes, plugin::Value constant,
-                               const std::string& derivation, std::vector<float> (*derive)(plugin::Value))
-    : host_(host) {
-  const ThreadLimit limit(host);
-  const DimOrder pixels = channels_last_order(4);
-  const Layout plain = dense({sizes.columns, sizes.depth, 1, 1}, contiguous_order(4));
-  const Layer layer{Layer::Kind::kConvolution,
-                    {constant, 0, dense({1, sizes.depth, 1, sizes.rows}, pixels)},
-                    {constant, 0, plain},
-                    dense({1, sizes.columns, 1, sizes.rows}, pixels),
-                    {{1, 1}, {0, 0}, {0, 0}, {0, 0}}};
-  description_ = describe(layer, shape_of(plain), {}, attributes_of({constant, {}, {}}));
-  primitive_ = dnnl::primitive(description_);
-  const Layout packed = description_.weights_desc(0);
-  const auto fill = [&](void* bytes) {
-    const std::vector<float> matrices = derive(constant);
-    Invocation pack = reorder(plain, packed);
-    for (int64_t index = 0; index < sizes.batch; ++index) {
-      pack(
-          {&matrices[index * sizes.columns * sizes.depth], static_cast<std::byte*>(bytes) + index * packed.get_size()});
-    }
-  };
-  packed_ = static_cast<const std::byte*>(host.pack(constant, "onednn " + derivation + " to " + fingerprint(packed),
-                                                    sizes.batch * packed.get_size(), fill));
-}
-
-PackedProducts::Multiplier PackedProducts::make_multiplier() const {
-  Invocation invocation(primitive_, {{DNNL_ARG_SRC, description_.src_desc(0)},
-                                     {DNNL_ARG_WEIGHTS, description_.weights_desc(0)},
-                                     {DNNL_ARG_DST, description_.dst_desc(0)},
-                                     {DNNL_ARG_SCRATCHPAD, description_.scratchpad_desc()}});
-  return [invocation, host = host_, packed = packed_, size = description_.weights_desc(0).get_size()](
-             int64_t index, const float* left, float* result, void* scratch) mutable {
-    const ThreadLimit limit(host);
-    invocation({left, packed + index * size, result, scratch});
-  };
-}
-
 void run_layer(plugin::Visit& visit, const plugin::Epilogue& epilogue, const Layer& layer,
                const std::optional<plugin::Value>& bias, const DimOrder& order) {
   Step step{visit.host(), {}, {}, {}, layer.weight.layout, layer.input.input_index, layer.weight.input_index, {}, {}};
-  step.residual = take_residual(visit, epilogue, order);
+  visit.give(epilogue.result, order);
+  if (epilogue.residual) {
+    visit.allow_reuse(epilogue.result, *epilogue.residual);
+    step.residual = visit.take(*epilogue.residual, order);
+  }
   if (bias) {
     step.bias = visit.take(*bias);
     const Dims shape = layer.kind == Layer::Kind::kMatrixProduct ? Dims{1, 1, bias->size(0)} : bias->shape();
@@ -277,6 +254,7 @@ void run_layer(plugin::Visit& visit, const plugin::Epilogue& epilogue, const Lay
   }
   plugin::require(!std::string_view(step.description.impl_info_str()).starts_with("ref"),
                   "oneDNN has only its slow reference kernel for it");
+  visit.estimate(cycles_of(layer, step.description.impl_info_str()));
   if (visit.is_dry_run()) return;
 
   step.primitive = dnnl::primitive(step.description);

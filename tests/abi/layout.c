@@ -105,7 +105,9 @@ FIELD(FerruleVisit, user, 48, 8);
 FIELD(FerruleVisit, is_model_output, 56, 8);
 FIELD(FerruleVisit, claim, 64, 8);
 FIELD(FerruleVisit, input_index, 72, 8);
-SIZE(FerruleVisit, 80);
+FIELD(FerruleVisit, declare_view, 80, 8);
+FIELD(FerruleVisit, estimate, 88, 8);
+SIZE(FerruleVisit, 96);
 
 FIELD(FerruleResults, struct_size, 0, 4);
 FIELD(FerruleResults, reserved, 4, 4);

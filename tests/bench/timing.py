@@ -1,35 +1,123 @@
-"""What the benchmarks share: one way to time a call, and one way to report rounds."""
+"""What the benchmarks share: one way to time a round of each runtime, and one way to report rounds."""
 
 import json
+import math
+import signal
 import statistics
 import subprocess
+import sys
+import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+WARM_UP_SECONDS = 0.2  # as in `ferrule bench`
+ROUND_SECONDS = 0.3
+FEWEST_CALLS = 3
+TOLERANCE = 5e-4
 
 
-def report_median(call: Callable[[], object]) -> None:
-    """Times as `ferrule bench` does, 0.2 s to warm up and then the median over 1 s, and prints the same JSON."""
+@dataclass
+class Contender:
+    """A runtime that has made its first call."""
 
-    def times_over(seconds: float) -> list[float]:
+    answer: Any
+    start_up: dict[str, float]
+    time_round: Callable[[], float]
+
+
+def time_round(call: Callable[[], object]) -> float:
+    """The median call in milliseconds, after warming up."""
+
+    def times_over(seconds: float, fewest: int) -> list[float]:
         times: list[float] = []
-        while sum(times) < seconds:
+        while sum(times) < seconds or len(times) < fewest:
             start = time.perf_counter()
             call()
             times.append(time.perf_counter() - start)
         return times
 
-    times_over(0.2)
-    print(json.dumps({"median_ms": statistics.median(times_over(1.0)) * 1000}))
+    times_over(WARM_UP_SECONDS, 1)
+    return statistics.median(times_over(ROUND_SECONDS, FEWEST_CALLS)) * 1000
 
 
-def median_ms(command: Sequence[object]) -> float:
-    output = subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE).stdout
-    return float(json.loads(output)["median_ms"])
+def json_from(*command: object) -> Any:
+    return json.loads(subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE).stdout)
 
 
-def table_row(name: str, rounds: Sequence[tuple[float, float]]) -> str:
+def ferrule_with(ferrule: Path, *arguments: object) -> Contender:
+    """Each round is a fresh process."""
+    with tempfile.TemporaryDirectory() as scratch:
+        subprocess.run(
+            list(map(str, (ferrule, "run", *arguments, "-o", scratch))), check=True, stdout=subprocess.DEVNULL
+        )
+        answer = np.load(Path(scratch) / "output_0.npy")
+    first = json_from(ferrule, "bench", *arguments, "--json", "--repeat", 1)
+    calls = max(math.ceil(ROUND_SECONDS * 1000 / first["median_ms"]), FEWEST_CALLS)
+    return Contender(
+        answer, first, lambda: json_from(ferrule, "bench", *arguments, "--json", "--repeat", calls)["median_ms"]
+    )
+
+
+@contextmanager
+def peer(runtime: str, model: object, inputs: Path, threads: int) -> Iterator[Contender]:
+    """Its process is stopped between rounds, so that its threads cannot spin while another runtime is timed."""
+    with tempfile.TemporaryDirectory() as scratch:
+        output = Path(scratch) / "output.npy"
+        command = (sys.executable, Path(__file__).with_name("peer.py"), runtime, model, inputs, threads, output)
+        with subprocess.Popen(
+            list(map(str, command)), stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        ) as process:
+
+            def reply() -> Any:
+                if not (line := process.stdout and process.stdout.readline()):
+                    sys.exit(f"{runtime} failed on {model}")
+                process.send_signal(signal.SIGSTOP)
+                return json.loads(line)
+
+            def next_round() -> float:
+                process.send_signal(signal.SIGCONT)
+                print(file=process.stdin, flush=True)
+                return float(reply())
+
+            try:
+                start_up = reply()
+                yield Contender(np.load(output), start_up, next_round)
+            finally:
+                process.kill()
+
+
+def check_answer(name: str, contender: Contender, folder: Path) -> None:
+    expected = np.load(folder / "expected.npy")
+    error = np.abs(contender.answer - expected).max() / np.abs(expected).max()
+    if not error <= TOLERANCE:
+        sys.exit(f"{name} departs from PyTorch on {folder.name} by {error:.1e} of the largest value")
+
+
+def markdown(*cells: object) -> str:
+    return f"| {' | '.join(map(str, cells))} |"
+
+
+def header(*titles: str) -> str:
+    return f"{markdown(*titles)}\n{'|---' * len(titles)}|"
+
+
+def ratio_header(first: str, second: str) -> str:
+    return header("Model", f"{first}, ms", f"{second}, ms", "Ratio of times", "Range over the rounds")
+
+
+def ratio_row(name: str, rounds: Sequence[tuple[float, float]]) -> str:
     """Both median times, then the median and the range of the rounds' ratios."""
     ratios = [ours / theirs for ours, theirs in rounds]
     ours, theirs = (statistics.median(times) for times in zip(*rounds, strict=True))
     low, middle, high = min(ratios), statistics.median(ratios), max(ratios)
-    return f"| {name} | {ours:.2f} | {theirs:.2f} | {middle:.2f} | {low:.2f} to {high:.2f} |"
+    return markdown(name, f"{ours:.2f}", f"{theirs:.2f}", f"{middle:.2f}", f"{low:.2f} to {high:.2f}")
+
+
+def take_turns(name: str, first: Contender, second: Contender, rounds: int = 9) -> str:
+    return ratio_row(name, [(first.time_round(), second.time_round()) for _ in range(rounds)])

@@ -28,8 +28,8 @@ SCORES = np.load(FILES / "network_output.npy")
 def test_the_demo_reads_its_digit_on_two_backends():
     text = subprocess.check_output([BUILD / "bin/ferrule_demo", ROOT / "docs/demo/digits.pt2"], text=True)
     assert "prediction: 7" in text
-    assert "onednn     aten.convolution.default" in text
-    assert "cpu        aten.max_pool2d.default" in text
+    assert "cpu        aten.convolution.default" in text
+    assert "reference  aten.argmax.default" in text
 
 
 @pytest.mark.parametrize(
@@ -59,12 +59,15 @@ def test_plugins_and_ops_describe_the_backends():
 
 
 def test_explain_gives_the_backend_the_module_and_the_reasons():
-    nodes = {node["name"]: node for node in ferrule_json("explain", NETWORK)["nodes"]}
+    nodes = {node["name"]: node for node in ferrule_json("explain", NETWORK, "--backends", "onednn")["nodes"]}
     assert "batch_norm" not in nodes
     assert (nodes["conv2d"]["backend"], nodes["conv2d"]["module"], nodes["conv2d"]["declined"]) == ("onednn", "0", {})
     assert nodes["max_pool2d"]["declined"] == {"onednn": "it has no visitor for aten.max_pool2d.default"}
     assert nodes["conv2d"]["partition"] + 1 == nodes["max_pool2d"]["partition"]
-    assert "not onednn: it has no visitor for aten.max_pool2d.default" in ferrule("explain", NETWORK).stdout
+    assert (
+        "not onednn: it has no visitor for aten.max_pool2d.default"
+        in ferrule("explain", NETWORK, "--backends", "onednn").stdout
+    )
 
 
 def test_run_says_when_it_uses_the_samples():

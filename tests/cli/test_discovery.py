@@ -48,11 +48,11 @@ def test_a_plugin_can_be_taken_away_and_dropped_in_again(installation):
     moved = {"program": installation / "bin/ferrule"}
     folder = installation / "mine"
     folder.mkdir()
-    for plugin, successor in (("onednn", "cpu"), ("cpu", "xnnpack"), ("xnnpack", "reference")):
+    for plugin, successor in (("cpu", "onednn"), ("onednn", "xnnpack"), ("xnnpack", "reference")):
         shutil.move(installation / f"lib/ferrule/plugins/libferrule_{plugin}.so", folder)
         assert backends_of(NETWORK, **moved)[CONVOLUTION] == {successor}
         assert_model_matches(outputs_of(NETWORK, installation, **moved)[0], np.load(FILES / "network_output.npy"))
-    assert backends_of(NETWORK, "--plugin-dir", folder, **moved)[CONVOLUTION] == {"onednn"}
+    assert backends_of(NETWORK, "--plugin-dir", folder, **moved)[CONVOLUTION] == {"cpu"}
     shutil.rmtree(installation / "lib/ferrule")
     assert "no backend" in refusal("run", NETWORK, **moved)
 

@@ -38,7 +38,7 @@ def test_the_last_pin_wins_and_a_chain_stops_at_one():
 def test_an_integer_node_follows_its_pin():
     nodes = ferrule_json("explain", QUANTIZED / "deep_int8_block.pt2", "--pin", "depthwise=tosa")["nodes"]
     layers = [(node["backend"], node["dtype"]) for node in nodes if node["target"] == "aten.convolution.default"]
-    assert layers == [("xnnpack", "int8"), ("tosa", "int8")]
+    assert layers == [("cpu", "int8"), ("tosa", "int8")]
 
 
 def test_a_pin_that_cannot_hold_is_refused():

@@ -19,7 +19,7 @@ using testing::ElementsAre;
 
 TEST(Operators, EachRowIsCheckedAgainstPyTorchByAFixture) {
   // PyTorch never writes these.
-  std::set<std::string, std::less<>> used{std::string(kReorder), "ferrule.lookup.default",
+  std::set<std::string, std::less<>> used{std::string(kReorder), "ferrule.attention.default", "ferrule.lookup.default",
                                           "ferrule.narrow_scatter.default"};
   for (const auto& file : std::filesystem::recursive_directory_iterator(FIXTURES)) {
     if (file.path().extension() != ".pt2" || file.path().parent_path().filename() == "files") continue;

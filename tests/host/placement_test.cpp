@@ -33,15 +33,16 @@ Traced convolve(TestGraph& test, Traced image) {
 
 TEST(Placement, ByDefaultOnlyNativeBackendsAreUsedAndLayoutsChangeAtTheBorders) {
   TestGraph test;
-  const Traced pooled = convolve(test, test.input({1, 3, 6, 6})).call("aten.max_pool2d.default", {2});
-  EXPECT_THAT(placed(test.returning({convolve(test, pooled * pooled)}), on({})),
-              ElementsAre("reorder@cpu", "convolution@onednn", "max_pool2d@cpu", "mul@cpu", "convolution@onednn",
-                          "reorder@cpu"));
+  const Traced pooled = test.input({1, 16, 6, 6})
+                            .call("aten.conv_transpose2d.input", {test.constant({16, 8, 1, 1})})
+                            .call("aten.max_pool2d.default", {2});
+  EXPECT_THAT(placed(test.returning({pooled * pooled}), on({})),
+              ElementsAre("reorder@cpu", "convolution@onednn", "max_pool2d@cpu", "mul@cpu", "reorder@cpu"));
 }
 
 TEST(Placement, OrdersThatDifferOnlyInUnitDimsNeedNoConversion) {
   TestGraph test;
-  EXPECT_THAT(placed(test.returning({convolve(test, test.input({1, 4, 1, 1}))}), on({})),
+  EXPECT_THAT(placed(test.returning({convolve(test, test.input({1, 4, 1, 1}))}), on({"onednn"})),
               ElementsAre("convolution@onednn"));
 }
 
@@ -50,8 +51,8 @@ TEST(Placement, AChainIsOneStepAndWaitsForItsLastOperand) {
   const Traced image = test.input({1, 1, 4, 4});
   const Traced convolved = convolve(test, image);
   const core::Model model = test.returning({(convolved + image.call("aten.exp.default")).call("aten.relu.default")});
-  EXPECT_THAT(placed(model, on({})), ElementsAre("exp@cpu", "convolution@onednn", "add@onednn", "relu@onednn"));
-  EXPECT_EQ(CompiledModel(model, test::catalog(), on({})).plan().tasks.size(), 2);
+  EXPECT_THAT(placed(model, on({"onednn"})), ElementsAre("exp@cpu", "convolution@onednn", "add@onednn", "relu@onednn"));
+  EXPECT_EQ(CompiledModel(model, test::catalog(), on({"onednn"})).plan().tasks.size(), 2);
 }
 
 TEST(Placement, ABackendGetsADecompositionOnlyIfItTakesEveryPart) {
@@ -68,8 +69,8 @@ TEST(Placement, ABackendGetsADecompositionOnlyIfItTakesEveryPart) {
 TEST(Placement, PartsArePlacedOneByOneBeforeANodeFallsToReference) {
   TestGraph test;
   const std::vector<std::string> placement =
-      placed(test.returning({test.input({4}).call("aten.elu.default")}), on({"cpu"}));
-  EXPECT_THAT(placement, testing::IsSupersetOf({"mul@cpu", "expm1@reference"}));
+      placed(test.returning({test.input({4}, DType::kFloat16).call("aten.elu.default")}), on({"cpu"}));
+  EXPECT_THAT(placement, testing::IsSupersetOf({"mul@cpu", "_to_copy@reference"}));
 }
 
 TEST(Placement, StrictListsEveryNodeLeftOverButSparesConversionsAndBorderCasts) {

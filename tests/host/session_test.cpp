@@ -41,6 +41,20 @@ TEST(Session, TheArenaDoesNotGrowWithTheDepthOfTheModel) {
   EXPECT_EQ(arena_for(50), arena_for(2));
 }
 
+TEST(Session, AViewSharesTheBufferOfAValueThatIsReadAgainAndNothingWritesOverThat) {
+  TestGraph test;
+  const Traced x = test.input({8, 8}).call("aten.exp.default");
+  const Traced view = x.view({64});
+  const Traced turned = x.transpose(0, 1);
+  const core::Model model =
+      test.returning({view.call("aten.neg.default").view({8, 8}) + turned.call("aten.sqrt.default") * x});
+  CompiledModel compiled(model, test::catalog(), on({}));
+  EXPECT_THAT(test::run(compiled), testing::Pointwise(testing::FloatNear(1e-5F), test::run_on_reference(model)));
+  const Plan& plan = compiled.plan();
+  const auto offset_of = [&](size_t task) { return plan.memory.value_offsets[index_of(plan.tasks[task].outputs[0])]; };
+  EXPECT_THAT((std::array{offset_of(1), offset_of(2)}), testing::Each(offset_of(0)));
+}
+
 TEST(Session, APluginGetsAlignedBuffersEvenIfTheCallersAreNot) {
   CompiledModel model(negation(), with_step([](plugin::Visit&, const plugin::Node&) -> plugin::Kernel {
                         return [](const plugin::Call& call) {

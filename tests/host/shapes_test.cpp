@@ -71,11 +71,11 @@ TEST(Shapes, TheCacheIsBoundedButKeepsWhatIsInUse) {
 }
 
 TEST(Shapes, FoldedWeightsAreShared) {
-  CompiledModel model = compiled(kFree, on({}));
+  CompiledModel model = compiled(kFree, on({"reference"}));
   const auto transposed_weight = [&](int64_t length) {
     const auto plan = model.plan_for(free_shapes(length));
     const core::Graph& graph = plan->graph();
-    const auto product = std::ranges::find(graph.nodes, core::find_operator("aten.addmm.default"), &core::Node::op);
+    const auto product = std::ranges::find(graph.nodes, core::find_operator("aten.bmm.default"), &core::Node::op);
     return graph[product->inputs().back()].constant.value_or(core::Buffer());
   };
   const core::Buffer first = transposed_weight(7);

@@ -1,4 +1,4 @@
-"""Exports the real models that the full tests and the benchmark use. Needs PyTorch; files are made once."""
+"""Exports the real models that the full tests use. Needs PyTorch; files are made once."""
 
 import os
 import warnings
@@ -33,7 +33,7 @@ PRETRAINED = ("resnet18", "resnet50")
 
 
 def exported(name: str) -> Path:
-    """Returns a folder with model.pt2, core.pt2 (decomposed), model.onnx, input.npy and expected.npy."""
+    """Returns a folder with model.pt2, core.pt2 (decomposed), input.npy and expected.npy."""
     folder = CACHE / name
     if (folder / "expected.npy").exists():
         return folder
@@ -45,7 +45,6 @@ def exported(name: str) -> Path:
         program = torch.export.export(model, (torch.randn(1, 3, 224, 224),))
         torch.export.save(program, folder / "model.pt2")
         torch.export.save(program.run_decompositions(), folder / "core.pt2")
-        torch.onnx.export(program, f=folder / "model.onnx", external_data=False, verbose=False)
         image = torch.randn(1, 3, 224, 224)
         np.save(folder / "input.npy", image.numpy())
         np.save(folder / "expected.npy", model(image).numpy())

@@ -11,7 +11,7 @@ from support.command import assert_model_matches, backends_of, ferrule, outputs_
 @pytest.mark.parametrize("name", models.MODELS)
 def test_matches_pytorch_from_the_archive_and_from_a_program_file(name, form, backend, tmp_path):
     folder = models.exported(name)
-    placement = [] if backend == "onednn" else ["--backends", backend]
+    placement = ["--backends", backend]
     ferrule("compile", folder / form, *placement, "-o", tmp_path / "model.frl")
     placed = backends_of(tmp_path / "model.frl")
     assert placed["aten.convolution.default"] == {backend}

@@ -20,6 +20,13 @@ def test_with_no_integer_backend_the_weights_are_dequantized_once_and_nothing_is
     assert not [node for node in nodes if "per_channel" in node["target"] or node["backend"] == "reference"]
 
 
+@pytest.mark.parametrize("form", [".pt2", ".core.pt2"])
+def test_int8_layers_run_on_integers_on_cpu_by_default(form):
+    nodes = ferrule_json("explain", QUANTIZED / f"deep_xnnpack_block{form}")["nodes"]
+    layers = [node for node in nodes if node["target"].split(".")[1] in ("convolution", "linear", "addmm")]
+    assert [(node["backend"], node["dtype"]) for node in layers] == [("cpu", "int8")] * 3
+
+
 def test_a_float_pattern_says_why_it_is_no_integer_node():
     nodes = ferrule_json("explain", QUANTIZED / "int16_layers.pt2", "--backends", "tosa")["nodes"]
     convolution = next(node for node in nodes if node["target"] == "aten.convolution.default")

@@ -18,9 +18,8 @@ def test_every_fixture_matches_pytorch(name, tmp_path):
 
 
 @pytest.mark.parametrize("form", [".pt2", ".core.pt2"])
-@pytest.mark.parametrize("placement", [ON_XNNPACK, ()])
-def test_int8_layers_run_on_integers_there_also_by_default(form, placement):
-    nodes = nodes_of(QUANTIZED / f"deep_xnnpack_block{form}", *placement)
+def test_int8_layers_run_on_integers(form):
+    nodes = nodes_of(QUANTIZED / f"deep_xnnpack_block{form}", *ON_XNNPACK)
     layers = [node for node in nodes if node["target"].split(".")[1] in ("convolution", "linear", "addmm")]
     assert [(node["backend"], node["dtype"]) for node in layers] == [("xnnpack", "int8")] * 3
 

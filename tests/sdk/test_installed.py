@@ -62,7 +62,7 @@ def test_a_scaffolded_plugin_builds_conforms_and_shares_a_model_with_the_shipped
     finally:
         (dropped / "libferrule_my_npu2.so").unlink()
     assert (placed["aten.convolution.default"], placed["aten.relu.default"], placed["aten.add.Tensor"]) == (
-        {"onednn"},
+        {"cpu"},
         {"my_npu2"},
         {"my_npu2"},
     )

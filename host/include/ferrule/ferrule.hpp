@@ -85,6 +85,9 @@ class FERRULE_EXPORT Options {
   Options& pin(std::string module_or_operator, std::string backend);
   /// Puts nothing behind the named backends, and never places a .frl anew without being asked.
   Options& strict(bool is_strict = true);
+  /// Times several placements on this machine while compiling, and keeps the fastest. Only named backends take part, if
+  /// any are. Logs its progress as kInfo.
+  Options& tune(bool tunes = true);
   /// Picks one of several models in a .pt2.
   Options& model(std::string name);
   /// Lowers these input shapes ahead, in place of the exported ones; each call adds one set. An input that is not named
@@ -174,6 +177,9 @@ class FERRULE_EXPORT Runner {
   std::vector<Tensor> run(std::initializer_list<Tensor> inputs) { return run({inputs.begin(), inputs.size()}); }
   /// Writes into the caller's tensors. Allocates nothing, unless the shapes are new to the runner.
   void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
+
+  /// Makes one call to warm up and then so many more, and says when each step ran in each of those.
+  std::vector<StepProfile> profile(std::span<const Tensor> inputs, size_t calls);
 
   /// Sets the buffers that the model changes back to their exported values.
   void reset();

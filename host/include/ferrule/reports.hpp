@@ -77,6 +77,14 @@ struct NodeInfo {
   size_t partition = 0;
   size_t step = 0;  ///< Nodes that a backend fused have the same one.
   std::vector<Decline> declined;
+  double operations = 0;  ///< of arithmetic, by the operator's definition; a multiply-add counts as two
+};
+
+/// One call of an executor: a step, or a whole partition of a graph backend.
+struct StepProfile {
+  std::vector<NodeInfo> nodes;
+  std::vector<double> starts;     ///< for each call, in seconds since the first began
+  std::vector<double> durations;  ///< likewise
 };
 
 }  // namespace ferrule

@@ -41,6 +41,8 @@ class Visit {
 
   void give(Value output, const DimOrder& order) { set_order(output, order); }
   void allow_reuse(Value output, Value input) { visit_->allow_reuse(visit_, output.abi(), input.abi()); }
+  void declare_view(Value output, Value input) { visit_->declare_view(visit_, output.abi(), input.abi()); }
+  void estimate(double cycles) { visit_->estimate(visit_, cycles); }
 
   std::vector<Node> users(Value value) const {
     std::vector<Node> found;

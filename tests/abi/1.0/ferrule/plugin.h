@@ -263,6 +263,14 @@ struct FerruleVisit {
 
   /* Returns where FerruleCall.inputs will hold the value, or -1 if the chain so far does not take it as an input. */
   int32_t (*input_index)(const FerruleVisit* visit, const FerruleValue* value);
+
+  /* Steps only: the output is the input's bytes, unchanged. The host may then give both one buffer although the input
+   * has more readers, and run must leave that buffer alone. Implies allow_reuse. */
+  void (*declare_view)(const FerruleVisit* visit, const FerruleValue* output, const FerruleValue* input);
+
+  /* Optional: about how many cycles one core would need for the whole chain. When no backend is named, a later one
+   * with a lower estimate gets the node instead. A backend that gives none is placed by its priority alone. */
+  void (*estimate)(const FerruleVisit* visit, double cycles);
 };
 
 /* Takes the types of a custom operator's results, in order. */

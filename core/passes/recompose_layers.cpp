@@ -1,0 +1,112 @@
+// Runs of views, and the linear layers and norms that a decomposition or a model's author spelled out.
+#include "core/operators/notation.hpp"
+#include "core/passes/passes.hpp"
+#include "core/passes/rewriter.hpp"
+
+namespace ferrule::core {
+namespace {
+
+constexpr std::string_view kLinear = "aten.linear.default";
+constexpr std::string_view kRmsNorm = "aten.rms_norm.default";
+
+std::optional<Traced> merged(Rewriter& graph, const Node& node) {
+  const bool is_view = node.op->name == "aten.view.default";
+  if (!is_view && node.op->name != "aten.permute.default") return {};
+  const Node* inner = graph.made_by(graph.operand(node, 0), node.op->name);
+  if (inner == nullptr) return {};
+  Ints numbers = std::get<Ints>(node.arguments[1]);
+  if (is_view) return graph.operand(*inner, 0).view(numbers);
+  for (int64_t& dim : numbers) dim = std::get<Ints>(inner->arguments[1])[dim];
+  return graph.operand(*inner, 0).permute(numbers);
+}
+
+/// The constant [columns, depth] that the right side of a product is the transpose of, once or repeated for a batch.
+std::optional<Traced> weight_behind(Rewriter& graph, Traced right) {
+  const Shape matrix{right.size(-2), right.size(-1)};
+  Traced source = graph.before_views(right);
+  if (const Node* expand = graph.made_by(source, "aten.expand.default")) {
+    if (source.rank() < 2 || sizes_of(source, source.rank() - 2, source.rank()) != matrix) return {};
+    source = graph.operand(*expand, 0);
+  }
+  const Node* transpose = graph.made_by(source, "aten.permute.default");
+  if (transpose == nullptr || source.shape() != matrix || !graph.is_constant(graph.operand(*transpose, 0))) return {};
+  return graph.operand(*transpose, 0);
+}
+
+std::optional<Traced> linear_from_product(Rewriter& graph, const Node& node) {
+  const bool has_bias = node.op->name == "aten.addmm.default";
+  if (!has_bias && node.op->name != "aten.mm.default" && node.op->name != "aten.bmm.default") return {};
+  const std::optional<Traced> weight = weight_behind(graph, graph.operand(node, has_bias ? 2 : 1));
+  if (!weight) return {};
+  return graph.operand(node, has_bias ? 1 : 0).call(kLinear, {*weight, has_bias ? node.arguments[0] : None{}});
+}
+
+/// Moves a view that keeps the last dim from behind a linear layer to before it, where it undoes another.
+std::optional<Traced> linear_without_views(Rewriter& graph, const Node& node) {
+  if (node.op->name != "aten.view.default") return {};
+  const Node* linear = graph.made_only_for_this(graph.operand(node, 0), kLinear);
+  if (linear == nullptr || graph.made_by(graph.operand(*linear, 0), "aten.view.default") == nullptr) return {};
+  const Traced input = graph.before_views(graph.operand(*linear, 0));
+  Shape shape = graph[node.outputs.front()].shape();
+  if (shape.empty() || shape.back() != graph.operand(*linear, 1).size(0)) return {};
+  shape.back() = graph.operand(*linear, 1).size(1);
+  graph.attribute_to(*linear);
+  return input.view(shape).call(kLinear, {linear->arguments[1], linear->arguments[2]});
+}
+
+/// Makes a constant list that is added to a linear layer its bias, or one that multiplies an RMS norm its weight.
+std::optional<Traced> with_parameter(Rewriter& graph, const Node& node, std::string_view combination,
+                                     std::string_view target) {
+  for (size_t side = 0; side < 2 && node.op->name == combination; ++side) {
+    const Traced result = graph.operand(node, side);
+    const Traced list = graph.operand(node, 1 - side);
+    const Node* layer = graph.made_only_for_this(result, target);
+    if (layer == nullptr || !std::holds_alternative<None>(layer->arguments[2]) || !graph.is_constant(list) ||
+        list.shape() != Shape{result.size(-1)} ||
+        (target == kRmsNorm && std::get<Ints>(layer->arguments[1]).size() > 1))
+      continue;
+    std::vector<Argument> arguments = layer->arguments;
+    arguments[2] = list;
+    graph.attribute_to(*layer);
+    return result.builder().call(target, std::move(arguments));
+  }
+  return {};
+}
+
+/// x * rsqrt(mean(x * x) + eps), over the last dim.
+std::optional<Traced> rms_norm_from_parts(Rewriter& graph, const Node& node) {
+  for (size_t side = 0; side < 2 && node.op->name == "aten.mul.Tensor"; ++side) {
+    const Traced x = graph.operand(node, side);
+    const Node* root = graph.made_by(graph.operand(node, 1 - side), "aten.rsqrt.default");
+    const Node* sum = root != nullptr ? graph.made_by(graph.operand(*root, 0), "aten.add.Tensor") : nullptr;
+    const Node* mean = sum != nullptr ? graph.made_by(graph.operand(*sum, 0), "aten.mean.dim") : nullptr;
+    const Node* square = mean != nullptr ? graph.made_by(graph.operand(*mean, 0), "aten.mul.Tensor") : nullptr;
+    if (square == nullptr || square->inputs() != ValueIds{x, x} || x.dtype() != DType::kFloat32 ||
+        std::get<Ints>(mean->argument("dim")) != Ints{x.rank() - 1} || !std::get<bool>(mean->argument("keepdim")))
+      continue;
+    if (const std::optional<double> epsilon = graph.number_in(graph.operand(*sum, 1)))
+      return x.call(kRmsNorm, {Ints{x.size(-1)}, None{}, *epsilon});
+  }
+  return {};
+}
+
+}  // namespace
+
+void merge_views(Graph& graph) { Rewriter::sweep(graph, merged); }
+
+void recompose_linear_layers(Graph& graph) {
+  Rewriter::sweep(graph, [](Rewriter& rewriter, const Node& node) {
+    std::optional<Traced> result = linear_from_product(rewriter, node);
+    if (!result) result = linear_without_views(rewriter, node);
+    return result ? result : with_parameter(rewriter, node, "aten.add.Tensor", kLinear);
+  });
+}
+
+void recompose_norms(Graph& graph) {
+  Rewriter::sweep(graph, [](Rewriter& rewriter, const Node& node) {
+    const std::optional<Traced> result = rms_norm_from_parts(rewriter, node);
+    return result ? result : with_parameter(rewriter, node, "aten.mul.Tensor", kRmsNorm);
+  });
+}
+
+}  // namespace ferrule::core

@@ -1,0 +1,208 @@
+// Everything is computed transposed, with the queries along the vectors. The keys and the values are then left sides,
+// which need no packing, and the softmax needs no sum across a vector.
+#include "kernels/simd/attention.hpp"
+
+#include "kernels/simd/sharing.hpp"
+#include "kernels/simd/strip.hpp"
+#include "kernels/simd/transpose.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/simd/attention.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ferrule::kernels::simd::HWY_NAMESPACE {
+namespace {
+
+/// The queries of one panel, and what is known of them after some blocks of keys. Rows are `width` long.
+struct Panel {
+  int64_t head;
+  int64_t first;
+  int64_t count;
+  int64_t width;
+  float* queries;  ///< [depth, width]
+  float* sums;     ///< [value depth, width], weighted relative to the largest score
+  float* largest;
+  float* total;
+};
+
+void start(const Attention& shape, const float* query, const Panel& panel) {
+  query += shape.query.starts[panel.head] + panel.first * shape.query.row_stride;
+  if (panel.count < panel.width) std::fill_n(panel.queries, shape.depth * panel.width, 0.0F);
+  transpose(query, shape.query.row_stride, panel.count, shape.depth, panel.queries, panel.width);
+  const Vector scale = splat(shape.scale);
+  for (float *at = panel.queries, *end = at + shape.depth * panel.width; at < end; at += kLanes)
+    store(load(at) * scale, at);
+  std::fill_n(panel.largest, panel.width, std::numeric_limits<float>::lowest());
+  std::fill_n(panel.total, panel.width, 0.0F);
+}
+
+HWY_INLINE hn::Mask<Tag> load_flags(const uint8_t* from, int64_t stride, int64_t count) {
+  std::array<uint8_t, kLanes> flags{};
+  if (stride == 0) return splat(*from) > splat(0);
+  if (HWY_UNLIKELY(count < kLanes)) from = std::copy_n(from, count, flags.data()) - count;
+  const hn::RebindToSigned<Tag> wide;
+  return hn::RebindMask(kTag, hn::PromoteTo(wide, hn::LoadU(hn::Rebind<uint8_t, Tag>(), from)) > hn::Zero(wide));
+}
+
+/// For one vector of queries, from `first`, against a block of keys.
+void apply_masks(const Attention& shape, const Attender::Buffers& buffers, const Panel& panel, int64_t first,
+                 int64_t first_key, int64_t keys, float* scores) {
+  const int64_t count = panel.first + panel.count - first;
+  const auto change = [=, width = panel.width](const auto& function) FERRULE_INLINE {
+    for (int64_t key = 0; key < keys; ++key) store(function(key, load(scores + key * width)), scores + key * width);
+  };
+  const auto corner_of = [&](const Attention::Matrices& mask) {
+    return std::tuple(mask.starts[panel.head] + first * mask.row_stride + first_key * mask.column_stride,
+                      mask.row_stride, mask.column_stride);
+  };
+  if (shape.bias) {
+    const auto [corner, row_stride, column_stride] = corner_of(*shape.bias);
+    change([count, from = buffers.bias + corner, down = row_stride, across = column_stride](int64_t key, Vector score)
+               FERRULE_INLINE {
+                 return score + (down == 0 ? splat(from[key * across]) : load(from + key * across, count));
+               });
+  }
+  if (shape.flags) {
+    const auto [corner, row_stride, column_stride] = corner_of(*shape.flags);
+    change([count, from = buffers.flags + corner, down = row_stride, across = column_stride, fill = shape.fill](
+               int64_t key, Vector score) FERRULE_INLINE {
+      const hn::Mask<Tag> is_set = load_flags(from + key * across, down, count);
+      return fill ? hn::IfThenElse(is_set, splat(*fill), score) : score + hn::IfThenZeroElse(is_set, splat(-kInfinity));
+    });
+  }
+  if (shape.is_causal && first_key + keys > first + 1) {
+    change([lead = first_key - first](int64_t key, Vector score) FERRULE_INLINE {
+      return score + hn::IfThenElseZero(hn::Iota(kTag, 0) < splat(static_cast<float>(lead + key)), splat(-kInfinity));
+    });
+  }
+}
+
+/// Turns one vector's scores into weights, and brings what was summed before to their scale. A NaN may get lost in the
+/// maximum, but not in the total.
+void weigh(const Panel& panel, int64_t at, int64_t keys, int64_t summed_rows, float* scores) {
+  const int64_t width = panel.width;
+  const Vector before = load(panel.largest + at);
+  Bundle<2> tops{before, load(scores + (keys - 1) * width)};
+  for (int64_t key = 0; key + 1 < keys; key += 2)
+    tops = {hn::Max(tops[0], load(scores + key * width)), hn::Max(tops[1], load(scores + (key + 1) * width))};
+  const Vector largest = hn::Max(tops[0], tops[1]);
+  Vector total = splat(0);
+  map_in_bundles(scores, width, scores, width, keys, [&](const auto& bundle) FERRULE_INLINE {
+    return each(
+        [&](Vector weight) FERRULE_INLINE {
+          total = total + weight;
+          return weight;
+        },
+        quick_exp(each([=](Vector score) FERRULE_INLINE { return score - largest; }, bundle)));
+  });
+  const Vector fading = quick_exp(before - largest);
+  store(largest, panel.largest + at);
+  store(hn::MulAdd(load(panel.total + at), fading, total), panel.total + at);
+  float* const sums = panel.sums + at;
+  for (int64_t row = 0; row < summed_rows; ++row) store(load(sums + row * width) * fading, sums + row * width);
+}
+
+void attend_to_block(const Attender& plan, const Attender::Buffers& buffers, const Panel& panel, int64_t first_key,
+                     float* scores) {
+  const Attention& shape = plan.shape;
+  const int64_t keys = std::min(plan.block_keys, shape.keys - first_key);
+  multiply({buffers.key + shape.key.starts[panel.head] + first_key * shape.key.row_stride, plan.key_rows.data(), keys,
+            plan.key_steps.data(), shape.depth, panel.queries, panel.width, Finish{}, scores, panel.width, scores});
+  for (int64_t at = 0; at < panel.width; at += kLanes) {
+    apply_masks(shape, buffers, panel, panel.first + at, first_key, keys, scores + at);
+    weigh(panel, at, keys, first_key > 0 ? shape.value_depth : 0, scores + at);
+  }
+  multiply({buffers.value + shape.value.starts[panel.head] + first_key * shape.value.row_stride, plan.value_rows.data(),
+            shape.value_depth, plan.value_steps.data(), keys, scores, panel.width,
+            Finish{nullptr, first_key > 0 ? panel.sums : nullptr, {}}, panel.sums, panel.width, scores});
+}
+
+void finish(const Attention& shape, const Panel& panel, float* output) {
+  for (int64_t at = 0, width = panel.width; at < width; at += kLanes) {
+    const Vector total = load(panel.total + at);
+    const Vector scale = shape.is_safe ? hn::IfThenZeroElse(total == splat(0), splat(1) / total) : splat(1) / total;
+    float* const sums = panel.sums + at;
+    for (int64_t row = 0, rows = shape.value_depth; row < rows; ++row)
+      store(load(sums + row * width) * scale, sums + row * width);
+  }
+  transpose<float>(panel.sums, panel.width, shape.value_depth, panel.count,
+                   output + shape.output.starts[panel.head] + panel.first * shape.output.row_stride,
+                   shape.output.row_stride);
+}
+
+/// A few panels go through the keys together, so that each block is fetched once for all of them.
+void attend(const Attender& plan, const Attender::Buffers& buffers, int64_t head, int64_t first, int64_t end,
+            float* scratch) {
+  const Attention& shape = plan.shape;
+  const auto panel_at = [&](int64_t query) {
+    const int64_t count = std::min(2 * kLanes, end - query);
+    const int64_t width = divide_up(count, kLanes) * kLanes;
+    float* queries = scratch + 2 * kLanes * plan.block_keys + (query - first) * (shape.depth + shape.value_depth + 2);
+    float* largest = queries + (shape.depth + shape.value_depth) * width;
+    return Panel{head, query, count, width, queries, queries + shape.depth * width, largest, largest + width};
+  };
+  for (int64_t query = first; query < end; query += 2 * kLanes) start(shape, buffers.query, panel_at(query));
+  for (int64_t key = 0; key < shape.keys; key += plan.block_keys) {
+    for (int64_t query = first; query < end; query += 2 * kLanes) {
+      if (!shape.is_causal || key < query + 2 * kLanes) attend_to_block(plan, buffers, panel_at(query), key, scratch);
+    }
+  }
+  for (int64_t query = first; query < end; query += 2 * kLanes) finish(shape, panel_at(query), buffers.output);
+}
+
+}  // namespace
+}  // namespace ferrule::kernels::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ferrule::kernels::simd {
+
+HWY_EXPORT(attend);
+
+namespace {
+
+constexpr int64_t kItemQueries = 64;
+constexpr int64_t kMostBlockKeys = 128;
+
+std::vector<int64_t> multiples(int64_t count, int64_t stride) {
+  std::vector<int64_t> list(count);
+  for (int64_t at = 0; at < count; ++at) list[at] = at * stride;
+  return list;
+}
+
+}  // namespace
+
+double Attention::cycles() const {
+  constexpr int64_t kSoftmaxCost = 24;  // in multiply-adds for each score
+  return cycles_for(static_cast<double>(std::ssize(query.starts) * Panels(queries).padded) *
+                    static_cast<double>(keys * (depth + value_depth + kSoftmaxCost)));
+}
+
+Attender::Attender(plugin::Host services, Attention attention)
+    : host(services),
+      shape(std::move(attention)),
+      workers(workers_for(host, shape.cycles())),
+      floats_for_each(
+          in_whole_lines(2 * lane_count() * kMostBlockKeys + kItemQueries * (shape.depth + shape.value_depth + 2))),
+      block_keys(divide_up(shape.keys, divide_up(shape.keys, kMostBlockKeys))),
+      key_rows(multiples(block_keys, shape.key.row_stride)),
+      key_steps(multiples(shape.depth, shape.key.column_stride)),
+      value_rows(multiples(shape.value_depth, shape.value.column_stride)),
+      value_steps(multiples(block_keys, shape.value.row_stride)) {}
+
+void Attender::operator()(const Buffers& buffers) const {
+  const int64_t runs = divide_up(shape.queries, kItemQueries);
+  share(host, workers, std::ssize(shape.query.starts) * runs, [&](Share& items) {
+    while (const std::optional<int64_t> item = items.next()) {
+      const int64_t first = *item % runs * kItemQueries;
+      HWY_DYNAMIC_DISPATCH(attend)(*this, buffers, *item / runs, first, std::min(first + kItemQueries, shape.queries),
+                                   buffers.scratch + items.worker() * floats_for_each);
+    }
+  });
+}
+
+}  // namespace ferrule::kernels::simd
+#endif

@@ -1,0 +1,106 @@
+// What convolutions and matrix products have in common: packed weights, and the bias, residual and activation behind.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "kernels/simd/product.hpp"
+#include "visitors.hpp"
+
+namespace ferrule::cpu {
+
+inline plugin::Epilogue claim_whole_epilogue(Visit& visit, const Node& node) {
+  return claim_epilogue(visit, node, [](const plugin::Activation&) { return true; });
+}
+
+/// Takes what an epilogue reads. The residual lies in `order`, as the result must.
+class Finisher {
+ public:
+  Finisher(Visit& visit, const plugin::Epilogue& epilogue, const std::optional<Value>& bias, const DimOrder& order)
+      : bias_(Input::optional(visit, bias)), activation_(epilogue.activation) {
+    if (epilogue.residual) residual_.emplace(visit, *epilogue.residual, order);
+  }
+
+  simd::Finish in(const Call& call) const { return {floats_of(bias_, call), floats_of(residual_, call), activation_}; }
+
+ private:
+  std::optional<Input> bias_;
+  std::optional<Input> residual_;
+  std::optional<plugin::Activation> activation_;
+};
+
+/// Gives the chain's result, which may take the residual's buffer.
+inline void give_over_residual(Visit& visit, const plugin::Epilogue& epilogue, const DimOrder& order) {
+  visit.give(epilogue.result, order);
+  if (epilogue.residual) visit.allow_reuse(epilogue.result, *epilogue.residual);
+}
+
+/// Tells apart the ways in which one constant can be viewed, for the name of a packing.
+inline std::string layout_text(const TensorView& view) {
+  std::string text;
+  for (int64_t dim = 0; dim < view.rank; ++dim)
+    text += ' ' + std::to_string(view.shape[dim]) + '*' + std::to_string(view.strides[dim]);
+  return text + " for " + std::to_string(simd::lane_count());
+}
+
+/// Weights in a kernel's own layout: packed once if they are constant, else at the start of scratch in every run.
+class Packed {
+ public:
+  using Pack = std::function<void(const float* weights, float* packed)>;
+
+  Packed(Visit& visit, Value value, size_t input_index, const std::string& packing, size_t size, Pack pack)
+      : input_index_(input_index), pack_(std::move(pack)) {
+    if (!value.is_constant()) {
+      scratch_floats_ = simd::in_whole_lines(static_cast<int64_t>(size / sizeof(float)));
+      return;
+    }
+    constant_ = static_cast<const float*>(visit.host().pack(
+        value, packing, size, [&](void* packed) { pack_(value.constant<float>(), static_cast<float*>(packed)); }));
+  }
+
+  /// For a simd::Multiplier. The view is of [groups, columns, depth...].
+  static Packed panels(Visit& visit, Value value, size_t input_index, const TensorView& view) {
+    return {visit,
+            value,
+            input_index,
+            "cpu panels" + layout_text(view),
+            simd::packed_size(view),
+            [view, host = visit.host()](const float* weights, float* packed) {
+              simd::pack(host, view.at(weights), packed);
+            }};
+  }
+
+  size_t scratch_floats() const { return scratch_floats_; }
+
+  const float* in(const Call& call) const {
+    if (constant_ != nullptr) return constant_;
+    pack_(call.input<float>(input_index_), call.scratch<float>());
+    return call.scratch<float>();
+  }
+
+ private:
+  size_t input_index_;
+  Pack pack_;
+  const float* constant_ = nullptr;
+  size_t scratch_floats_ = 0;
+};
+
+/// For a weight that has to be packed in every run.
+inline double packing_cycles(Value weight) {
+  return weight.is_constant() ? 0 : static_cast<double>(weight.element_count());
+}
+
+/// The right side of a matrix product as [groups, columns, depth].
+inline TensorView right_side_of(const plugin::MatrixProduct& product) {
+  TensorView view = view_of(product.right, product.right.order());
+  if (view.rank == 2) view = view.unsqueezed(0);
+  return product.is_right_transposed ? view : view.permuted(std::array<int64_t, 3>{0, 2, 1});
+}
+
+inline bool is_depthwise(const Node& convolution) {
+  const Value weight = convolution.value("weight");
+  return weight.rank() == 4 && weight.size(0) == convolution.integer("groups") && weight.size(1) == 1;
+}
+
+}  // namespace ferrule::cpu

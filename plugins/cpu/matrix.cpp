@@ -1,0 +1,67 @@
+// Float32 matrix products.
+#include "layer.hpp"
+
+namespace ferrule::cpu {
+namespace {
+
+/// The left side may lie in any order. Where the depth is not innermost it is slower to read, and is converted unless
+/// few panels read it.
+DimOrder order_for_left(const plugin::MatrixProduct& operands, const plugin::Epilogue& epilogue) {
+  constexpr int64_t kFewColumns = 64;
+  const Value left = operands.left;
+  if (epilogue.residual == left) return contiguous_order(left.rank());
+  if (left == operands.right || operands.sizes.columns <= kFewColumns) return left.order();
+  return with_innermost(left.order(), std::ssize(left.shape()) - 1);
+}
+
+simd::Product product_on(TensorView left, const plugin::MatrixProduct& operands) {
+  const auto [batch, rows, depth, columns] = operands.sizes;
+  simd::Product product = simd::product_of(batch, rows, depth, columns);
+  if (left.is_in_c_order()) return product;
+  if (operands.right.rank() == 3) {
+    product.left_group_stride = left.strides[0];
+    left.shape[0] = 1;
+  }
+  const int64_t depth_stride = left.strides[--left.rank];
+  product.rows = left;
+  product.segment_length = 1;
+  product.segments.resize(depth);
+  for (int64_t step = 0; step < depth; ++step) product.segments[step] = step * depth_stride;
+  return product;
+}
+
+void visit_matrix_product(Visit& visit, const Node& node) {
+  if (node.is_quantized()) return visit_integer_product(visit, node);
+  const plugin::MatrixProduct operands = matrix_product_of(node);
+  // The result is in C order, so a view of it is the same bytes, and need not come between it and its epilogue.
+  const std::optional<Node> next = visit.sole_user(node.output());
+  const bool takes_view = next && next->target() == "aten.view.default" && visit.claim(*next);
+  const plugin::Epilogue epilogue = claim_whole_epilogue(visit, takes_view ? *next : node);
+  const DimOrder order = contiguous_order(epilogue.result.rank());
+
+  const Input left(visit, operands.left, order_for_left(operands, epilogue));
+  const size_t right = visit.take(operands.right, operands.right.order());
+  const Finisher finisher(visit, epilogue, operands.bias, order);
+  const simd::Product product = product_on(left.view, operands);
+  give_over_residual(visit, epilogue, order);
+  visit.estimate(product.cycles() + packing_cycles(operands.right));
+  if (visit.is_dry_run()) return;
+
+  const Packed packed = Packed::panels(visit, operands.right, right, right_side_of(operands));
+  visit.run(
+      [=, multiplier = simd::Multiplier(visit.host(), product)](const Call& call) {
+        multiplier(call.input<float>(left.index), packed.in(call), finisher.in(call), call.output<float>());
+      },
+      packed.scratch_floats() * sizeof(float));
+}
+
+}  // namespace
+
+void add_matrix_visitors(std::vector<plugin::Visitor>& visitors) {
+  for (const std::string target : plugin::kMatrixProductTargets) {
+    const plugin::Visitor visitor{target, kFloat32, visit_matrix_product};
+    visitors.push_back(target == "aten.bmm.default" ? visitor : with_integers(visitor));
+  }
+}
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,217 @@
+// The cpu backend's kernels at sizes that conformance cases do not reach, on each instruction set that this CPU has.
+#include <gtest/gtest.h>
+#include <hwy/targets.h>
+
+#include <cmath>
+
+#include "core/operators/notation.hpp"
+#include "support/expectations.hpp"
+#include "support/graphs.hpp"
+
+namespace ferrule::host {
+namespace {
+
+using core::Ints;
+using core::None;
+using core::Shape;
+using core::Traced;
+using test::TestGraph;
+
+size_t count_of_departures(const std::vector<float>& actual, const std::vector<float>& expected, float allowed) {
+  float largest = 1;
+  for (const float value : expected) largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
+  size_t count = 0;
+  for (size_t at = 0; at < expected.size(); ++at) {
+    const bool is_same = actual[at] == expected[at] || (std::isnan(actual[at]) && std::isnan(expected[at]));
+    const float tolerance = allowed > 0 ? allowed : 1e-4F * std::abs(expected[at]) + 1e-5F * largest;
+    count += is_same || std::abs(actual[at] - expected[at]) <= tolerance ? 0 : 1;
+  }
+  return count;
+}
+
+/// Checks that cpu alone matches reference, and returns its steps that are more than a change of layout. `allowed`
+/// replaces the tolerance for float32.
+size_t steps_on_cpu(const core::Model& model, float allowed = 0) {
+  const std::vector<float> expected = test::run_on_reference(model);
+  size_t steps = 0;
+  int threads = 0;
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    if (target == HWY_SSSE3) continue;  // The kernels leave it out.
+    hwy::SetSupportedTargetsForTest(target);
+    hwy::GetChosenTarget().Update(target);
+    Settings settings = test::on({"cpu"});
+    settings.is_strict = true;
+    settings.threads = 3 - threads++ % 3;
+    CompiledModel compiled(model, test::catalog(), settings);
+    EXPECT_THAT(compiled.plan().tasks.front().backend->info().device, testing::HasSubstr(hwy::TargetName(target)));
+    EXPECT_EQ(count_of_departures(test::run(compiled), expected, allowed), 0) << hwy::TargetName(target);
+    steps = std::ranges::count_if(compiled.plan().tasks, [&](const Task& task) {
+      return compiled.plan().graph().nodes[task.nodes.begin].op->name != core::kReorder;
+    });
+  }
+  hwy::SetSupportedTargetsForTest(0);
+  hwy::GetChosenTarget().Update(hwy::SupportedTargets());
+  return steps;
+}
+
+Traced convolve(TestGraph& test, Traced image, int64_t outputs, int64_t size, int64_t stride = 1, int64_t groups = 1,
+                int64_t dilation = 1) {
+  const Traced weight = test.constant({outputs, image.size(1) / groups, size, size});
+  return image.call("aten.conv2d.default", {weight, test.constant({outputs}), stride, size / 2, dilation, groups});
+}
+
+Traced depthwise(TestGraph& test, Traced image, int64_t size, int64_t stride = 1, int64_t dilation = 1) {
+  return convolve(test, image, image.size(1), size, stride, image.size(1), dilation);
+}
+
+float* sample_of(const core::Model& model, size_t input) {
+  return reinterpret_cast<float*>(model.samples[input].buffer.mutable_data());
+}
+
+TEST(Cpu, ProductsOfAnySizeHaveTheirEpilogue) {
+  for (const auto& [rows, depth, columns] :
+       {std::array<int64_t, 3>{1, 1001, 83}, {7, 1600, 24}, {401, 9, 50}, {13, 800, 301}}) {
+    for (const char* activation : {"aten.relu.default", "aten.gelu.default"}) {
+      TestGraph test;
+      const Traced residual = -test.input({1, rows, columns});
+      const Traced product = test.constant({columns}).call(
+          "aten.addmm.default", {test.input({rows, depth}), test.constant({depth, columns})});
+      EXPECT_EQ(steps_on_cpu(test.returning({(product.view(residual.shape()) + residual).call(activation)})), 2);
+    }
+  }
+}
+
+TEST(Cpu, AProductReadsATransposedLeftSideWithoutACopy) {
+  TestGraph test;
+  const Traced left = test.input({3, 20, 30}).transpose(1, 2);
+  const core::Model model = test.returning(
+      {matmul(left, test.input({3, 20, 9})), left.call("aten.linear.default", {test.constant({9, 20})})});
+  steps_on_cpu(model);
+  EXPECT_THAT(test::placement_of(CompiledModel(model, test::catalog(), test::on({"cpu"}))),
+              testing::ElementsAre("permute@cpu", "bmm@cpu", "linear@cpu"));
+}
+
+TEST(Cpu, WinogradTilesCoverImagesOfAnySize) {
+  for (const auto& [batch, inputs, outputs, height, width] :
+       {std::array<int64_t, 5>{1, 64, 64, 7, 7}, {2, 19, 43, 18, 23}, {1, 16, 150, 29, 14}}) {
+    for (const char* activation : {"aten.relu.default", "aten.silu.default"}) {
+      TestGraph test;
+      const Traced residual = convolve(test, test.input({batch, 1, height, width}), outputs, 1);
+      const Traced image = test.input({batch, inputs, height, width});
+      const Traced scaled = residual.call("aten.abs.default");
+      EXPECT_EQ(steps_on_cpu(test.returning({(convolve(test, image, outputs, 3) + scaled).call(activation)})), 3);
+    }
+  }
+}
+
+TEST(Cpu, WinogradKeepsANaNToThePixelsThatSeeIt) {
+  for (const int64_t size : {8, 24}) {
+    TestGraph test;
+    const core::Model model = test.returning({convolve(test, test.input({1, 32, size, size}), 32, 3)});
+    sample_of(model, 0)[3 * size + 2] = sample_of(model, 0)[2 * size * size - 1] = NAN;
+    EXPECT_EQ(std::ranges::count_if(test::run_on_reference(model), [](float x) { return std::isnan(x); }), 13 * 32);
+    steps_on_cpu(model);
+  }
+}
+
+TEST(Cpu, DepthwiseWindowsOfEveryKind) {
+  for (const int64_t size : {2, 3, 5, 7, 9}) {
+    for (const auto& [stride, dilation] : {std::pair(1, 1), {2, 1}, {3, 1}, {1, 2}}) {
+      TestGraph test;
+      const Traced result = depthwise(test, test.input({2, 19, 9, 33}), size, stride, dilation);
+      EXPECT_EQ(steps_on_cpu(test.returning({(result + test.input(result.shape())).call("aten.hardswish.default")})),
+                1);
+    }
+  }
+}
+
+TEST(Cpu, AChannelMayHaveSeveralFilters) {
+  TestGraph test;
+  const Traced result = convolve(test, test.input({2, 7, 9, 20}), 21, 3, 2, 7);
+  EXPECT_EQ(steps_on_cpu(test.returning({result + test.input(result.shape())})), 1);
+}
+
+TEST(Cpu, AViewOfDimsThatLieTogetherNeedsNoConversion) {
+  TestGraph test;
+  const Traced image = convolve(test, test.input({2, 3, 4, 6}), 10, 1);
+  const core::Model model =
+      test.returning({image.view({2, 2, 5, 3, 8}).permute({0, 3, 4, 1, 2}), image.view({2, 40, 6})});
+  steps_on_cpu(model);
+  EXPECT_THAT(test::placement_of(CompiledModel(model, test::catalog(), test::on({"cpu"}))),
+              testing::ElementsAre("convolution@cpu", "view@cpu", "permute@cpu", "reorder@cpu", "view@cpu"));
+}
+
+TEST(Cpu, ADepthwiseConvolutionOfALargeImageIsOneStepWithItsNeighbours) {
+  TestGraph test;
+  const Traced image = test.input({2, 4, 29, 31});
+  const auto expanded = [&](int64_t size) { return convolve(test, image, 44, size).call("aten.relu6.default"); };
+  const Traced block = convolve(test, depthwise(test, expanded(1), 3).call("aten.silu.default"), 4, 1) + image;
+  EXPECT_EQ(steps_on_cpu(test.returning({block})), 1);
+  EXPECT_EQ(steps_on_cpu(test.returning({convolve(test, depthwise(test, expanded(3), 5, 2), 9, 1)})), 1);
+  const Traced dilated = depthwise(test, expanded(1), 3, 1, 2);
+  EXPECT_EQ(steps_on_cpu(test.returning({dilated + test.input(dilated.shape())})), 1);
+}
+
+TEST(Cpu, AttentionOverSeveralBlocksOfKeys) {
+  constexpr const char* kAttention = "aten.scaled_dot_product_attention.default";
+  TestGraph test;
+  const Traced query = (test.input({2, 147, 4, 10}) * 8).transpose(1, 2);
+  const Traced key = test.input({2, 2, 270, 10});
+  const Traced value = test.input({2, 2, 7, 270}).transpose(2, 3);
+  // Some queries see no key at all, and many see none in the first block.
+  const Traced visible = core::arange(test.builder(), 270).to(DType::kFloat32) > test.input({147, 1}) * -300;
+  for (const core::Argument& mask :
+       {core::Argument(), core::Argument(visible), core::Argument(test.input({2, 1, 1, 270}))})
+    steps_on_cpu(test.returning({query.call(kAttention, {key, value, mask, 0.0, false, None{}, true})}));
+  steps_on_cpu(test.returning({query.call(kAttention, {key, value, None{}, 0.0, true, None{}, true})}));
+  for (const double fill : {-core::kInfinity, -1e9}) {
+    steps_on_cpu(test.returning({query.slice(1, 0, 2).call(
+        "ferrule.attention.default", {key, value, 0.2, test.input({147, 270}), ~visible, fill})}));
+  }
+}
+
+TEST(Cpu, AttentionNeedsNoMemoryForAllItsScores) {
+  TestGraph test;
+  const Traced x = test.input({1, 4096, 8});
+  CompiledModel model(test.returning({x.call("aten.scaled_dot_product_attention.default", {x, x})}), test::catalog(),
+                      test::on({"cpu"}));
+  EXPECT_LT(model.plan().memory.size, 4096 * 4096 / 4);
+}
+
+TEST(Cpu, ElementwiseNodesRunAsOneChain) {
+  TestGraph test;
+  const Traced x = -test.input({2, 37, 31, 17});
+  const Traced chain = (test.input({31, 17}) - (x * test.constant({37, 1, 1}) + x)) / 3;
+  EXPECT_EQ(steps_on_cpu(test.returning({chain.call("aten.relu.default")})), 2);
+}
+
+TEST(Cpu, ALongReductionGoesInParts) {
+  TestGraph test;
+  const Traced x = test.input({2, 910, 41});
+  EXPECT_EQ(steps_on_cpu(test.returning({mean(x, 1), x.call("aten.amax.default", {1})})), 2);
+}
+
+TEST(Cpu, IntegerSumsOfExtremeValuesDoNotSaturate) {
+  for (const DType dtype : {DType::kInt8, DType::kUInt8}) {
+    for (const int64_t groups : {1, 64}) {
+      TestGraph test;
+      const auto through_integers = [&](Traced x, double scale, int64_t zero_point, DType stored) {
+        const std::vector<core::Argument> rest{scale, zero_point, lowest_of(stored), highest_of(stored), stored};
+        return x.call("quantized_decomposed.quantize_per_tensor.default", rest)
+            .call("quantized_decomposed.dequantize_per_tensor.default", rest);
+      };
+      // The inputs are all 255 steps from their zero point, and so is nearly every weight.
+      const Traced image = through_integers(test.input({1, 64, 9, 9}) + 1000, 1, lowest_of(dtype), dtype);
+      const Traced weight = through_integers(test.constant({64, 64 / groups, 3, 3}) * 10 - 260, 1, 127, DType::kInt8);
+      const double step = 9.0 * 255 * 64 / static_cast<double>(groups);
+      const Traced sums = image.call("aten.conv2d.default", {weight, None{}, 1, 1, 1, groups});
+      const core::Model model = test.returning({through_integers(sums, step, highest_of(dtype), dtype)});
+      steps_on_cpu(model, static_cast<float>(1.01 * step));
+      const CompiledModel compiled(model, test::catalog(), test::on({"cpu"}));
+      EXPECT_EQ(std::ranges::count(compiled.lowering()->graph.nodes, true, &core::Node::is_quantized), 1);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace ferrule::host
