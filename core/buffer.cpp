@@ -99,6 +99,9 @@ void Buffer::drop_pages() const {
 Buffer Slabs::allocate(size_t size) {
   constexpr size_t kSmallest = 16384;
   if (size < kSmallest || size >= kHugePage) return Buffer::allocate(size);
+  // A few small ones would leave most of a huge page unused.
+  requested_ += size;
+  if (requested_ < kHugePage) return Buffer::allocate(size);
   if (used_ + size > slab_.size()) {
     slab_ = Buffer::allocate(4 * kHugePage);
     used_ = 0;

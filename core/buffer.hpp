@@ -62,6 +62,7 @@ class Slabs {
  private:
   Buffer slab_;
   size_t used_ = 0;
+  size_t requested_ = 0;
 };
 
 uint32_t checksum(std::span<const std::byte> bytes);

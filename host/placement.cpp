@@ -131,7 +131,7 @@ class Placer {
       if (steps_[*step].claim.nodes.back() == node) schedule_.push_back(*step);
       return "";
     }
-    const Trial trial{core::Checkpoint(graph_), steps_.size(), schedule_.size(), replaced_.size()};
+    const Trial trial = begin_trial();
     const bool narrows = !graph_.nodes[node].is_quantized && wants_narrow_indices_[backend];
     const std::optional<core::NodeRange> narrowed =
         narrows ? replace(node, core::call_with_narrow_indices) : std::nullopt;
@@ -148,12 +148,12 @@ class Placer {
     return "";
   }
 
-  Claim ask(size_t node, size_t backend) const {
+  Claim ask(size_t node, size_t backend, const std::set<size_t>& reserved) const {
     const Backend& candidate = *candidates_.backends[backend];
     const auto ban_on = [&](size_t index) { return bans_.find({&candidate, graph_.nodes[index].debug_handle}); };
     if (ban_on(node) != bans_.end()) return refuse(ban_on(node)->second);
     const auto may_claim = [&](size_t other) {
-      return !states_[other].step && ban_on(other) == bans_.end() &&
+      return !states_[other].step && !reserved.contains(other) && ban_on(other) == bans_.end() &&
              pin_of(other).value_or(wish_for(other).value_or(backend)) == backend;
     };
     return visit(candidate, {graph_, users_, node, may_claim});
@@ -175,9 +175,9 @@ class Placer {
   }
 
   /// Passes the node on to the later backend with the lowest estimate, if that is lower.
-  void prefer_cheaper(size_t node, size_t& backend, Claim& claim) {
+  void prefer_cheaper(size_t node, const std::set<size_t>& reserved, size_t& backend, Claim& claim) {
     for (size_t other = backend + 1; other < candidates_.preferred; ++other) {
-      Claim rival = ask(node, other);
+      Claim rival = ask(node, other, reserved);
       if (!rival.refusal.empty() || !rival.cycles || cost_of(rival) >= cost_of(claim)) continue;
       states_[node].declines.push_back(
           {candidates_.backends[backend]->name(),
@@ -188,11 +188,28 @@ class Placer {
     }
   }
 
+  /// Whether a backend with a higher priority would take the node, so that no chain of this one may.
+  bool is_wanted_before(size_t node, size_t backend) {
+    bool is_wanted = false;
+    for (size_t earlier = 0; earlier < backend && !is_wanted && !pin_of(node) && !wish_for(node); ++earlier) {
+      const Trial trial = begin_trial();
+      is_wanted = offer(node, earlier).empty();
+      undo(trial);
+    }
+    return is_wanted;
+  }
+
   std::string offer_whole(size_t node, size_t backend) {
-    Claim claim = ask(node, backend);
+    std::set<size_t> reserved;
+    Claim claim = ask(node, backend, reserved);
+    for (size_t link = 1; claim.refusal.empty() && !pin_of(node) && link < claim.nodes.size(); ++link) {
+      if (!is_wanted_before(claim.nodes[link], backend)) continue;
+      reserved.insert(claim.nodes[std::exchange(link, 0)]);
+      claim = ask(node, backend, reserved);
+    }
     if (!claim.refusal.empty()) return claim.refusal;
     if (candidates_.goes_by_estimates && claim.cycles && !pin_of(node) && wish_for(node) != backend)
-      prefer_cheaper(node, backend, claim);
+      prefer_cheaper(node, reserved, backend, claim);
 
     for (const size_t claimed : claim.nodes) states_[claimed].step = steps_.size();
     for (const ValueId output : graph_.nodes[claim.nodes.back()].outputs)
@@ -221,6 +238,8 @@ class Placer {
     for (size_t part = before.first_new_node(); part < graph_.nodes.size(); ++part) users_.add(graph_, part);
     return core::NodeRange{static_cast<uint32_t>(before.first_new_node()), static_cast<uint32_t>(graph_.nodes.size())};
   }
+
+  Trial begin_trial() { return {core::Checkpoint(graph_), steps_.size(), schedule_.size(), replaced_.size()}; }
 
   void undo(const Trial& trial) {
     for (; steps_.size() > trial.steps; steps_.pop_back()) {

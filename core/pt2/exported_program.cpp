@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <memory>
+#include <memory_resource>
 #include <nlohmann/json.hpp>
 #include <utility>
 
@@ -12,7 +14,24 @@
 namespace ferrule::core {
 namespace {
 
-using Json = nlohmann::json;
+/// A graph's JSON is millions of small blocks. Freed one by one, they would leave the heap in pieces, which slows all
+/// that follows the more the larger the model is. So they come from an arena, which read_json empties.
+thread_local std::pmr::monotonic_buffer_resource json_arena;
+
+template <class T>
+struct InArena {
+  using value_type = T;
+
+  InArena() = default;
+  template <class Other>
+  InArena(InArena<Other> /*other*/) {}
+
+  T* allocate(size_t count) { return std::pmr::polymorphic_allocator<T>(&json_arena).allocate(count); }
+  void deallocate(T* /*block*/, size_t /*count*/) {}
+  bool operator==(const InArena&) const = default;
+};
+
+using Json = nlohmann::basic_json<std::map, std::vector, std::string, bool, int64_t, uint64_t, double, InArena>;
 
 constexpr int kSchemaMajor = 8;
 constexpr int kStridedLayout = 7;
@@ -283,6 +302,8 @@ void trim_graph(Json& graph) {
 
 template <class Read>
 auto read_json(std::string_view text, const Read& read) {
+  const std::unique_ptr<std::pmr::monotonic_buffer_resource, void (*)(std::pmr::monotonic_buffer_resource*)> emptier(
+      &json_arena, [](auto* arena) { arena->release(); });
   try {
     return read(Json::parse(text));
   } catch (const Json::exception& error) {

@@ -121,8 +121,9 @@ void convolve_in_blocks(const Row& row, const plugin::Activation& bounds) {
         }
       }
       if (residual != nullptr) {
-        FERRULE_UNROLL for (int64_t at = 0; at < kPixels; ++at) sums[at] =
-            sums[at] + load(residual + at * channels + channel);
+        FERRULE_UNROLL for (int64_t at = 0; at < kPixels; ++at) {
+          sums[at] = sums[at] + load(residual + at * channels + channel);
+        }
       }
       float* target = output + channel;
       FERRULE_UNROLL for (int64_t at = 0; at < kPixels; ++at, target += channels) {

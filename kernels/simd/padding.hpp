@@ -29,6 +29,7 @@ class Padding {
   /// `copy(from, count, to)` may convert.
   template <class From, class To, class Copy>
   void operator()(plugin::Host host, const From* from, To* to, const Copy& copy) const {
+    if (image_.element_count() == 0) return;
     if (!is_needed())
       return host.parallel_for(inner_, kGrain,
                                [&](int64_t begin, int64_t end) { copy(from + begin, end - begin, to + begin); });

@@ -80,8 +80,9 @@ HWY_INLINE void finish_tile(const Strip& strip, Target target, int64_t first, Su
     }
   }
   if (const plugin::Activation* clamping = clamping_of(strip.finish)) {
-    FERRULE_UNROLL for (int64_t at = 0; at < Rows * Width; ++at) sums[at] =
-        clamp(sums[at], clamping->low, clamping->high);
+    FERRULE_UNROLL for (int64_t at = 0; at < Rows * Width; ++at) {
+      sums[at] = clamp(sums[at], clamping->low, clamping->high);
+    }
   }
   float* output = target.start + first * target.stride;
   FERRULE_UNROLL for (int64_t at = 0; at < Rows * Width; ++at) {
@@ -138,8 +139,9 @@ HWY_NOINLINE void multiply_row(const Strip& strip, const Target& target, const f
   }
   for (int64_t at = kStreams * length; at < strip.depth; ++at)
     add_step<1, Width>(row, strip.steps[at], strip.panel + at * Width * kLanes, sums[0]);
-  FERRULE_UNROLL for (int64_t at = 0; at < Width; ++at) sums[0][at] =
-      (sums[0][at] + sums[1][at]) + (sums[2][at] + sums[3][at]);
+  FERRULE_UNROLL for (int64_t at = 0; at < Width; ++at) {
+    sums[0][at] = (sums[0][at] + sums[1][at]) + (sums[2][at] + sums[3][at]);
+  }
   finish_tile<1, Width>(strip, target, 0, sums[0]);
 }
 

@@ -262,12 +262,15 @@ void visit_convolution(Visit& visit, const Node& node) {
       layer.geometry.groups > 1 && layer.input.element_count() > 0 && fits_sliding(node))
     return run_repeating(visit, layer);
 
+  // What is claimed must not depend on the CPU, so that a stored program fits any.
+  if (const std::optional<Layer> middle = claim_middle(visit, layer))
+    return run_block(visit, layer, *middle, claim_last(visit, *middle));
+
   const auto winograd =
       simd::Winograd::best_for(layer.geometry, layer.input_view, layer.weight_view, layer.output_view);
   if (winograd && layer.weight.is_constant() && winograd->cycles() < 0.9 * layer.product_on(layer.input_view).cycles())
     return run_winograd(visit, layer, *winograd);
-  if (const std::optional<Layer> middle = claim_middle(visit, layer))
-    return run_block(visit, layer, *middle, claim_last(visit, *middle));
+
   run_direct(visit, layer);
 }
 

@@ -30,6 +30,17 @@ TEST(Passes, ANormFoldsIntoTheLayerBeforeIt) {
   EXPECT_THAT(simplified(test.returning({vector})), ElementsAre("convolution", "view", "linear"));
 }
 
+TEST(Passes, FoldedWeightsLieSideBySideButLiveEachByItself) {
+  constexpr size_t kSize = 1'000'001;
+  Slabs slabs;
+  std::vector<Buffer> buffers(4);
+  for (Buffer& buffer : buffers) buffer = slabs.allocate(kSize);
+  EXPECT_EQ(buffers[3].data() - buffers[2].data(), aligned_size(kSize) + FERRULE_ALIGNMENT);
+  const auto lifetime = buffers[2].lifetime();
+  buffers[2] = {};
+  EXPECT_TRUE(lifetime.expired());
+}
+
 TEST(Passes, ANormStaysIfTheLayerIsNeededAsItIsOrHasRunTimeWeights) {
   TestGraph test;
   const Traced image = test.input({1, 3, 4, 4});

@@ -55,6 +55,15 @@ TEST(Placement, AChainIsOneStepAndWaitsForItsLastOperand) {
   EXPECT_EQ(CompiledModel(model, test::catalog(), on({"onednn"})).plan().tasks.size(), 2);
 }
 
+TEST(Placement, AChainLeavesANodeToABackendOfHigherPriority) {
+  TestGraph test;
+  const Traced x = test.input({1, 1, 4, 4});
+  Settings settings = on({"tape_a"});
+  settings.options["tape_a"]["operations"] = "clamp";
+  EXPECT_THAT(placed(test.returning({(convolve(test, x) + x).call("aten.relu.default")}), settings),
+              ElementsAre("convolution@cpu", "add@cpu", "clamp@tape_a"));
+}
+
 TEST(Placement, ABackendGetsADecompositionOnlyIfItTakesEveryPart) {
   TestGraph test;
   const core::Model model = test.returning({test.input({4}).call("aten.silu.default")});
