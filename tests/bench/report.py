@@ -80,6 +80,8 @@ def publish(section: str, groups: list[list[Result]], draws_chart: bool) -> None
     """Replaces what stands between the section's markers, if the manual has them."""
     tables = "\n\n".join("\n".join([table_header(), *map(table_row, results), summary(results)]) for results in groups)
     page = DOCS / "speed.md"
-    page.write_text(re.sub(rf"(?s)(?<=<!-- {section} -->\n).*?(?=<!-- end -->)", f"{tables}\n", page.read_text()))
+    page.write_text(
+        re.sub(rf"(?s)(?<=<!-- {section} -->\n).*?(?=<!-- end -->)", f"{tables}\n", page.read_text(), count=1)
+    )
     if draws_chart:
         (DOCS / "speed.svg").write_text(chart([result for results in groups for result in results]))
