@@ -3,6 +3,9 @@ project(Ferrule VERSION 0.1.0 LANGUAGES C CXX
   DESCRIPTION "A compiler and runtime for PyTorch models, with backends as plugins")
 
 option(FERRULE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+# Not the first on the PATH: Python packages bring their own, which do not fit the headers.
+set(FERRULE_FLATC flatbuffers::flatc CACHE STRING "The FlatBuffers compiler")
+option(FERRULE_PYTHON "Build the Python package, which needs nanobind" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -38,12 +41,11 @@ add_custom_target(ferrule_generated) # all that the lint needs built
 
 # Generates <name>_generated.h from a schema, for this target alone. Further arguments go to flatc.
 function(ferrule_flatbuffer target schema)
-  find_program(FLATC flatc REQUIRED)
   cmake_path(GET schema STEM name)
   set(folder ${CMAKE_CURRENT_BINARY_DIR}/generated)
   add_custom_command(
     OUTPUT ${folder}/${name}_generated.h
-    COMMAND ${FLATC} --cpp ${ARGN} -o ${folder} ${CMAKE_CURRENT_SOURCE_DIR}/${schema}
+    COMMAND ${FERRULE_FLATC} --cpp ${ARGN} -o ${folder} ${CMAKE_CURRENT_SOURCE_DIR}/${schema}
     DEPENDS ${schema})
   add_custom_target(${target}_${name}_schema DEPENDS ${folder}/${name}_generated.h)
   add_dependencies(${target} ${target}_${name}_schema)
@@ -51,6 +53,15 @@ function(ferrule_flatbuffer target schema)
   target_include_directories(${target} SYSTEM PRIVATE ${folder})
   target_link_libraries(${target} PRIVATE flatbuffers::flatbuffers)
 endfunction()
+
+if(SKBUILD)
+  find_program(CCACHE ccache)
+  if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+    set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 ${CCACHE})
+  endif()
+  # A wheel brings its libraries. An RPATH, unlike a RUNPATH, also finds those that they need in turn.
+  add_link_options(LINKER:--disable-new-dtags)
+endif()
 
 add_subdirectory(plugin_api)
 add_subdirectory(core)
@@ -60,6 +71,13 @@ add_subdirectory(host)
 
 add_executable(ferrule_demo docs/demo/demo.cpp)
 target_link_libraries(ferrule_demo PRIVATE Ferrule::host)
+
+add_subdirectory(docs/examples EXCLUDE_FROM_ALL)
+install(DIRECTORY docs/examples DESTINATION share/ferrule)
+
+if(PROJECT_IS_TOP_LEVEL)
+  include(host/debian_package.cmake)
+endif()
 
 if(FERRULE_TESTS)
   add_subdirectory(tests EXCLUDE_FROM_ALL)

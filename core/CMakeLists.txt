@@ -60,8 +60,10 @@ add_library(ferrule_core STATIC
   pt2/import.cpp
   pt2/other_files.cpp
   pt2/pickle.cpp
+  pt2/signature.cpp
   pt2/size_expression.cpp
   pt2/source.cpp
+  pt2/stack_trace.cpp
   pt2/targets.cpp
   pt2/trace.cpp
   pt2/zip.cpp

@@ -12,7 +12,7 @@
 
 namespace ferrule::core {
 
-void write_atomically(const std::filesystem::path& path, std::span<const std::span<const std::byte>> parts) {
+void write_atomically(const std::filesystem::path& path, Parts parts) {
   namespace fs = std::filesystem;
   std::error_code failure;
   // Resolving links first replaces the file that a link points to, not the link.

@@ -1,12 +1,12 @@
 #pragma once
 
-#include <cstddef>
 #include <filesystem>
-#include <span>
+
+#include "core/buffer.hpp"
 
 namespace ferrule::core {
 
 /// Writes the parts beside `path` and then renames the result, so that a failure leaves an earlier file whole.
-void write_atomically(const std::filesystem::path& path, std::span<const std::span<const std::byte>> parts);
+void write_atomically(const std::filesystem::path& path, Parts parts);
 
 }  // namespace ferrule::core

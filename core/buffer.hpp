@@ -14,6 +14,9 @@ constexpr size_t aligned_size(size_t size) {
   return (size + FERRULE_ALIGNMENT - 1) / FERRULE_ALIGNMENT * FERRULE_ALIGNMENT;
 }
 
+/// The bytes of a file, one part after another.
+using Parts = std::span<const std::span<const std::byte>>;
+
 /// Shared bytes, on the heap or in a mapped file. Copying a Buffer copies no bytes.
 class Buffer {
  public:

@@ -36,11 +36,18 @@ struct Value {
   std::optional<Quantization> quantization{};
 };
 
+struct SourceLine {
+  std::string file;
+  uint32_t number = 0;
+  std::string code;
+};
+
 /// A node of the exported model. Its index is the debug handle of every node that comes from it.
 struct Origin {
   std::string name;
   std::string target;
   std::string module_path;
+  SourceLine line{};
 
   /// "conv2d_3 (features.2.conv)"
   std::string describe(const std::string& node_name) const;

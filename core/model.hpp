@@ -62,6 +62,7 @@ struct Model {
   std::vector<Tensor> samples;
   std::string sample_problem;              ///< why there are no samples, if so
   std::shared_ptr<const Source> source{};  ///< only if the export has free dims
+  std::string signature{};                 ///< see core/pt2/signature.hpp
 };
 
 inline bool fits_inputs(const Graph& graph, std::span<const Tensor> tensors) {

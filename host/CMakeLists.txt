@@ -17,6 +17,8 @@ add_library(ferrule_host_internals STATIC
   integer_nodes.cpp
   lowering.cpp
   memory_plan.cpp
+  node_info.cpp
+  oracle.cpp
   partition.cpp
   payload_file.cpp
   pins.cpp
@@ -25,6 +27,10 @@ add_library(ferrule_host_internals STATIC
   services.cpp
   session.cpp
   tuning.cpp
+  verify/difference.cpp
+  verify/excerpt.cpp
+  verify/inspector.cpp
+  verify/verify.cpp
   visit.cpp)
 ferrule_layer(ferrule_host_internals host)
 target_include_directories(ferrule_host_internals PUBLIC include)
@@ -33,14 +39,28 @@ target_link_libraries(ferrule_host_internals
   PUBLIC ferrule_core range-v3::range-v3
   PRIVATE Boost::headers nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS presentation/page.html)
+file(READ presentation/page.html page)
+file(CONFIGURE OUTPUT generated/page_template.hpp @ONLY
+  CONTENT "inline constexpr char kPageTemplate[] = R\"page(@page@)page\";\n")
+add_library(ferrule_presentation STATIC
+  presentation/capabilities.cpp
+  presentation/explanation.cpp
+  presentation/summary.cpp
+  presentation/text.cpp
+  presentation/verification.cpp)
+target_include_directories(ferrule_presentation PUBLIC include)
+target_include_directories(ferrule_presentation SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+target_link_libraries(ferrule_presentation PUBLIC Ferrule::plugin_api fmt::fmt nlohmann_json::nlohmann_json)
+
 add_library(ferrule_host SHARED
-  api/node_info.cpp api/options.cpp api/program.cpp api/registry.cpp api/runner.cpp api/tensor.cpp)
+  api/c_api.cpp api/options.cpp api/program.cpp api/registry.cpp api/runner.cpp api/tensor.cpp)
 add_library(Ferrule::host ALIAS ferrule_host)
-set_target_properties(ferrule_host PROPERTIES OUTPUT_NAME ferrule EXPORT_NAME host VERSION ${PROJECT_VERSION} SOVERSION 1)
+set_target_properties(ferrule_host PROPERTIES OUTPUT_NAME ferrule EXPORT_NAME host SOVERSION 1 INSTALL_RPATH $ORIGIN)
 target_compile_definitions(ferrule_host PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")
 target_compile_features(ferrule_host PUBLIC cxx_std_20)
 target_include_directories(ferrule_host PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
-target_link_libraries(ferrule_host PUBLIC Ferrule::plugin_api PRIVATE ferrule_host_internals)
+target_link_libraries(ferrule_host PUBLIC Ferrule::plugin_api PRIVATE ferrule_host_internals ferrule_presentation)
 
 # The command has only the public API to work with.
 add_executable(ferrule_cli
@@ -56,10 +76,11 @@ add_executable(ferrule_cli
   cli/placement.cpp
   cli/profile.cpp
   cli/running.cpp
-  cli/terminal.cpp)
+  cli/terminal.cpp
+  cli/verify.cpp)
 add_executable(Ferrule::cli ALIAS ferrule_cli)
 set_target_properties(ferrule_cli PROPERTIES OUTPUT_NAME ferrule EXPORT_NAME cli INSTALL_RPATH $ORIGIN/../lib)
-target_link_libraries(ferrule_cli PRIVATE Ferrule::host CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json range-v3::range-v3)
+target_link_libraries(ferrule_cli PRIVATE Ferrule::host ferrule_presentation CLI11::CLI11 range-v3::range-v3)
 
 add_library(ferrule_conformance STATIC
   conformance/case_maker.cpp
@@ -67,7 +88,7 @@ add_library(ferrule_conformance STATIC
   conformance/exports.cpp
   conformance/guarded_memory.cpp
   conformance/guarded_run.cpp
-  conformance/oracle.cpp
+  conformance/answers.cpp
   conformance/recipes.cpp
   conformance/subject.cpp)
 target_link_libraries(ferrule_conformance PUBLIC ferrule_host_internals)
@@ -75,10 +96,19 @@ target_link_libraries(ferrule_conformance PUBLIC ferrule_host_internals)
 add_executable(ferrule_conformance_worker conformance/worker.cpp)
 set_target_properties(ferrule_conformance_worker PROPERTIES
   OUTPUT_NAME conformance-worker
+  INSTALL_RPATH $ORIGIN/..
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/ferrule)
 target_link_libraries(ferrule_conformance_worker PRIVATE ferrule_conformance nlohmann_json::nlohmann_json)
 add_dependencies(ferrule_cli ferrule_conformance_worker)
 
-install(TARGETS ferrule_host ferrule_cli EXPORT Ferrule LIBRARY DESTINATION lib RUNTIME DESTINATION bin INCLUDES DESTINATION include)
+if(FERRULE_PYTHON)
+  add_subdirectory(python)
+endif()
+
+if(SKBUILD)
+  set(namelink NAMELINK_SKIP) # A wheel holds no links.
+endif()
+install(TARGETS ferrule_host ferrule_cli EXPORT Ferrule
+  LIBRARY DESTINATION lib ${namelink} RUNTIME DESTINATION bin INCLUDES DESTINATION include)
 install(TARGETS ferrule_conformance_worker DESTINATION lib/ferrule)
 install(DIRECTORY include/ DESTINATION include)

@@ -56,7 +56,9 @@ Catalog::Catalog() { custom_operators_.emplace(kPayloadFile, payload_file_operat
 
 void Catalog::scan(const fs::path& folder, bool must_exist) {
   std::error_code failure;
-  const std::set<fs::path> files(fs::directory_iterator(folder, failure), {});
+  const std::set<fs::path> files = folder.extension() == ".so" && fs::is_regular_file(folder, failure)
+                                       ? std::set{folder}
+                                       : std::set<fs::path>(fs::directory_iterator(folder, failure), {});
   if (failure && (must_exist || failure != std::errc::no_such_file_or_directory)) {
     failures_.push_back({folder, "cannot read the folder: " + failure.message()});
   }

@@ -61,8 +61,7 @@ void check_is_installed(const core::Lowering& lowering, const Catalog& catalog) 
 
 }  // namespace
 
-core::Model read_model(const std::filesystem::path& path, const Catalog& catalog, std::string_view name) {
-  const core::Buffer file = core::Buffer::map(path);
+core::Model read_model(const core::Buffer& file, const Catalog& catalog, std::string_view name) {
   if (!core::Zip::is_zip(file)) {
     std::optional<core::Model> model =
         is_program_file(file) ? read_program(file, catalog.custom_operators()) : read_payload_file(file, catalog);
@@ -123,20 +122,28 @@ core::Shapes CompiledModel::shapes_from(const NamedShapes& named) const {
   return model_.source ? complete_shapes(model_.source->program, named) : shapes;
 }
 
-Lowered CompiledModel::lower_at(const core::Shapes& shapes, bool tunes) {
-  const auto lower_graph = [&](const core::Graph& graph) {
-    return lower(graph, backends_, named_backends_, pins_,
-                 tunes ? tune(graph, model_.samples, backends_, named_backends_, pins_) : Preference{});
-  };
+core::Graph CompiledModel::trace_at(const core::Shapes& shapes) {
   const core::Shapes exported = model_.graph.input_shapes();
-  if (shapes == exported) return lower_graph(model_.graph);
   core::check(
       model_.source != nullptr,
       "the model was exported only for the input shapes {}, not {}; export it with dynamic_shapes to allow others",
       fmt::join(exported, ", "), fmt::join(shapes, ", "));
   core::Graph graph = trace(*model_.source, shapes, backends_.catalog().custom_operators());
   simplify(graph, backends_);
-  return lower_graph(graph);
+  return graph;
+}
+
+core::Graph CompiledModel::graph_at(const core::Shapes& shapes) {
+  const std::scoped_lock lock(lowering_mutex_);
+  return shapes == model_.graph.input_shapes() ? model_.graph : trace_at(shapes);
+}
+
+Lowered CompiledModel::lower_at(const core::Shapes& shapes, bool tunes) {
+  const auto lower_graph = [&](const core::Graph& graph) {
+    return lower(graph, backends_, named_backends_, pins_,
+                 tunes ? tune(graph, model_.samples, backends_, named_backends_, pins_) : Preference{});
+  };
+  return shapes == model_.graph.input_shapes() ? lower_graph(model_.graph) : lower_graph(trace_at(shapes));
 }
 
 std::shared_ptr<const core::Lowering> CompiledModel::lowering() const {
@@ -202,15 +209,26 @@ void CompiledModel::drop_old_variants() {
   backends_.forget_unused_constants();
 }
 
-void CompiledModel::save(const std::filesystem::path& path) const {
+core::Model CompiledModel::with_lowerings() const {
   core::Model whole = model_;
-  {
-    const std::scoped_lock lock(variants_mutex_);
-    for (const Variant& variant : variants_) {
-      if (variant.is_ahead) whole.lowerings.push_back(*variant.lowered.lowering);
-    }
+  const std::scoped_lock lock(variants_mutex_);
+  for (const Variant& variant : variants_) {
+    if (variant.is_ahead) whole.lowerings.push_back(*variant.lowered.lowering);
   }
-  write_program(path, whole);
+  return whole;
+}
+
+void CompiledModel::save(const std::filesystem::path& path) const { write_program(path, with_lowerings()); }
+
+std::vector<std::byte> CompiledModel::serialize() const {
+  std::vector<std::byte> bytes;
+  write_program(with_lowerings(), [&](core::Parts parts) {
+    size_t size = 0;
+    for (const std::span<const std::byte> part : parts) size += part.size();
+    bytes.reserve(size);
+    for (const std::span<const std::byte> part : parts) bytes.insert(bytes.end(), part.begin(), part.end());
+  });
+  return bytes;
 }
 
 core::Buffer CompiledModel::extract(const Lowerer& lowerer, const core::Partition& partition,

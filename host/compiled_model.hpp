@@ -28,6 +28,11 @@ class CompiledModel {
   std::shared_ptr<const Plan> plan_for(const core::Shapes& shapes);
   /// Writes what was lowered ahead.
   void save(const std::filesystem::path& path) const;
+  std::vector<std::byte> serialize() const;
+  /// The simplified graph, before placement.
+  core::Graph graph_at(const core::Shapes& shapes);
+  /// New instances with the same settings, which need no lock of this object's.
+  BackendSet other_backends() const { return backends_.another(); }
   /// The self-contained form of a partition's payload.
   core::Buffer extract(const Lowerer& lowerer, const core::Partition& partition, const core::Payload& payload);
 
@@ -42,6 +47,8 @@ class CompiledModel {
   };
 
   core::Shapes shapes_from(const NamedShapes& named) const;
+  core::Model with_lowerings() const;
+  core::Graph trace_at(const core::Shapes& shapes);
   Lowered lower_at(const core::Shapes& shapes, bool tunes = false);
   std::shared_ptr<const Plan> loaded_plan(const core::Shapes& shapes);
   void load(Variant& variant);
@@ -59,6 +66,6 @@ class CompiledModel {
 };
 
 /// Reads a .pt2, a .frl, or a file in the format of a plugin. `name` picks one of several models in a .pt2.
-core::Model read_model(const std::filesystem::path& path, const Catalog& catalog, std::string_view name = {});
+core::Model read_model(const core::Buffer& file, const Catalog& catalog, std::string_view name = {});
 
 }  // namespace ferrule::host

@@ -133,13 +133,13 @@ void Session::run_task(size_t index) {
   core::check(!state_->is_cancelled, "the run was cancelled");
 }
 
-void Session::run(std::span<const Binding> inputs, std::span<const Binding> outputs, std::span<Interval> times) {
+void Session::run(std::span<const Binding> inputs, std::span<const Binding> outputs, Watcher* watcher) {
   state_->is_cancelled = false;
   bind(inputs, outputs);
   for (size_t task = 0; task < contexts_.size(); ++task) {
-    if (!times.empty()) times[task].start = Interval::Clock::now();
+    if (watcher != nullptr) watcher->before(*this, plan_.tasks[task]);
     run_task(task);
-    if (!times.empty()) times[task].end = Interval::Clock::now();
+    if (watcher != nullptr) watcher->after(*this, plan_.tasks[task]);
   }
 
   const auto deliver = [&](ValueId id, std::byte* to) { copy(addresses_[index_of(id)], size_of(id), to); };
@@ -153,7 +153,7 @@ void Session::run(std::span<const Binding> inputs, std::span<const Binding> outp
   }
 }
 
-std::vector<core::Tensor> Session::run(std::span<const core::Tensor> inputs) {
+std::vector<core::Tensor> Session::run(std::span<const core::Tensor> inputs, Watcher* watcher) {
   const auto bindings_of = [](std::span<const core::Tensor> tensors) {
     std::vector<Binding> bindings;
     for (const core::Tensor& tensor : tensors) bindings.push_back({tensor.buffer.mutable_data(), true});
@@ -162,7 +162,7 @@ std::vector<core::Tensor> Session::run(std::span<const core::Tensor> inputs) {
   std::vector<core::Tensor> outputs;
   outputs.reserve(graph_.outputs.size());
   for (const ValueId output : graph_.outputs) outputs.push_back(core::Tensor::allocate(graph_[output].type));
-  run(bindings_of(inputs), bindings_of(outputs));
+  run(bindings_of(inputs), bindings_of(outputs), watcher);
   return outputs;
 }
 

@@ -66,12 +66,22 @@ class RunnerState {
 /// Runs a plan, which must outlive it, on one thread at a time.
 class Session {
  public:
+  /// Is called around each task of a run.
+  class Watcher {
+   public:
+    virtual ~Watcher() = default;
+    virtual void before(const Session& session, const Task& task) = 0;
+    virtual void after(const Session& session, const Task& task) = 0;
+  };
+
   explicit Session(const Plan& plan, std::shared_ptr<RunnerState> state = std::make_shared<RunnerState>());
 
-  /// The buffers must fit the graph's inputs and outputs. Allocates nothing. `times` is empty, or gets one for each
-  /// task.
-  void run(std::span<const Binding> inputs, std::span<const Binding> outputs, std::span<Interval> times = {});
-  std::vector<core::Tensor> run(std::span<const core::Tensor> inputs);
+  /// The buffers must fit the graph's inputs and outputs. Allocates nothing.
+  void run(std::span<const Binding> inputs, std::span<const Binding> outputs, Watcher* watcher = nullptr);
+  std::vector<core::Tensor> run(std::span<const core::Tensor> inputs, Watcher* watcher = nullptr);
+
+  /// For a watcher: where a value of the task lies.
+  std::span<std::byte> memory_of(core::ValueId id) const { return {addresses_[index_of(id)], size_of(id)}; }
 
   void cancel() { state_->is_cancelled = true; }
 
@@ -90,6 +100,24 @@ class Session {
   std::shared_ptr<RunnerState> state_;
   std::vector<RunnerState::Buffers*> states_;
   std::vector<TaskContext> contexts_;
+};
+
+/// Notes when each task of the plan ran in the last call.
+class TaskTimer : public Session::Watcher {
+ public:
+  explicit TaskTimer(const Plan& plan) : times(plan.tasks.size()), first_(plan.tasks.data()) {}
+
+  void before(const Session& /*session*/, const Task& task) override {
+    times[&task - first_].start = Interval::Clock::now();
+  }
+  void after(const Session& /*session*/, const Task& task) override {
+    times[&task - first_].end = Interval::Clock::now();
+  }
+
+  std::vector<Interval> times;
+
+ private:
+  const Task* first_;
 };
 
 }  // namespace ferrule::host

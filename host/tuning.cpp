@@ -5,6 +5,7 @@
 #include <set>
 
 #include "core/work.hpp"
+#include "host/median.hpp"
 #include "host/session.hpp"
 
 namespace ferrule::host {
@@ -12,11 +13,6 @@ namespace {
 
 /// A change must gain this much to count as more than noise.
 constexpr double kMargin = 0.98;
-
-double median_of(std::vector<double> numbers) {
-  std::ranges::sort(numbers);
-  return numbers[numbers.size() / 2];
-}
 
 /// One placement, loaded, with the times of its calls.
 struct Trial {
@@ -36,10 +32,11 @@ struct Trial {
   void take_turn() {
     constexpr double kTurnSeconds = 0.03;
     constexpr size_t kMostCalls = 100;
-    std::vector<Interval> times(plan.tasks.size());
+    TaskTimer timer(plan);
+    const std::vector<Interval>& times = timer.times;
     const size_t inputs = plan.graph().inputs.size();
     const auto call = [&] {
-      session.run(std::span(bindings).first(inputs), std::span(bindings).subspan(inputs), times);
+      session.run(std::span(bindings).first(inputs), std::span(bindings).subspan(inputs), &timer);
       return times.empty() ? kTurnSeconds : seconds_between(times.front().start, times.back().end);
     };
     call();

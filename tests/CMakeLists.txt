@@ -14,6 +14,7 @@ add_executable(ferrule_tests
   core/recompose_test.cpp
   core/size_expression_test.cpp
   host/api_test.cpp
+  host/c_api_test.cpp
   host/choice_test.cpp
   host/custom_operators_test.cpp
   host/partition_test.cpp

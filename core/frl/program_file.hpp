@@ -3,6 +3,7 @@
 
 #include <array>
 #include <filesystem>
+#include <functional>
 
 #include "core/model.hpp"
 #include "core/operator.hpp"
@@ -28,6 +29,8 @@ bool is_program_file(const Buffer& file);
 /// Verifies everything. Weights and payloads share the file's memory.
 Model read_program(const Buffer& file, const OperatorTable& custom_operators);
 
+/// Hands the whole file to the sink, in one call.
+void write_program(const Model& model, const std::function<void(Parts)>& sink);
 /// A failure leaves an earlier file whole.
 void write_program(const std::filesystem::path& path, const Model& model);
 

@@ -76,7 +76,11 @@ class Reader {
       graph.states.push_back({ValueId{state->input()}, ValueId{state->output()}, segment(state->initial_segment())});
     }
     for (const frl::Origin* origin : *stored.origins()) {
-      graph.origins.push_back({origin->name()->str(), origin->target()->str(), origin->module_path()->str()});
+      graph.origins.push_back(
+          {origin->name()->str(),
+           origin->target()->str(),
+           origin->module_path()->str(),
+           {flatbuffers::GetString(origin->file()), origin->line(), flatbuffers::GetString(origin->code())}});
     }
     for (const frl::InputWrite* write : *stored.input_writes())
       graph.input_writes.push_back({write->input(), ValueId{write->value()}});
@@ -205,6 +209,7 @@ Model read_program(const Buffer& file, const OperatorTable& custom_operators) {
               border_of(graph, has_free_dims) == border_of(model.graph, has_free_dims),
           "{}: a lowering does not fit the graph", kDamaged);
   }
+  model.signature = flatbuffers::GetString(program.signature());
   model.sample_problem = program.sample_problem()->str();
 
   const auto samples = list_of<int32_t>(program.sample_segments());

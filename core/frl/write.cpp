@@ -15,7 +15,7 @@ using flatbuffers::Offset;
 
 class Writer {
  public:
-  void write(const std::filesystem::path& path, const Model& model) {
+  void write(const Model& model, const std::function<void(Parts)>& sink) {
     const auto graph = add(model.graph);
     const auto lowerings = add_all(model.lowerings);
     const auto source = model.source ? add(*model.source) : 0;
@@ -23,7 +23,7 @@ class Writer {
     samples.reserve(model.samples.size());
     for (const Tensor& sample : model.samples) samples.push_back(segment_of(sample.buffer));
     builder_.Finish(frl::CreateProgramDirect(builder_, &segments_, graph, &lowerings, &samples,
-                                             model.sample_problem.c_str(), source));
+                                             model.sample_problem.c_str(), source, model.signature.c_str()));
 
     static constexpr std::array<std::byte, FERRULE_ALIGNMENT> kZeros{};
     const auto padding_after = [](size_t size) { return std::span(kZeros).first(aligned_size(size) - size); };
@@ -35,7 +35,7 @@ class Writer {
     for (const Buffer& segment : contents_) parts.insert(parts.end(), {segment.bytes(), padding_after(segment.size())});
     parts.emplace_back(kZeros);  // The last segment needs readable bytes behind it too.
     for (const auto& part : parts) header.file_size += part.size();
-    write_atomically(path, parts);
+    sink(parts);
   }
 
  private:
@@ -96,7 +96,10 @@ class Writer {
   }
 
   Offset<frl::Origin> add(const Origin& origin) {
-    return frl::CreateOriginDirect(builder_, origin.name.c_str(), origin.target.c_str(), origin.module_path.c_str());
+    // In braces, so that they are added in this order with any compiler.
+    const std::array texts{add(origin.name), add(origin.target), add(origin.module_path), add(origin.line.file),
+                           add(origin.line.code)};
+    return frl::CreateOrigin(builder_, texts[0], texts[1], texts[2], texts[3], origin.line.number, texts[4]);
   }
 
   Offset<frl::State> add(const State& state) {
@@ -173,6 +176,10 @@ class Writer {
 
 }  // namespace
 
-void write_program(const std::filesystem::path& path, const Model& model) { Writer().write(path, model); }
+void write_program(const Model& model, const std::function<void(Parts)>& sink) { Writer().write(model, sink); }
+
+void write_program(const std::filesystem::path& path, const Model& model) {
+  write_program(model, [&](Parts parts) { write_atomically(path, parts); });
+}
 
 }  // namespace ferrule::core

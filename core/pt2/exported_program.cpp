@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "core/check.hpp"
+#include "core/pt2/stack_trace.hpp"
 
 namespace ferrule::core {
 namespace {
@@ -183,6 +184,11 @@ std::string innermost_module(const std::string& stack) {
   return start == std::string::npos ? "" : stack.substr(start + 1, stack.find(',', start + 1) - start - 1);
 }
 
+SourceLine line_of(const Json& metadata) {
+  const auto trace = metadata.find("stack_trace");
+  return trace == metadata.end() ? SourceLine{} : line_of_model(trace->get_ref<const std::string&>());
+}
+
 ExportedNode parse_node(const Json& json, const Scope& scope) {
   constexpr std::string_view kPrefix = "torch.ops.";
   ExportedNode node{.origin = {}, .arguments = {}, .outputs = {}, .is_autocast = scope.is_autocast};
@@ -190,6 +196,7 @@ ExportedNode parse_node(const Json& json, const Scope& scope) {
   origin.target = json.at("target");
   if (origin.target.starts_with(kPrefix)) origin.target.erase(0, kPrefix.size());
   origin.module_path = innermost_module(json.at("metadata").value("nn_module_stack", ""));
+  origin.line = line_of(json.at("metadata"));
   for (const Json& input : json.at("inputs")) node.arguments[input.at("name")] = parse_argument(input.at("arg"), scope);
   for (const Json& output : json.at("outputs")) {
     const auto [kind, value] = alternative(output);
@@ -261,16 +268,19 @@ void parse_signature(const Json& signature, const Scope& scope, ExportedProgram&
       check(!alternative(spec.at("arg")).second.contains("as_name"),
             "an input that is a free Python number is not supported; pass it as a tensor");
       std::ranges::move(tensor_names(spec.at("arg"), scope), std::back_inserter(program.inputs));
+      program.call.inputs.push_back(parse_argument(spec.at("arg"), scope));
     } else if (kind == "parameter" || kind == "buffer" || kind == "tensor_constant") {
       program.weights[spec.at("arg").at("name")] = spec.at(kind + "_name");
     } else {
       check(kind == "constant_input", "inputs of the kind {} are not supported", kind);
+      program.call.inputs.push_back(parse_argument(spec.at("value"), scope));
     }
   }
   for (const Json& json : signature.at("output_specs")) {
     const auto [kind, spec] = alternative(json);
     if (kind == "user_output") {
       std::ranges::move(tensor_names(spec.at("arg"), scope), std::back_inserter(program.outputs));
+      program.call.outputs.push_back(parse_argument(spec.at("arg"), scope));
     } else if (kind == "buffer_mutation" || kind == "parameter_mutation") {
       program.buffer_updates[spec.at(kind == "buffer_mutation" ? "buffer_name" : "parameter_name")] =
           spec.at("arg").at("name");
@@ -280,6 +290,19 @@ void parse_signature(const Json& signature, const Scope& scope, ExportedProgram&
       program.input_updates[spec.at("user_input_name")] = spec.at("arg").at("name");
     }
   }
+}
+
+void parse_call(const Json& module, RecordedCall& call) {
+  const Json& modules = module.at("module_call_graph");
+  if (modules.empty() || modules.at(0).at("signature").is_null()) return;
+  const Json& signature = modules.at(0).at("signature");
+  call.input_spec = signature.at("in_spec");
+  call.output_spec = signature.at("out_spec");
+  if (const auto names = signature.find("forward_arg_names"); names != signature.end() && !names->is_null())
+    names->get_to(call.names);
+  if (!module.contains("treespec_namedtuple_fields")) return;
+  for (const auto& item : module.at("treespec_namedtuple_fields").items())
+    item.value().at("field_names").get_to(call.tuple_fields[item.key()]);
 }
 
 void parse_conditions(const Json& root, ExportedProgram& program) {
@@ -293,7 +316,8 @@ void parse_conditions(const Json& root, ExportedProgram& program) {
 
 void trim_graph(Json& graph) {
   for (Json& node : graph.at("nodes")) {
-    node["metadata"] = {{"nn_module_stack", node.at("metadata").value("nn_module_stack", "")}};
+    node["metadata"] = {{"nn_module_stack", node.at("metadata").value("nn_module_stack", "")},
+                        {"stack_trace", stack_trace_of(line_of(node.at("metadata")))}};
     for (Json& input : node.at("inputs")) {
       if (input.at("arg").contains("as_graph")) trim_graph(input["arg"]["as_graph"].at("graph"));
     }
@@ -340,6 +364,7 @@ ExportedProgram parse_exported_program(std::string_view json) {
     const Scope scope{&root.at("graph_module").at("graph")};
     ExportedProgram program;
     parse_signature(root.at("graph_module").at("signature"), scope, program);
+    parse_call(root.at("graph_module"), program.call);
     parse_graph(scope, program);
     parse_conditions(root, program);
     return program;

@@ -63,7 +63,18 @@ struct SymbolRange {
   int64_t maximum = INT64_MAX;
 };
 
+/// How the module was called, and what it returned. The specs are PyTorch's trees, whose leaves the lists hold.
+struct RecordedCall {
+  std::vector<std::string> names;
+  std::string input_spec;
+  std::string output_spec;
+  std::vector<ExportedArgument> inputs;
+  std::vector<ExportedArgument> outputs;
+  std::map<std::string, std::vector<std::string>> tuple_fields;  ///< by the name of a named tuple's class
+};
+
 struct ExportedProgram {
+  RecordedCall call;
   TensorNames inputs;
   std::map<std::string, std::string> weights;  ///< from a name in the graph to a path in the module
   std::vector<ExportedNode> nodes;             ///< with those of no_grad and autocast blocks in their place
@@ -86,7 +97,7 @@ struct StoredWeight {
 
 ExportedProgram parse_exported_program(std::string_view json);
 
-/// The same graph without what the parser passes over, such as stack traces and the paths in them.
+/// The same graph without what the parser passes over, such as the paths in stack traces.
 std::string trim_exported_program(std::string_view json);
 
 /// Reads the index of a weights or constants folder. The keys are paths in the module.

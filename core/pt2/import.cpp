@@ -6,6 +6,7 @@
 #include "core/check.hpp"
 #include "core/pt2/other_files.hpp"
 #include "core/pt2/pickle.hpp"
+#include "core/pt2/signature.hpp"
 #include "core/pt2/trace.hpp"
 #include "core/pt2/zip.hpp"
 
@@ -115,6 +116,7 @@ Model import_pt2(const Buffer& file, const OperatorTable& custom_operators, std:
   source.weights = read_weights(zip, layout, program);
   Model model;
   model.graph = trace(source, example_shapes(program), custom_operators);
+  model.signature = signature_of(program);
   read_samples(zip, layout, model);
   if (std::ranges::any_of(program.inputs,
                           [&](const std::string& input) { return !free_dims_of(program, input).empty(); })) {

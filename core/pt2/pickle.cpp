@@ -16,8 +16,11 @@ namespace {
 
 constexpr std::string_view kDamaged = "the pickle is damaged";
 constexpr std::string_view kRebuildTensor = "torch._utils._rebuild_tensor_v2";
-constexpr std::string_view kRebuildParameter = "torch._utils._rebuild_parameter";
-constexpr std::string_view kOrderedDict = "collections.OrderedDict";
+/// For a tensor with attributes, such as those that an export with free dims leaves on its inputs.
+constexpr std::string_view kRebuildFromType = "torch._tensor._rebuild_from_type_v2";
+constexpr auto kOtherGlobals = std::to_array<std::string_view>(
+    {kRebuildTensor, kRebuildFromType, "torch._utils._rebuild_parameter", "torch._utils._rebuild_parameter_with_state",
+     "torch.Tensor", "__builtin__.set", "collections.OrderedDict"});
 
 using StorageType = std::pair<std::string_view, DType>;
 constexpr std::array<StorageType, 10> kStorageTypes{{
@@ -155,13 +158,13 @@ class Unpickler {
     const std::string_view module = line();
     std::string name = fmt::format("{}.{}", module, line());
     const bool is_storage = std::ranges::find(kStorageTypes, name, &StorageType::first) != kStorageTypes.end();
-    check(is_storage || name == kRebuildTensor || name == kRebuildParameter || name == kOrderedDict,
-          "the pickle holds an object of type {}", name);
+    check(is_storage || std::ranges::count(kOtherGlobals, name) > 0, "the pickle holds an object of type {}", name);
     push({.text = std::move(name)});
   }
 
   void reduce() {
-    const std::vector<Object*> call = pop(2);
+    std::vector<Object*> call = pop(2);
+    if (call[0]->text == kRebuildFromType && call[1]->items.size() == 4) call = {call[1]->items[0], call[1]->items[2]};
     // A parameter's arguments are its tensor and some atoms, so they can stand for it as a container.
     const bool is_tensor = call[0]->text == kRebuildTensor;
     check(call[1]->items.size() < 8, "{}", kDamaged);

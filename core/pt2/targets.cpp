@@ -73,13 +73,13 @@ constexpr auto kRefusals = std::to_array<Pair>({
 });
 
 /// "aten.add.Tensor" has the space "aten", the name "add" and the overload "Tensor".
-struct Parts {
+struct NameParts {
   std::string space;
   std::string name;
   std::string overload;
 };
 
-Parts parts_of(const std::string& target) {
+NameParts parts_of(const std::string& target) {
   const size_t first = std::min(target.find('.'), target.size());
   const size_t second = std::min(target.find('.', first + 1), target.size());
   const auto after = [&](size_t dot, size_t end) { return dot < end ? target.substr(dot + 1, end - dot - 1) : ""; };
@@ -123,7 +123,7 @@ Target find_aten_target(std::string name, const std::string& overload) {
 
 Target find_target(const std::string& name, const OperatorTable& custom_operators) {
   if (const Operator* op = find_operator(name, custom_operators)) return {op};
-  const Parts parts = parts_of(name);
+  const NameParts parts = parts_of(name);
   if (parts.space == "aten") {
     if (Target target = find_aten_target(parts.name, parts.overload); target.op != nullptr) return target;
   }

@@ -26,6 +26,7 @@ struct Program::Impl : host::CompiledModel {
 
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
+  std::string signature;
 };
 
 struct Access {
@@ -40,7 +41,17 @@ struct Access {
         Tensor::Impl{std::move(tensor.type), tensor.buffer.mutable_data(), tensor.buffer}));
   }
 
+  /// Shares the elements, unless they are borrowed.
+  static core::Tensor as_core(const Tensor& tensor) {
+    const auto& [type, data, owner] = *tensor.impl_;
+    return {type, owner ? *owner : core::Buffer::copy_of({data, type.byte_count()})};
+  }
+
   static Program make_program(core::Model model, const Registry& registry, const Options& options);
 };
+
+/// `role` is "input" or "output".
+void check_count(const char* role, const std::vector<TensorInfo>& expected, std::span<const Tensor> given);
+void check_type(const char* role, const core::Value& expected, const core::TensorType& given);
 
 }  // namespace ferrule

@@ -1,18 +1,25 @@
 #include <utility>
 
 #include "core/check.hpp"
+#include "core/pt2/signature.hpp"
 #include "core/pt2/source.hpp"
 #include "host/api/access.hpp"
-#include "host/api/node_info.hpp"
 #include "host/extract.hpp"
+#include "host/node_info.hpp"
+#include "host/verify/verify.hpp"
 
 namespace ferrule {
 namespace {
 
 std::vector<TensorInfo> infos_of(const core::Graph& graph, const core::ValueIds& ids) {
   std::vector<TensorInfo> infos;
-  for (const core::ValueId id : ids) infos.push_back(info_of(graph[id]));
+  for (const core::ValueId id : ids) infos.push_back(host::info_of(graph[id]));
   return infos;
+}
+
+Program compile_file(const Registry& registry, const core::Buffer& file, const Options& options) {
+  return Access::make_program(read_model(file, *Access::impl(registry), Access::impl(options)->model_name), registry,
+                              options);
 }
 
 }  // namespace
@@ -23,6 +30,7 @@ Program Access::make_program(core::Model model, const Registry& registry, const 
   const core::Graph& graph = lowering->graph;
   impl->inputs = infos_of(graph, graph.inputs);
   impl->outputs = infos_of(graph, graph.outputs);
+  impl->signature = impl->model().signature.empty() ? flat_signature_of(graph) : impl->model().signature;
   for (const core::InputWrite& write : graph.input_writes) impl->inputs[write.input].is_written = true;
   if (const auto& source = impl->model().source) {
     for (TensorInfo& input : impl->inputs) {
@@ -37,9 +45,11 @@ Program compile(const Registry& registry, const std::filesystem::path& model, co
   // A wrong name is no fault of the file, and should not wait for it to be read.
   const host::Catalog& catalog = *Access::impl(registry);
   for (const std::string& name : Access::impl(options)->backends) catalog.at(name);
-  return core::in_context(model.string(), [&] {
-    return Access::make_program(read_model(model, catalog, Access::impl(options)->model_name), registry, options);
-  });
+  return core::in_context(model.string(), [&] { return compile_file(registry, core::Buffer::map(model), options); });
+}
+
+Program compile(const Registry& registry, std::span<const std::byte> model, const Options& options) {
+  return compile_file(registry, core::Buffer::copy_of(model), options);
 }
 
 Program::Program(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
@@ -62,9 +72,25 @@ std::vector<Tensor> Program::sample_inputs() const {
   return samples;
 }
 
-std::vector<NodeInfo> Program::explain() const { return describe_nodes(*impl_->lowering()); }
+std::vector<NodeInfo> Program::explain() const { return host::describe_nodes(*impl_->lowering()); }
+
+const std::string& Program::signature() const { return impl_->signature; }
+bool Program::has_state() const { return !impl_->model().graph.states.empty(); }
+
+Verification Program::verify(std::span<const Tensor> inputs, const VerifyOptions& options) const {
+  check_count("input", impl_->inputs, inputs);
+  const core::Graph& graph = impl_->model().graph;
+  std::vector<core::Tensor> tensors;
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    core::Value expected = graph[graph.inputs[index]];
+    if (impl_->model().source) expected.type.shape = inputs[index].shape();  // Lowering checks it.
+    check_type("input", expected, tensors.emplace_back(Access::as_core(inputs[index])).type);
+  }
+  return host::verify(*impl_, tensors, options);
+}
 
 void Program::save(const std::filesystem::path& path) const { impl_->save(path); }
+std::vector<std::byte> Program::serialize() const { return impl_->serialize(); }
 
 std::vector<std::filesystem::path> Program::extract(const std::filesystem::path& folder) const {
   return host::extract(*impl_, folder);

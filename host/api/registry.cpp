@@ -1,9 +1,16 @@
+#include <array>
+
+#include "core/atomic_file.hpp"
 #include "host/api/access.hpp"
 
 namespace ferrule {
 
 std::string_view version() { return FERRULE_VERSION; }
 std::filesystem::path installation_prefix() { return host::library_folder().parent_path(); }
+
+void write_file(const std::filesystem::path& path, std::string_view contents) {
+  core::write_atomically(path, std::array{std::as_bytes(std::span(contents))});
+}
 
 Registry::Registry(const std::vector<std::filesystem::path>& folders, Search search)
     : impl_(std::make_shared<Impl>(Impl{host::Catalog::discover(folders, search)})) {}

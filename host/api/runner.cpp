@@ -4,12 +4,10 @@
 
 #include "core/check.hpp"
 #include "host/api/access.hpp"
-#include "host/api/node_info.hpp"
+#include "host/node_info.hpp"
 #include "host/session.hpp"
 
 namespace ferrule {
-
-namespace {
 
 void check_count(const char* role, const std::vector<TensorInfo>& expected, std::span<const Tensor> given) {
   if (given.size() == expected.size()) return;
@@ -17,13 +15,18 @@ void check_count(const char* role, const std::vector<TensorInfo>& expected, std:
              fmt::join(expected | ranges::views::transform(&TensorInfo::name), ", "), given.size());
 }
 
+void check_type(const char* role, const core::Value& expected, const core::TensorType& given) {
+  if (given != expected.type)
+    core::fail("the {} {} must be {}, but is {}", role, expected.name, expected.type.to_string(), given.to_string());
+}
+
+namespace {
+
 void bind(const char* role, const core::Graph& graph, const core::ValueIds& ids, std::span<const Tensor> given,
           std::vector<host::Binding>& bindings) {
   for (size_t index = 0; index < given.size(); ++index) {
-    const core::Value& expected = graph[ids[index]];
     const auto& [type, data, owner] = *Access::impl(given[index]);
-    if (type != expected.type)
-      core::fail("the {} {} must be {}, but is {}", role, expected.name, expected.type.to_string(), type.to_string());
+    check_type(role, graph[ids[index]], type);
     bindings[index] = {data, owner.has_value()};
   }
 }
@@ -102,15 +105,16 @@ void Runner::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs
 std::vector<StepProfile> Runner::profile(std::span<const Tensor> inputs, size_t calls) {
   const std::vector<Tensor> outputs = run(inputs);
   auto& [plan, session] = impl_->sessions.front();
-  const std::vector<NodeInfo> nodes = describe_nodes(*plan->lowering);
+  const std::vector<NodeInfo> nodes = host::describe_nodes(*plan->lowering);
   std::vector<StepProfile> steps;
   steps.reserve(plan->tasks.size());
   for (const host::Task& task : plan->tasks)
     steps.push_back({{nodes.begin() + task.nodes.begin, nodes.begin() + task.nodes.end}, {}, {}});
-  std::vector<host::Interval> times(steps.size());
+  host::TaskTimer timer(*plan);
+  const std::vector<host::Interval>& times = timer.times;
   const auto origin = host::Interval::Clock::now();
   for (size_t call = 0; call < calls; ++call) {
-    session.run(impl_->inputs, impl_->outputs, times);
+    session.run(impl_->inputs, impl_->outputs, &timer);
     for (size_t step = 0; step < steps.size(); ++step) {
       steps[step].starts.push_back(host::seconds_between(origin, times[step].start));
       steps[step].durations.push_back(host::seconds_between(times[step].start, times[step].end));

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "core/check.hpp"
@@ -6,14 +7,6 @@
 #include "host/api/access.hpp"
 
 namespace ferrule {
-namespace {
-
-core::Tensor as_core(const Tensor& tensor) {
-  const auto& [type, data, owner] = *Access::impl(tensor);
-  return {type, owner ? *owner : core::Buffer::copy_of({data, type.byte_count()})};
-}
-
-}  // namespace
 
 Tensor::Tensor(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 
@@ -40,12 +33,27 @@ std::map<std::string, Tensor> Tensor::load_all(const std::filesystem::path& path
   return tensors;
 }
 
-void Tensor::save(const std::filesystem::path& path) const { write_npy(path, as_core(*this)); }
+void Tensor::save(const std::filesystem::path& path) const { write_npy(path, Access::as_core(*this)); }
 
 DType Tensor::dtype() const { return impl_->type.dtype; }
 const std::vector<int64_t>& Tensor::shape() const { return impl_->type.shape; }
 int64_t Tensor::element_count() const { return core::element_count(shape()); }
 void* Tensor::data() const { return impl_->data; }
-Tensor Tensor::to(DType dtype) const { return Access::make_tensor(as_core(*this).to(dtype)); }
+Tensor Tensor::to(DType dtype) const { return Access::make_tensor(Access::as_core(*this).to(dtype)); }
+
+Tensor Tensor::fitted_to(const TensorInfo& input) const {
+  if (dtype() == input.dtype || is_float(dtype()) != is_float(input.dtype)) return *this;
+  Tensor converted = to(input.dtype);
+  const auto is_kept = [&](int64_t index) {
+    return is_float(dtype())
+               ? std::isinf(load_as<double>(dtype(), data(), index)) ==
+                     std::isinf(load_as<double>(input.dtype, converted.data(), index))
+               : load_as<int64_t>(dtype(), data(), index) == load_as<int64_t>(input.dtype, converted.data(), index);
+  };
+  for (int64_t index = 0, count = element_count(); index < count; ++index) {
+    if (!is_kept(index)) core::fail("the input {} has values that do not fit {}", input.name, input.dtype);
+  }
+  return converted;
+}
 
 }  // namespace ferrule

@@ -68,4 +68,10 @@ Program open_model(const Arguments& arguments) {
   return compile(registry, arguments.model, options_of(arguments));
 }
 
+void check_spares_model(const Arguments& arguments, const std::string& file, std::string_view flag) {
+  std::error_code ignored;
+  if (std::filesystem::equivalent(arguments.model, file, ignored))
+    throw Error(fmt::format("{} would replace the model {} itself; name another file", flag, arguments.model));
+}
+
 }  // namespace ferrule::cli

@@ -22,6 +22,7 @@ struct Arguments {
   std::string model_name;
   std::string output;
   std::string trace;
+  std::optional<double> minimum_snr;
   int threads = 0;
   int repeat = 0;
   bool is_strict = false;
@@ -41,4 +42,7 @@ Registry find_plugins(const Arguments& arguments);
 Options options_of(const Arguments& arguments);
 /// Also warns of the plugins that failed to load.
 Program open_model(const Arguments& arguments);
+/// Throws if the file that the flag names is the model.
+void check_spares_model(const Arguments& arguments, const std::string& file, std::string_view flag);
+
 }  // namespace ferrule::cli

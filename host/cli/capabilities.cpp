@@ -1,48 +1,16 @@
 // The commands `plugins` and `ops`.
-#include <algorithm>
-#include <array>
 #include <nlohmann/json.hpp>
 
+#include "../presentation/capabilities.hpp"
 #include "commands.hpp"
 #include "terminal.hpp"
 
 namespace ferrule::cli {
 namespace {
 
-std::string execution_text(Execution execution) {
-  return std::array{"native", "emulated", "elsewhere"}.at(static_cast<size_t>(execution));
-}
-
-/// "qint8" stands for integer nodes on int8.
-std::vector<std::string> dtype_names(const OperatorInfo& op) {
-  std::vector<std::string> names;
-  names.reserve(op.dtypes.size() + op.quantized_dtypes.size());
-  for (const DType dtype : op.dtypes) names.emplace_back(name_of(dtype));
-  for (const DType dtype : op.quantized_dtypes) names.push_back(fmt::format("q{}", name_of(dtype)));
-  return names;
-}
-
-Json json_of(const PluginInfo& plugin) {
-  Json options = Json::array();
-  for (const OptionInfo& option : plugin.options) {
-    options.push_back({{"key", option.key},
-                       {"default", option.default_value},
-                       {"help", option.help},
-                       {"compile_time", option.is_compile_time}});
-  }
-  return {{"name", plugin.name},
-          {"version", plugin.version},
-          {"path", plugin.path.string()},
-          {"emulated", plugin.execution == Execution::kEmulated},
-          {"execution", execution_text(plugin.execution)},
-          {"device", plugin.device},
-          {"kind", plugin.is_graph_backend ? "graph" : "step"},
-          {"precision", name_of(plugin.precision)},
-          {"propagates_nan", plugin.propagates_nan},
-          {"priority", plugin.priority},
-          {"operators", plugin.operators.size()},
-          {"options", options}};
-}
+using presentation::dtype_names;
+using presentation::execution_text;
+using presentation::json_of;
 
 /// The named plugins, or all of them, under the given options.
 std::vector<PluginInfo> chosen_plugins(const Registry& registry, const Arguments& arguments) {
@@ -87,10 +55,9 @@ void list_plugins(const Arguments& arguments) {
 void list_operators(const Arguments& arguments) {
   Json json{{"backends", Json::object()}};
   for (const PluginInfo& plugin : chosen_plugins(find_plugins(arguments), arguments)) {
-    Json& listed = json["backends"][plugin.name] = Json::object();
+    json["backends"][plugin.name] = presentation::operators_json(plugin);
     std::vector<std::vector<std::string>> rows;
     for (const OperatorInfo& op : plugin.operators) {
-      listed[op.target] = dtype_names(op);
       rows.push_back({op.target, fmt::to_string(fmt::join(dtype_names(op), " "))});
     }
     if (arguments.wants_json) continue;

@@ -12,6 +12,7 @@ void compile_model(const Arguments& arguments);
 void extract_payloads(const Arguments& arguments);
 void run_model(const Arguments& arguments);
 void bench_model(const Arguments& arguments);
+void verify_model(const Arguments& arguments);
 void check_conformance(const Arguments& arguments);
 void write_new_plugin(const Arguments& arguments);
 

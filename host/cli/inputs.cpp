@@ -1,7 +1,6 @@
 #include "inputs.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <filesystem>
 #include <range/v3/view/map.hpp>
 #include <range/v3/view/transform.hpp>
@@ -10,19 +9,6 @@
 
 namespace ferrule::cli {
 namespace {
-
-/// NumPy makes float64 and int64 by default and has no bfloat16, so another width of the same kind is converted.
-Tensor in_dtype(const Tensor& tensor, const TensorInfo& input) {
-  if (tensor.dtype() == input.dtype || is_float(tensor.dtype()) != is_float(input.dtype)) return tensor;
-  Tensor converted = tensor.to(input.dtype);
-  const auto keeps = [](double before, double after) { return std::isinf(before) == std::isinf(after); };
-  const bool fits = is_float(input.dtype) ? std::ranges::equal(tensor.to(DType::kFloat64).values<double>(),
-                                                               converted.to(DType::kFloat64).values<double>(), keeps)
-                                          : std::ranges::equal(tensor.to(DType::kInt64).values<int64_t>(),
-                                                               converted.to(DType::kInt64).values<int64_t>());
-  if (!fits) throw Error(fmt::format("the input {} has values that do not fit {}", input.name, name_of(input.dtype)));
-  return converted;
-}
 
 struct Array {
   std::string name;  ///< empty if it goes by order
@@ -93,7 +79,7 @@ std::vector<Tensor> read_inputs(const Program& program, const Arguments& argumen
       if (array == arrays.end()) throw Error(fmt::format("the input {} is missing", input.name));
       next_unnamed = array + 1;
     }
-    tensors.push_back(in_dtype(array->tensor, input));
+    tensors.push_back(array->tensor.fitted_to(input));
   }
   return tensors;
 }

@@ -29,8 +29,10 @@ class CommandLine {
     ops.add_option("BACKEND", arguments_.backends, "The backends to list (default: all)");
     add_json(ops);
 
-    add_json(add_model_command("explain", "Show where each node goes, and why not elsewhere",
-                               "model.pt2 --backends cpu", explain_model));
+    CLI::App& explain = add_model_command("explain", "Show where each node goes, and why not elsewhere",
+                                          "model.pt2 --backends cpu", explain_model);
+    explain.add_option("--html", arguments_.output, "Write it as one searchable page")->type_name("FILE.html");
+    add_json(explain);
 
     CLI::App& compile = add_model_command("compile", "Write a .frl program that is ready to load",
                                           "model.pt2 -o model.frl", compile_model);
@@ -38,17 +40,29 @@ class CommandLine {
 
     CLI::App& run = add_model_command("run", "Run a model and summarise its outputs",
                                       "model.pt2 -i image.npy -o results", run_model);
-    add_inputs(run, "Call one runner N times, and keep the last outputs");
+    add_inputs(run);
+    add_repeat(run, "Call one runner N times, and keep the last outputs");
     run.add_option("-o,--output", arguments_.output, "Write output_0.npy, output_1.npy, ... to this folder")
         ->type_name("DIR");
 
     CLI::App& bench =
         add_model_command("bench", "Time loading and running a model", "model.pt2 --threads 2", bench_model);
-    add_inputs(bench, "Time N calls (default: as many as fit in a second)");
+    add_inputs(bench);
+    add_repeat(bench, "Time N calls (default: as many as fit in a second)");
     bench.add_flag("--profile", arguments_.profiles, "Also show the time by backend, operator, module and node");
     bench.add_option("--trace", arguments_.trace, "Also write a trace of some calls, for Perfetto")
         ->type_name("FILE.json");
     add_json(bench);
+
+    CLI::App& verify = add_model_command("verify", "Find the first node that departs from the reference backend",
+                                         "model.pt2 -i image.npy --backends xnnpack -o node.frl", verify_model);
+    add_inputs(verify);
+    verify.add_option("-o,--output", arguments_.output, "Save that node and its inputs as a reproducer")
+        ->type_name("FILE.frl");
+    verify.add_option("--min-snr", arguments_.minimum_snr, "Judge by this signal-to-noise ratio, not by tolerances")
+        ->type_name("DB")
+        ->check(CLI::Range(0.0, 400.0));
+    add_json(verify);
 
     CLI::App& extract = add_model_command("extract", "Write each graph backend's payload, and manifest.json",
                                           "model.frl -o payloads", extract_payloads);
@@ -165,10 +179,13 @@ class CommandLine {
     add_json(command);
   }
 
-  void add_inputs(CLI::App& command, const char* repeat_help) {
+  void add_inputs(CLI::App& command) {
     add_repeatable(command, "-i,--input", arguments_.inputs, "[NAME=]FILE.npy",
                    "One for each input, or a .npz of several; unnamed ones go in order (default: the samples)");
-    command.add_option("--repeat", arguments_.repeat, repeat_help)->type_name("N")->check(CLI::Range(1, 1'000'000'000));
+  }
+
+  void add_repeat(CLI::App& command, const char* help) {
+    command.add_option("--repeat", arguments_.repeat, help)->type_name("N")->check(CLI::Range(1, 1'000'000'000));
   }
 
   void add_json(CLI::App& command) { command.add_flag("--json", arguments_.wants_json, "Print JSON"); }

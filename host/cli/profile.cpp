@@ -1,12 +1,11 @@
 #include "profile.hpp"
 
 #include <algorithm>
-#include <fstream>
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "ferrule/error.hpp"
-#include "stopwatch.hpp"
+#include "../median.hpp"
+#include "ferrule/ferrule.hpp"
 
 namespace ferrule::cli {
 namespace {
@@ -146,10 +145,7 @@ void write_trace(const std::vector<StepProfile>& steps, const std::filesystem::p
                         {"args", details_of(step)}});
     }
   }
-  std::ofstream file(path);
-  file << Json{{"traceEvents", events}}.dump(-1, ' ', true, Json::error_handler_t::replace)
-       << std::endl;  // NOLINT(performance-avoid-endl)
-  if (!file) throw Error(fmt::format("cannot write {}", path.string()));
+  write_file(path, presentation::json_text(Json{{"traceEvents", events}}));
 }
 
 }  // namespace ferrule::cli

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
+#include "../median.hpp"
 #include "commands.hpp"
 #include "inputs.hpp"
 #include "profile.hpp"
@@ -63,6 +64,7 @@ void bench_model(const Arguments& arguments) {
   constexpr double kWarmUpMilliseconds = 200;
   constexpr double kTimedMilliseconds = 1000;
   constexpr size_t kFewestRuns = 5;
+  check_spares_model(arguments, arguments.trace, "--trace");
   const Stopwatch loading;
   const Program program = open_model(arguments);
   Runner runner(program);

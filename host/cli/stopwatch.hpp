@@ -1,9 +1,6 @@
 #pragma once
 
-#include <algorithm>
 #include <chrono>
-#include <numeric>
-#include <vector>
 
 namespace ferrule::cli {
 
@@ -16,10 +13,5 @@ class Stopwatch {
  private:
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
-
-inline double median_of(std::vector<double> times) {
-  std::ranges::sort(times);
-  return std::midpoint(times[(times.size() - 1) / 2], times[times.size() / 2]);
-}
 
 }  // namespace ferrule::cli

@@ -11,12 +11,12 @@
 #include "core/frl/program_file.hpp"
 #include "host/abi_call.hpp"
 #include "host/compiler.hpp"
+#include "host/conformance/answers.hpp"
 #include "host/conformance/cases.hpp"
 #include "host/conformance/exports.hpp"
 #include "host/conformance/fault.hpp"
 #include "host/conformance/guarded_memory.hpp"
 #include "host/conformance/guarded_run.hpp"
-#include "host/conformance/oracle.hpp"
 
 namespace ferrule::conformance {
 namespace {
@@ -206,17 +206,17 @@ Trial Subject::run(const Case& test, const fs::path& program) const {
 
   announce_("loading");
   const host::Plan plan = blaming("accepts what it cannot load", [&] { return load(lowered, backends); });
-  std::vector<Answers> answers;
+  std::vector<host::Oracle> answers;
   host::BackendSet reference(oracle_, {});
   for (size_t set = 0; set < test.inputs.size() && has_oracle(test); ++set)
-    answers.emplace_back(test, test.inputs[set], info_, reference);
+    answers.emplace_back(test.graph, test.inputs[set], test.depth, info_, reference);
 
   blaming("accepts what it cannot run", [&] {
     GuardedRunner runner(plan);
     const auto run_and_check = [&](const char* stage, size_t set, GuardedRunner::Manner manner, std::string_view when) {
       announce_(stage);
       Tensors outputs = runner.run(test.inputs[set], manner);
-      if (!answers.empty()) answers[set].check(outputs, "wrong result", when, manner.fill);
+      if (!answers.empty()) check_answers(answers[set], outputs, "wrong result", when, manner.fill);
       return outputs;
     };
     const Tensors first = run_and_check("running", 0, {kFill}, "");
@@ -244,7 +244,8 @@ void Subject::reload(const Case& test, const fs::path& program) const {
   const host::Plan plan = blaming(kKind, [&] { return load({lowering, {}}, backends); });
   const Tensors outputs = blaming(kKind, [&] { return GuardedRunner(plan).run(test.inputs[0], {kFill}); });
   host::BackendSet reference(oracle_, {});
-  if (has_oracle(test)) Answers(test, test.inputs[0], info_, reference).check(outputs, kKind, "", kFill);
+  if (has_oracle(test))
+    check_answers({test.graph, test.inputs[0], test.depth, info_, reference}, outputs, kKind, "", kFill);
 
   announce_("loading a truncated payload");
   const host::Lowerer lowerer(lowering->graph);

@@ -1,6 +1,5 @@
 """Bad input gets one clear message and status 1; wrong usage gets status 2."""
 
-import json
 import resource
 import shutil
 import signal
@@ -8,19 +7,10 @@ import zipfile
 
 import numpy as np
 import pytest
+from support.archives import edited, renamed
 from support.command import FILES, OPERATORS, ferrule, ferrule_json, refusal
 
 NETWORK = FILES / "network.pt2"
-
-
-def edited(source, target, suffix, change):
-    """A copy of the archive with one entry changed, or dropped if `change` returns None."""
-    with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
-        for name in old.namelist():
-            contents = change(old.read(name)) if name.endswith(suffix) else old.read(name)
-            if contents is not None:
-                new.writestr(name, contents)
-    return target
 
 
 @pytest.mark.parametrize(
@@ -173,12 +163,7 @@ def test_strict_gives_the_reasons():
 
 def test_names_from_a_model_put_no_control_codes_on_the_terminal(tmp_path):
     name = "\x1b[2J\x9b"
-    model = edited(
-        NETWORK,
-        tmp_path / "model.pt2",
-        "models/model.json",
-        lambda text: text.replace(b'conv2d"', json.dumps(name)[1:].encode()),
-    )
+    model = renamed(NETWORK, tmp_path / "model.pt2", "conv2d", name)
     assert "\\x1b[2J\\u009b" in ferrule("explain", model).stdout
     assert name in [node["name"] for node in ferrule_json("explain", model)["nodes"]]
 

@@ -33,7 +33,8 @@ def test_the_demo_reads_its_digit_on_two_backends():
 
 
 @pytest.mark.parametrize(
-    "command", ["plugins", "ops", "explain", "compile", "run", "bench", "extract", "conformance", "new-plugin"]
+    "command",
+    ["plugins", "ops", "explain", "compile", "run", "bench", "verify", "extract", "conformance", "new-plugin"],
 )
 def test_help_gives_an_example(command):
     assert command in ferrule("--help").stdout
@@ -74,6 +75,10 @@ def test_run_says_when_it_uses_the_samples():
     result = ferrule("run", NETWORK)
     assert "sample inputs" in result.stderr
     assert result.stdout.startswith("output_0: float32[1, 4]")
+
+
+def test_an_export_with_free_dims_has_its_samples_too():
+    assert "output_1: float32[5, 2]" in ferrule("run", FILES / "free.pt2").stdout
 
 
 @pytest.mark.parametrize(

@@ -36,11 +36,11 @@ TEST(CustomOperators, RunWithTheirDefaultsAndSeveralResultsAndSurviveAProgramFil
   const test::TemporaryFile file;
   CompiledModel(model, plugins, test::on({})).save(file.path);
 
-  CompiledModel loaded(read_model(file.path, *plugins), plugins, test::on({}));
+  CompiledModel loaded(read_model(core::Buffer::map(file.path), *plugins), plugins, test::on({}));
   const auto* input = reinterpret_cast<const float*>(model.samples[0].buffer.data());
   EXPECT_THAT(test::run(loaded), testing::ElementsAre(10 + input[0] + input[1], -input[0], -input[1]));
   EXPECT_THAT(test::placement_of(loaded), testing::ElementsAre("two@custom"));
-  EXPECT_REFUSAL(read_model(file.path, *test::catalog()),
+  EXPECT_REFUSAL(read_model(core::Buffer::map(file.path), *test::catalog()),
                  "test.two.default, which needs a newer Ferrule or the plugin");
 }
 

@@ -101,7 +101,7 @@ TEST(Placement, StrictListsEveryNodeLeftOverButSparesConversionsAndBorderCasts) 
 TEST(Placement, ABackendThatFailsWhileLoweringLosesItsPartitionWithAWarning) {
   TestGraph test;
   Settings settings = on({"tape_a", "tape_b"});
-  settings.options["tape_a"]["fails"] = "yes";
+  settings.options["tape_a"]["fault"] = "lowering";
   std::vector<std::string> warnings;
   settings.log = [&](LogLevel, std::string_view message) { warnings.emplace_back(message); };
   EXPECT_THAT(placed(test.returning({test.input({3}).call("aten.tanh.default")}), settings),

@@ -32,7 +32,7 @@ core::Shapes free_shapes(int64_t length) { return {{1, 3, 9, 9}, {1, length}, {2
 
 CompiledModel compiled(const char* path, Settings settings, const std::vector<const FerrulePlugin*>& more = {}) {
   const auto catalog = test::catalog(more);
-  return {read_model(path, *catalog), catalog, std::move(settings)};
+  return {read_model(core::Buffer::map(path), *catalog), catalog, std::move(settings)};
 }
 
 TEST(Shapes, StateOutlivesChangesOfShapeBelongsToOneRunnerAndCanBeReset) {

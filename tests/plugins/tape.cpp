@@ -24,6 +24,10 @@ constexpr std::array<Operation, 5> kOperations{{
     {"sigmoid", "aten.sigmoid.default", [](float x, float) { return 1 / (1 + std::exp(-x)); }},
 }};
 
+constexpr uint32_t kMul = 1;
+constexpr uint32_t kTanh = 3;
+constexpr uint32_t kSigmoid = 4;
+
 /// The operands are value ids.
 struct Instruction {
   uint32_t operation;
@@ -36,7 +40,12 @@ struct Instruction {
 /// The payload is the number of instructions, then the instructions.
 struct Writer : plugin::PayloadBuilder {
   std::vector<std::byte> finish() override {
-    if (fails) throw Error("the tape ran out");
+    if (fault == "lowering") throw Error("the tape ran out");
+    for (size_t index = 0; index < instructions.size(); ++index) {
+      const bool follows_mul = index > 0 && instructions[index - 1].operation == kMul;
+      if (instructions[index].operation == kTanh && (fault == "tanh" || (fault == "tanh_after_mul" && follows_mul)))
+        instructions[index].operation = kSigmoid;
+    }
     const uint64_t count = instructions.size();
     std::vector<std::byte> bytes(sizeof(count) + count * sizeof(Instruction));
     std::memcpy(bytes.data(), &count, sizeof(count));
@@ -44,7 +53,7 @@ struct Writer : plugin::PayloadBuilder {
     return bytes;
   }
 
-  bool fails = false;
+  std::string fault;
   std::vector<Instruction> instructions;
 };
 
@@ -71,6 +80,15 @@ std::vector<Instruction> decode(std::span<const std::byte> bytes) {
   std::vector<Instruction> instructions(count);
   std::memcpy(instructions.data(), bytes.data() + sizeof(count), count * sizeof(Instruction));
   return instructions;
+}
+
+void visit_chain(plugin::Visit& visit, const plugin::Node& tanh) {
+  visit_operation(visit, tanh, kTanh, false);
+  const auto next = visit.sole_user(tanh.output());
+  if (!next || next->target() != "aten.add.Tensor" || !visit.claim(*next) || visit.is_dry_run()) return;
+  visit.builder<Writer>().instructions.push_back({0, next->value("self").id(), next->value("other").id(),
+                                                  next->output().id(),
+                                                  static_cast<uint64_t>(tanh.output().element_count())});
 }
 
 plugin::Executable load(const plugin::Partition& partition, const plugin::Payload& payload) {
@@ -102,7 +120,8 @@ plugin::Executable load(const plugin::Partition& partition, const plugin::Payloa
 std::vector<plugin::Option> options() {
   return {{"operations", "add+mul+clamp+tanh+sigmoid", "the operations to declare"},
           {"order", "plain", "plain, or reversed to want the dims the other way round"},
-          {"fails", "no", "yes to fail when a partition is finished"},
+          {"claims", "no", "yes to claim an add behind a tanh"},
+          {"fault", "none", "lowering to fail then, or tanh or tanh_after_mul to get that wrong"},
           {"version", "1", "the only payload version to write and read", FERRULE_OPTION_LOAD_TIME}};
 }
 
@@ -115,11 +134,12 @@ plugin::Backend create(plugin::Host /*host*/, const plugin::Options& options) {
       visit_operation(visit, node, index, reverses);
     };
     backend.visitors.push_back({kOperations[index].target, {DType::kFloat32}, visitor});
+    if (index == kTanh && options.at("claims") == "yes") backend.visitors.back().visit = visit_chain;
   }
   backend.payload_version = static_cast<uint32_t>(std::stoul(options.at("version")));
-  backend.begin_partition = [fails = options.at("fails") == "yes"](const plugin::Partition&) {
+  backend.begin_partition = [fault = options.at("fault")](const plugin::Partition&) {
     auto writer = std::make_unique<Writer>();
-    writer->fails = fails;
+    writer->fault = fault;
     return writer;
   };
   backend.load = [version = backend.payload_version](const plugin::Partition& partition,

@@ -1,12 +1,13 @@
 """What a stranger does with an installation, outside the checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 
 import numpy as np
 import pytest
-from support import tutorial
+from support import manual
 from support.command import (
     BUILD,
     FILES,
@@ -77,9 +78,9 @@ def test_new_plugin_overwrites_nothing_and_wants_a_plain_name(tmp_path):
 
 
 def test_the_tutorial(prefix, tmp_path):
-    start, rebuild, drop_in = tutorial.blocks("sh")
+    start, rebuild, drop_in = manual.blocks("docs/tutorial.md", "sh")
     shell(start, tmp_path, prefix)
-    (tmp_path / "acme/plugin.cpp").write_text(*tutorial.blocks("cpp"))
+    (tmp_path / "acme/plugin.cpp").write_text(*manual.blocks("docs/tutorial.md", "cpp"))
     assert "acme.fused_thing.default has no oracle" in shell(rebuild, tmp_path, prefix)
 
     # The fixture is what the tutorial's Python block exports.
@@ -103,12 +104,14 @@ def build_project(folder, prefix, *lines):
     shell("cmake -S . -B build -G Ninja && cmake --build build", folder, prefix)
 
 
-def test_an_application_links_the_host(prefix, tmp_path):
-    shutil.copy(ROOT / "docs/demo/demo.cpp", tmp_path)
-    build_project(tmp_path, prefix, "add_executable(demo demo.cpp)", "target_link_libraries(demo Ferrule::host)")
-    assert "prediction: 7" in subprocess.check_output(
-        [tmp_path / "build/demo", ROOT / "docs/demo/digits.pt2"], text=True
-    )
+def test_the_examples_in_cpp_and_c_list_the_backends_and_run_a_model(prefix, tmp_path):
+    shutil.copy(FILES / "network.pt2", tmp_path / "model.pt2")
+    shutil.copy(FILES / "network_input.npy", tmp_path / "image.npy")
+    shutil.copytree(prefix / "share/ferrule/examples", tmp_path / "docs/examples")
+    text = shell(*manual.blocks("docs/embedding.md", "sh"), tmp_path, prefix)
+    assert text.count("\nreference 0.1.0: ") == 2
+    firsts = re.findall(r"output of 4 float32, starting with (\S+)", text)
+    assert list(map(float, firsts)) == [pytest.approx(np.load(FILES / "network_output.npy")[0, 0], abs=1e-4)] * 2
 
 
 def test_a_graph_backend_ships_as_two_halves(prefix, installed, tmp_path):

@@ -1,7 +1,6 @@
 #include "report.hpp"
 
 #include <algorithm>
-#include <fstream>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <sstream>
@@ -9,6 +8,7 @@
 
 #include "../../conformance/protocol.hpp"
 #include "../terminal.hpp"
+#include "ferrule/ferrule.hpp"
 
 namespace ferrule::cli {
 namespace {
@@ -71,7 +71,7 @@ void ConformanceReport::print_json() const {
 }
 
 void ConformanceReport::write_junit(const std::filesystem::path& file) const {
-  std::ofstream xml(file);
+  std::ostringstream xml;
   xml << "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n"
       << fmt::format(R"(<testsuite name="{}" tests="{}" failures="{}" errors="{}" skipped="{}" time="{:.3f}">)",
                      escaped(plugin), entries.size(), count(kFailed), count(kCrashed), count(kDeclined), seconds)
@@ -88,8 +88,7 @@ void ConformanceReport::write_junit(const std::filesystem::path& file) const {
     xml << "</testcase>\n";
   }
   xml << "</testsuite>\n</testsuites>\n";
-  xml.close();
-  if (!xml) throw Error("cannot write " + file.string());
+  write_file(file, xml.str());
 }
 
 }  // namespace ferrule::cli

@@ -12,6 +12,7 @@
 #include <initializer_list>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -30,6 +31,9 @@ struct Access;
 FERRULE_EXPORT std::string_view version();
 /// The folder that holds this Ferrule's `bin`, `lib` and `share`.
 FERRULE_EXPORT std::filesystem::path installation_prefix();
+
+/// Writes beside the path and then renames, as Ferrule does with all its files: a failure leaves an earlier one whole.
+FERRULE_EXPORT void write_file(const std::filesystem::path& path, std::string_view contents);
 
 /// A dense array in C order. Copies of a Tensor share their elements.
 class FERRULE_EXPORT Tensor {
@@ -51,6 +55,9 @@ class FERRULE_EXPORT Tensor {
   void* data() const;
   /// A copy with the elements converted as PyTorch's `to` does.
   Tensor to(DType dtype) const;
+  /// This tensor, or a copy in the input's dtype if only the width of the floats or integers differs. Throws if a value
+  /// does not fit.
+  Tensor fitted_to(const TensorInfo& input) const;
 
   /// Throws unless T is the type of the elements.
   template <class T>
@@ -117,6 +124,7 @@ class FERRULE_EXPORT Registry {
     kNamedOnly,
   };
 
+  /// A plugin's own file can stand in place of a folder.
   explicit Registry(const std::vector<std::filesystem::path>& folders = {}, Search search = Search::kInstalled);
 
   /// In the order found, with their default options.
@@ -132,6 +140,13 @@ class FERRULE_EXPORT Registry {
   std::shared_ptr<const Impl> impl_;
 };
 
+struct VerifyOptions {
+  /// A node or an output departs if its signal-to-noise ratio in dB is lower. By default, tolerances decide.
+  std::optional<double> minimum_snr{};
+  /// If a node departs, it is written here with its inputs, as a .frl.
+  std::filesystem::path reproducer{};
+};
+
 /// A model that is placed and lowered. Where it has free dims, what takes no shapes is about the first ones that were
 /// lowered ahead. Cheap to copy, and safe to share between threads.
 class FERRULE_EXPORT Program {
@@ -143,12 +158,20 @@ class FERRULE_EXPORT Program {
   std::vector<TensorInfo> outputs_for(const std::vector<std::vector<int64_t>>& input_shapes) const;
   /// Copies of the inputs that the model was exported with. Throws if it has none.
   std::vector<Tensor> sample_inputs() const;
+  /// JSON that says where the inputs stand in the module's arguments, and the outputs in its result.
+  const std::string& signature() const;
+  /// Whether the model changes buffers of its own, so that a runner's calls depend on each other.
+  bool has_state() const;
 
   /// Every node in the order of execution, with where it went and why not elsewhere.
   std::vector<NodeInfo> explain() const;
+  /// Makes one call beside the reference backend, from the exported state, and finds the first node that departs.
+  Verification verify(std::span<const Tensor> inputs, const VerifyOptions& options = {}) const;
 
   /// Writes a .frl file. A failure leaves an earlier file whole.
   void save(const std::filesystem::path& path) const;
+  /// The bytes of that file.
+  std::vector<std::byte> serialize() const;
   /// Writes each payload in a self-contained form, and manifest.json. Returns the paths of the payloads.
   std::vector<std::filesystem::path> extract(const std::filesystem::path& folder) const;
 
@@ -163,6 +186,9 @@ class FERRULE_EXPORT Program {
 /// backends or change a compile-time option. The file stays mapped: replace it if need be, but do not write over it.
 FERRULE_EXPORT Program compile(const Registry& registry, const std::filesystem::path& model,
                                const Options& options = {});
+
+/// The same for a file's contents, of which the program keeps a copy.
+FERRULE_EXPORT Program compile(const Registry& registry, std::span<const std::byte> model, const Options& options = {});
 
 /// Runs a program, and holds its working memory and state. Use one for each thread.
 class FERRULE_EXPORT Runner {

@@ -4,6 +4,8 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <limits>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -72,11 +74,15 @@ struct NodeInfo {
   std::string module_path;
   std::string source_name;  ///< of the exported node that this one comes from
   std::string source_target;
+  std::string source_file;  ///< without its folders; empty if the export has no stack traces
+  uint32_t source_line = 0;
+  std::string source_code;
   TensorInfo output;
   std::string backend;
   size_t partition = 0;
-  size_t step = 0;  ///< Nodes that a backend fused have the same one.
-  std::vector<Decline> declined;
+  size_t step = 0;                  ///< Nodes that a backend fused have the same one.
+  std::vector<size_t> producers{};  ///< the places, in the same list, of the nodes whose results it reads
+  std::vector<Decline> declined{};
   double operations = 0;  ///< of arithmetic, by the operator's definition; a multiply-add counts as two
 };
 
@@ -85,6 +91,39 @@ struct StepProfile {
   std::vector<NodeInfo> nodes;
   std::vector<double> starts;     ///< for each call, in seconds since the first began
   std::vector<double> durations;  ///< likewise
+};
+
+/// How far a tensor is from the reference backend's. A quantized one is measured in its integers.
+struct Difference {
+  double largest_error = 0;         ///< infinite where only one of the two is finite
+  std::vector<int64_t> position{};  ///< of that error
+  double actual = 0;                ///< there
+  double expected = 0;
+  double snr = std::numeric_limits<double>::infinity();  ///< the signal-to-noise ratio in dB
+};
+
+struct Departure {
+  enum class Cause : uint8_t {
+    kWrongResult,
+    kChangesInput,   ///< The difference is that of the input.
+    kOnlyTogether,   ///< Each node is right alone. The difference is from what they give alone.
+    kDeclaredLimit,  ///< The outputs are off, and the backend overflows float16 or loses a NaN here, as it declares.
+    kRounding,       ///< The outputs are off, though every node is within its tolerance. This is the noisiest.
+  };
+
+  Cause cause = Cause::kWrongResult;
+  NodeInfo node;
+  std::vector<NodeInfo> run_with;  ///< the nodes before it that it was run together with
+  Difference difference;
+  bool is_reproduced = false;  ///< whether a reproducer was written, and departs too
+};
+
+struct Verification {
+  bool has_passed = false;
+  size_t checked_nodes = 0;    ///< up to the departure, and not counting those on the reference backend
+  size_t unchecked_nodes = 0;  ///< custom operators, and nodes that their backend does not take on their own
+  std::optional<Departure> departure{};
+  std::vector<Difference> outputs{};  ///< against the whole model on the reference backend
 };
 
 }  // namespace ferrule

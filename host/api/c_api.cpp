@@ -1,0 +1,312 @@
+#include <algorithm>
+#include <deque>
+#include <mutex>
+#include <nlohmann/json.hpp>
+#include <utility>
+
+#include "core/check.hpp"
+#include "core/tensor.hpp"
+#include "ferrule/ferrule.h"
+#include "ferrule/ferrule.hpp"
+#include "host/presentation/explanation.hpp"
+
+using ferrule::core::check;
+
+namespace {
+
+thread_local std::string last_error;
+
+template <class Body>
+FerruleStatus status_of(const Body& body) noexcept {
+  try {
+    body();
+    return FERRULE_OK;
+  } catch (const std::exception& error) {
+    last_error = error.what();
+    return FERRULE_FAILED;
+  }
+}
+
+template <class Handle, class Make>
+Handle* handle_of(const Make& make) noexcept {
+  Handle* handle = nullptr;
+  status_of([&] { handle = new Handle(make()); });
+  return handle;
+}
+
+template <class T>
+T* required(T* pointer) {
+  check(pointer != nullptr, "an argument is NULL; has an earlier call failed?");
+  return pointer;
+}
+
+template <class T>
+std::vector<T> list_of(const char* const* texts, size_t count) {
+  std::vector<T> list;
+  list.reserve(count);
+  for (const char* text : std::span(texts, count)) list.emplace_back(required(text));
+  return list;
+}
+
+template <class Items>
+auto item_or_null(const Items& items, size_t index) -> decltype(&items[index]) {
+  return index < items.size() ? &items[index] : nullptr;
+}
+
+uint64_t bits_of(const std::vector<ferrule::DType>& dtypes) {
+  ferrule::DTypeSet set;
+  for (const ferrule::DType dtype : dtypes) set = set | ferrule::DTypeSet{dtype};
+  return set.bits;
+}
+
+FerruleTensorInfo info_of(const char* name, ferrule::DType dtype, const std::vector<int64_t>& shape) {
+  return {name, static_cast<FerruleDType>(dtype), shape.size(), shape.data(),
+          static_cast<size_t>(ferrule::core::element_count(shape))};
+}
+
+std::vector<FerruleTensorInfo> infos_of(const std::vector<ferrule::TensorInfo>& tensors) {
+  std::vector<FerruleTensorInfo> infos;
+  infos.reserve(tensors.size());
+  for (const ferrule::TensorInfo& tensor : tensors)
+    infos.push_back(info_of(tensor.name.c_str(), tensor.dtype, tensor.shape));
+  return infos;
+}
+
+}  // namespace
+
+struct FerruleRegistry {
+  explicit FerruleRegistry(ferrule::Registry made) : registry(std::move(made)) {
+    for (const ferrule::PluginInfo& plugin : plugins) {
+      std::vector<const FerruleOperatorInfo*>& list = operator_lists.emplace_back();
+      for (const ferrule::OperatorInfo& op : plugin.operators)
+        list.push_back(&operators.emplace_back(
+            FerruleOperatorInfo{op.target.c_str(), bits_of(op.dtypes), bits_of(op.quantized_dtypes)}));
+      plugin_infos.push_back({plugin.name.c_str(), plugin.version.c_str(), plugin.path.c_str(), plugin.device.c_str(),
+                              static_cast<int32_t>(plugin.execution), static_cast<FerruleDType>(plugin.precision),
+                              plugin.propagates_nan, plugin.is_graph_backend, list.size(), list.data()});
+    }
+    for (const ferrule::PluginFailure& failure : failures)
+      failure_infos.push_back({failure.path.c_str(), failure.reason.c_str()});
+  }
+
+  ferrule::Registry registry;
+  std::vector<ferrule::PluginInfo> plugins = registry.plugins();
+  std::vector<ferrule::PluginFailure> failures = registry.failures();
+  std::deque<FerruleOperatorInfo> operators;
+  std::deque<std::vector<const FerruleOperatorInfo*>> operator_lists;
+  std::vector<FerrulePluginInfo> plugin_infos;
+  std::vector<FerrulePluginFailure> failure_infos;
+};
+
+struct FerruleOptions {
+  ferrule::Options options;
+};
+
+struct FerruleTensor {
+  explicit FerruleTensor(ferrule::Tensor made) : tensor(std::move(made)) {}
+
+  ferrule::Tensor tensor;
+  FerruleTensorInfo info = info_of("", tensor.dtype(), tensor.shape());
+};
+
+struct FerruleProgram {
+  explicit FerruleProgram(ferrule::Program made) : program(std::move(made)) {}
+
+  ferrule::Program program;
+  std::vector<FerruleTensorInfo> inputs = infos_of(program.inputs());
+  std::vector<FerruleTensorInfo> outputs = infos_of(program.outputs());
+  mutable std::mutex explanation_mutex;
+  mutable std::string explanation;
+};
+
+struct FerruleRunner {
+  explicit FerruleRunner(const ferrule::Program& program) : runner(program), output_count(program.outputs().size()) {}
+
+  ferrule::Runner runner;
+  size_t output_count;
+  std::vector<ferrule::Tensor> tensors;  ///< kept for its capacity
+};
+
+const char* ferrule_version() { return FERRULE_VERSION; }
+const char* ferrule_last_error() { return last_error.c_str(); }
+
+const char* ferrule_dtype_name(FerruleDType dtype) {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the names are literals
+  return ferrule::is_dtype(dtype) ? name_of(static_cast<ferrule::DType>(dtype)).data() : nullptr;
+}
+
+FerruleRegistry* ferrule_registry_new(const char* const* folders, size_t folder_count, int32_t search) {
+  return handle_of<FerruleRegistry>([&] {
+    check(search >= FERRULE_SEARCH_INSTALLED && search <= FERRULE_SEARCH_NAMED_ONLY, "{} is no FERRULE_SEARCH_*",
+          search);
+    return ferrule::Registry(list_of<std::filesystem::path>(folders, folder_count),
+                             static_cast<ferrule::Registry::Search>(search));
+  });
+}
+
+void ferrule_registry_free(FerruleRegistry* registry) { delete registry; }
+
+const FerrulePluginInfo* ferrule_registry_plugin(const FerruleRegistry* registry, size_t index) {
+  return item_or_null(registry->plugin_infos, index);
+}
+
+const FerrulePluginFailure* ferrule_registry_failure(const FerruleRegistry* registry, size_t index) {
+  return item_or_null(registry->failure_infos, index);
+}
+
+FerruleOptions* ferrule_options_new() {
+  return handle_of<FerruleOptions>([] { return FerruleOptions{}; });
+}
+void ferrule_options_free(FerruleOptions* options) { delete options; }
+
+FerruleStatus ferrule_options_backends(FerruleOptions* options, const char* const* names, size_t count) {
+  return status_of([&] { required(options)->options.backends(list_of<std::string>(names, count)); });
+}
+
+FerruleStatus ferrule_options_pin(FerruleOptions* options, const char* module_or_operator, const char* backend) {
+  return status_of([&] { required(options)->options.pin(required(module_or_operator), required(backend)); });
+}
+
+FerruleStatus ferrule_options_strict(FerruleOptions* options, int32_t is_strict) {
+  return status_of([&] { required(options)->options.strict(is_strict != 0); });
+}
+
+FerruleStatus ferrule_options_tune(FerruleOptions* options, int32_t tunes) {
+  return status_of([&] { required(options)->options.tune(tunes != 0); });
+}
+
+FerruleStatus ferrule_options_model(FerruleOptions* options, const char* name) {
+  return status_of([&] { required(options)->options.model(required(name)); });
+}
+
+FerruleStatus ferrule_options_shapes(FerruleOptions* options, const char* const* names, const int64_t* const* shapes,
+                                     const size_t* ranks, size_t count) {
+  return status_of([&] {
+    std::map<std::string, std::vector<int64_t>> by_input;
+    for (size_t index = 0; index < count; ++index)
+      by_input[required(names[index])].assign(shapes[index], shapes[index] + ranks[index]);
+    required(options)->options.shapes(std::move(by_input));
+  });
+}
+
+FerruleStatus ferrule_options_forbid_new_shapes(FerruleOptions* options, int32_t forbids) {
+  return status_of([&] { required(options)->options.forbid_new_shapes(forbids != 0); });
+}
+
+FerruleStatus ferrule_options_set(FerruleOptions* options, const char* key, const char* value) {
+  return status_of([&] { required(options)->options.set(required(key), required(value)); });
+}
+
+FerruleStatus ferrule_options_threads(FerruleOptions* options, int32_t count) {
+  return status_of([&] { required(options)->options.threads(count); });
+}
+
+FerruleStatus ferrule_options_log(FerruleOptions* options,
+                                  void (*handler)(void* user, int32_t level, const char* message), void* user) {
+  return status_of([&] {
+    required(options)->options.log(
+        [handle = required(handler), user](ferrule::LogLevel level, std::string_view message) {
+          handle(user, static_cast<int32_t>(level), std::string(message).c_str());
+        });
+  });
+}
+
+FerruleTensor* ferrule_tensor_new(FerruleDType dtype, const int64_t* shape, size_t rank, void* data) {
+  return handle_of<FerruleTensor>([&] {
+    check(ferrule::is_dtype(dtype), "there is no dtype {}", dtype);
+    const auto type = static_cast<ferrule::DType>(dtype);
+    return data == nullptr ? ferrule::Tensor(type, {shape, shape + rank})
+                           : ferrule::Tensor::borrow(type, {shape, shape + rank}, data);
+  });
+}
+
+FerruleTensor* ferrule_tensor_load(const char* path) {
+  return handle_of<FerruleTensor>([&] { return ferrule::Tensor::load(required(path)); });
+}
+
+FerruleStatus ferrule_tensor_save(const FerruleTensor* tensor, const char* path) {
+  return status_of([&] { required(tensor)->tensor.save(required(path)); });
+}
+
+void ferrule_tensor_free(FerruleTensor* tensor) { delete tensor; }
+const FerruleTensorInfo* ferrule_tensor_info(const FerruleTensor* tensor) { return &tensor->info; }
+void* ferrule_tensor_data(const FerruleTensor* tensor) { return tensor->tensor.data(); }
+
+FerruleProgram* ferrule_compile(const FerruleRegistry* registry, const char* path, const FerruleOptions* options) {
+  return handle_of<FerruleProgram>([&] {
+    return compile(required(registry)->registry, required(path),
+                   options != nullptr ? options->options : ferrule::Options());
+  });
+}
+
+FerruleProgram* ferrule_compile_bytes(const FerruleRegistry* registry, const void* bytes, size_t size,
+                                      const FerruleOptions* options) {
+  return handle_of<FerruleProgram>([&] {
+    return compile(required(registry)->registry, std::span(static_cast<const std::byte*>(required(bytes)), size),
+                   options != nullptr ? options->options : ferrule::Options());
+  });
+}
+
+void ferrule_program_free(FerruleProgram* program) { delete program; }
+size_t ferrule_program_input_count(const FerruleProgram* program) { return program->inputs.size(); }
+size_t ferrule_program_output_count(const FerruleProgram* program) { return program->outputs.size(); }
+
+const FerruleTensorInfo* ferrule_program_input(const FerruleProgram* program, size_t index) {
+  return item_or_null(program->inputs, index);
+}
+
+const FerruleTensorInfo* ferrule_program_output(const FerruleProgram* program, size_t index) {
+  return item_or_null(program->outputs, index);
+}
+
+FerruleTensor* ferrule_program_sample_input(const FerruleProgram* program, size_t index) {
+  return handle_of<FerruleTensor>([&] {
+    check(index < required(program)->inputs.size(), "the model has no input {}", index);
+    return program->program.sample_inputs()[index];
+  });
+}
+
+const char* ferrule_program_signature(const FerruleProgram* program) { return program->program.signature().c_str(); }
+
+const char* ferrule_program_explain(const FerruleProgram* program) {
+  namespace presentation = ferrule::presentation;
+  const FerruleStatus status = status_of([&] {
+    const std::scoped_lock lock(required(program)->explanation_mutex);
+    if (program->explanation.empty())
+      program->explanation = presentation::json_text(presentation::explanation_json(program->program.explain()));
+  });
+  return status == FERRULE_OK ? program->explanation.c_str() : nullptr;
+}
+
+FerruleStatus ferrule_program_save(const FerruleProgram* program, const char* path) {
+  return status_of([&] { required(program)->program.save(required(path)); });
+}
+
+FerruleRunner* ferrule_runner_new(const FerruleProgram* program) {
+  return handle_of<FerruleRunner>([&] { return required(program)->program; });
+}
+
+void ferrule_runner_free(FerruleRunner* runner) { delete runner; }
+
+FerruleStatus ferrule_runner_run(FerruleRunner* runner, FerruleTensor* const* inputs, size_t input_count,
+                                 FerruleTensor** outputs, size_t output_count) {
+  const FerruleStatus status = status_of([&] {
+    check(output_count == required(runner)->output_count, "the model has {} outputs, not {}", runner->output_count,
+          output_count);
+    std::vector<ferrule::Tensor>& tensors = runner->tensors;
+    for (const FerruleTensor* input : std::span(inputs, input_count)) tensors.push_back(required(input)->tensor);
+    const std::span places(outputs, output_count);
+    if (std::ranges::any_of(places, [](const FerruleTensor* output) { return output != nullptr; })) {
+      for (const FerruleTensor* output : places) tensors.push_back(required(output)->tensor);
+      runner->runner.run(std::span(tensors).first(input_count), std::span(tensors).subspan(input_count));
+    } else {
+      std::ranges::transform(runner->runner.run(tensors), outputs,
+                             [](const ferrule::Tensor& result) { return new FerruleTensor(result); });
+    }
+  });
+  if (runner != nullptr) runner->tensors.clear();
+  return status;
+}
+
+void ferrule_runner_reset(FerruleRunner* runner) { runner->runner.reset(); }
+void ferrule_runner_cancel(FerruleRunner* runner) { runner->runner.cancel(); }

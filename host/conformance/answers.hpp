@@ -1,0 +1,14 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "host/oracle.hpp"
+
+namespace ferrule::conformance {
+
+/// Throws a Fault of this kind for the first element that is too far off. `unwritten` is what outputs held before.
+void check_answers(const host::Oracle& oracle, std::span<const core::Tensor> actual, const char* kind,
+                   std::string_view when, std::byte unwritten);
+
+}  // namespace ferrule::conformance

@@ -1,0 +1,12 @@
+# `cpack` in the build folder writes the .deb. Its dependencies are read from the binaries.
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_NAME ferrule)
+set(CPACK_PACKAGE_CONTACT "The Ferrule developers" CACHE STRING "The maintainer of the .deb")
+set(CPACK_PACKAGE_DESCRIPTION "The ferrule command, the library and its backends, and the headers and CMake package\nfor applications and plugins.")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION science)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
+include(CPack)

@@ -1,0 +1,105 @@
+#include "arrays.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+#include <span>
+
+#include "../presentation/text.hpp"
+
+namespace ferrule::python {
+namespace {
+
+namespace nb = nanobind;
+
+nb::dlpack::dtype dlpack_dtype(DType dtype) {
+  using Code = nb::dlpack::dtype_code;
+  Code code = is_float(dtype) ? Code::Float : Code::Int;
+  if (dtype == DType::kBool) code = Code::Bool;
+  if (dtype == DType::kUInt8) code = Code::UInt;
+  if (dtype == DType::kBFloat16) code = Code::Bfloat;
+  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * size_of(dtype)), 1};
+}
+
+DType dtype_of(const Array& array, const TensorInfo& input) {
+  for (const DTypeInfo& known : kDTypeTable) {
+    if (dlpack_dtype(known.dtype) == array.dtype()) return known.dtype;
+  }
+  throw Error(
+      fmt::format("the input {} must be {}, but has a dtype that Ferrule lacks", input.name, name_of(input.dtype)));
+}
+
+bool is_dense(const Array& array) {
+  int64_t stride = 1;
+  for (size_t dim = array.ndim(); dim-- > 0;) {
+    if (array.shape(dim) != 1 && array.stride(dim) != stride) return array.size() == 0;
+    stride *= static_cast<int64_t>(array.shape(dim));
+  }
+  return reinterpret_cast<uintptr_t>(array.data()) % array.itemsize() == 0;
+}
+
+/// Copies the dims from `dim` in, and returns the end of what it wrote. The elements need not be aligned.
+template <size_t Size>
+std::byte* gather(const Array& array, size_t dim, const std::byte* from, std::byte* to) {
+  if (array.ndim() == 0) return std::copy_n(from, Size, to);
+  const int64_t step = array.stride(dim) * static_cast<int64_t>(Size);
+  const bool is_innermost = dim + 1 == array.ndim();
+  for (int64_t index = 0, count = array.shape_ptr()[dim]; index < count; ++index)
+    to = is_innermost ? std::copy_n(from + index * step, Size, to)
+                      : gather<Size>(array, dim + 1, from + index * step, to);
+  return to;
+}
+
+Tensor tensor_of(const Array& array, const TensorInfo& input) {
+  const DType dtype = dtype_of(array, input);
+  const std::vector<int64_t> shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
+  if (array.size() > 0 && is_dense(array)) return Tensor::borrow(dtype, shape, const_cast<void*>(array.data()));
+  Tensor copy(dtype, shape);
+  dispatch(dtype, [&]<class T>(T) {
+    gather<sizeof(T)>(array, 0, static_cast<const std::byte*>(array.data()), static_cast<std::byte*>(copy.data()));
+  });
+  return copy;
+}
+
+}  // namespace
+
+Inputs::Inputs(const nb::list& objects, const std::vector<TensorInfo>& expected) : expected_(&expected) {
+  if (objects.size() != expected.size()) throw Error("the model's signature does not fit its inputs");
+  for (const TensorInfo& input : expected) {
+    const nb::handle object = objects[arrays_.size()];
+    Array& array = arrays_.emplace_back();
+    if (!nb::try_cast(object, array, false)) {
+      const std::string message =
+          fmt::format("the input {} must be a NumPy array of numbers or a DLPack tensor on the CPU", input.name);
+      throw nb::type_error(presentation::printable(message).c_str());
+    }
+    nb::ndarray<nb::device::cpu> writable;
+    if (input.is_written &&
+        !(nb::try_cast(object, writable, false) && is_dense(array) && dtype_of(array, input) == input.dtype))
+      throw Error(fmt::format("the model writes to the input {}, so that must be a writable {} array in C order",
+                              input.name, name_of(input.dtype)));
+  }
+}
+
+std::vector<Tensor> Inputs::tensors() const {
+  std::vector<Tensor> tensors;
+  tensors.reserve(arrays_.size());
+  for (const TensorInfo& input : *expected_)
+    tensors.push_back(tensor_of(arrays_[tensors.size()], input).fitted_to(input));
+  return tensors;
+}
+
+nb::list arrays_of(const std::vector<Tensor>& tensors) {
+  nb::list arrays;
+  for (const Tensor& tensor : tensors) {
+    const auto* held = new Tensor(tensor.dtype() == DType::kBFloat16 ? tensor.to(DType::kFloat32) : tensor);
+    const nb::capsule owner(held, [](void* pointer) noexcept { delete static_cast<const Tensor*>(pointer); });
+    const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
+    arrays.append(
+        nb::ndarray<nb::numpy>(held->data(), shape.size(), shape.data(), owner, nullptr, dlpack_dtype(held->dtype())));
+  }
+  return arrays;
+}
+
+}  // namespace ferrule::python

@@ -1,0 +1,30 @@
+"""Compiles and runs what `torch.export` makes, on backends that are plugins. PyTorch itself is optional.
+
+model = ferrule.load("model.pt2")
+scores = model(image)
+"""
+
+from ._loading import compile, load
+from ._model import Model
+from ._native import Error, installation_prefix, version
+from ._options import Options
+from ._plugins import Plugin, plugins
+from ._reports import Explanation, TensorInfo, Verification
+from ._results import NamedTuple, Record
+
+__version__ = version()
+__all__ = [
+    "Error",
+    "Explanation",
+    "Model",
+    "NamedTuple",
+    "Options",
+    "Plugin",
+    "Record",
+    "TensorInfo",
+    "Verification",
+    "compile",
+    "installation_prefix",
+    "load",
+    "plugins",
+]

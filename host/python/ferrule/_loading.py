@@ -1,0 +1,43 @@
+"""The two ways to a model."""
+
+import io
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Unpack
+
+from ._model import Model
+from ._native import Error
+from ._options import Options
+from ._plugins import StrPath
+
+if TYPE_CHECKING:
+    from torch.export import ExportedProgram
+
+
+def load(path: StrPath, **options: Unpack[Options]) -> Model:
+    """Compiles a .pt2 or loads a .frl. A .frl stays mapped: replace it if need be, but do not write over it."""
+    file = Path(path)
+    title = os.fsencode(file.name).decode(errors="replace")
+    with file.open("rb") as stream:
+        if stream.peek(2)[:2] != b"PK":
+            return Model(file, options, title)
+        # torch.export.save writes over its file, which would change the weights under a model that had mapped it.
+        contents = stream.read()
+    try:
+        return Model(contents, options, title)
+    except Error as error:
+        raise Error(f"{title}: {error}") from None
+
+
+def compile(exported_program: "ExportedProgram", **options: Unpack[Options]) -> Model:
+    """Compiles what `torch.export.export` returned. Later changes to the module's weights do not reach the model."""
+    if not hasattr(exported_program, "graph_signature"):
+        raise TypeError(
+            f"compile takes what torch.export.export(module, inputs) returns, not a {type(exported_program).__name__}; "
+            "for a file, use ferrule.load"
+        )
+    import torch
+
+    archive = io.BytesIO()
+    torch.export.save(exported_program, archive)
+    return Model(archive.getbuffer(), options)

@@ -1,0 +1,182 @@
+// ferrule._native: the C++ API as it is. The package around it makes it Python's. Reports cross as JSON.
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <nlohmann/json.hpp>
+
+#include "../presentation/capabilities.hpp"
+#include "../presentation/explanation.hpp"
+#include "../presentation/verification.hpp"
+#include "arrays.hpp"
+
+namespace ferrule::python {
+namespace {
+
+namespace fs = std::filesystem;
+namespace nb = nanobind;
+using presentation::Json;
+using presentation::json_text;
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+template <class Body>
+auto without_gil(const Body& body) {
+  const nb::gil_scoped_release released;
+  return body();
+}
+
+/// A model's names and a path's bytes need not be UTF-8.
+nb::object text_of(std::string_view text) {
+  return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+}
+
+nb::object message_of(std::string_view text) { return text_of(presentation::printable(text, true)); }
+
+void log_to_python(LogLevel level, std::string_view message) {
+  const nb::gil_scoped_acquire acquired;
+  const char* method = std::array{"debug", "info", "warning"}.at(static_cast<size_t>(level));
+  try {
+    nb::module_::import_("logging").attr("getLogger")("ferrule").attr(method)("%s", message_of(message));
+  } catch (nb::python_error& error) {
+    error.discard_as_unraisable("Ferrule's log");  // It must not pass through a plugin.
+  }
+}
+
+std::string tensors_json(const std::vector<TensorInfo>& tensors) {
+  Json json = Json::array();
+  for (const TensorInfo& tensor : tensors) {
+    Json free_dims = Json::array();
+    for (const auto& [dim, minimum, maximum] : tensor.free_dims) free_dims.push_back({dim, minimum, maximum});
+    json.push_back(
+        {{"name", tensor.name}, {"dtype", name_of(tensor.dtype)}, {"shape", tensor.shape}, {"free_dims", free_dims}});
+  }
+  return json_text(json);
+}
+
+void bind_error(nb::module_& module) {
+  PyObject* type =
+      PyErr_NewExceptionWithDoc("ferrule.Error", "Bad input, or a failure in a backend.", PyExc_RuntimeError, nullptr);
+  module.attr("Error") = nb::handle(type);
+  nb::register_exception_translator(
+      [](const std::exception_ptr& thrown, void* python_type) {
+        try {
+          std::rethrow_exception(thrown);
+        } catch (const Error& error) {
+          PyErr_SetObject(static_cast<PyObject*>(python_type), message_of(error.what()).ptr());
+        }
+      },
+      type);
+}
+
+void bind_registry(nb::module_& module) {
+  nb::class_<Registry>(module, "Registry")
+      .def("__init__",
+           [](Registry* self, const std::vector<fs::path>& paths) {
+             const nb::gil_scoped_release released;
+             new (self) Registry(paths, Registry::Search::kEnvironment);
+           })
+      .def("plugins",
+           [](const Registry& registry) {
+             Json json = Json::array();
+             for (const PluginInfo& plugin : registry.plugins())
+               json.emplace_back(presentation::json_of(plugin))["operators"] = presentation::operators_json(plugin);
+             return json_text(json);
+           })
+      .def("failures", [](const Registry& registry) {
+        nb::list messages;
+        for (const auto& [path, reason, is_shadowed] : registry.failures()) {
+          if (!is_shadowed) messages.append(message_of(path.string() + ": " + reason));
+        }
+        return messages;
+      });
+}
+
+void bind_options(nb::module_& module) {
+  constexpr auto kSelf = nb::rv_policy::none;
+  nb::class_<Options>(module, "Options")
+      .def("__init__", [](Options* self) { (new (self) Options())->log(log_to_python); })
+      .def("backends", &Options::backends, kSelf)
+      .def("pin", &Options::pin, kSelf)
+      .def("strict", &Options::strict, kSelf)
+      .def("tune", &Options::tune, kSelf)
+      .def("model", &Options::model, kSelf)
+      .def("shapes", &Options::shapes, kSelf)
+      .def("forbid_new_shapes", &Options::forbid_new_shapes, kSelf)
+      .def("set", &Options::set, kSelf)
+      .def("threads", &Options::threads, kSelf);
+}
+
+void bind_program(nb::module_& module) {
+  using Bytes = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+  module.def(
+      "compile_file",
+      [](const Registry& registry, const fs::path& path, const Options& options) {
+        return compile(registry, path, options);
+      },
+      WithoutGil());
+  module.def("compile_bytes", [](const Registry& registry, const Bytes& bytes, const Options& options) {
+    return without_gil(
+        [&] { return compile(registry, std::as_bytes(std::span(bytes.data(), bytes.size())), options); });
+  });
+  nb::class_<Program>(module, "Program")
+      .def("inputs", [](const Program& program) { return tensors_json(program.inputs()); })
+      .def("outputs", [](const Program& program) { return tensors_json(program.outputs()); })
+      .def("signature", &Program::signature)
+      .def("has_state", &Program::has_state)
+      .def("save", &Program::save, WithoutGil())
+      .def("serialize",
+           [](const Program& program) {
+             const std::vector<std::byte> bytes = without_gil([&] { return program.serialize(); });
+             return nb::bytes(bytes.data(), bytes.size());
+           })
+      .def("explain",
+           [](const Program& program, std::string_view title) {
+             const std::vector<NodeInfo> nodes = program.explain();
+             return nb::make_tuple(text_of(presentation::explanation_text(nodes).str()),
+                                   json_text(presentation::explanation_json(nodes)),
+                                   presentation::explanation_page(nodes, title));
+           })
+      .def(
+          "verify",
+          [](const Program& program, const nb::list& arrays, std::optional<double> minimum_snr,
+             const std::optional<fs::path>& reproducer) {
+            const Inputs inputs(arrays, program.inputs());
+            const Verification found =
+                without_gil([&] { return program.verify(inputs.tensors(), {minimum_snr, reproducer.value_or("")}); });
+            return nb::make_tuple(text_of(presentation::verification_text(found).str()),
+                                  json_text(presentation::verification_json(found)));
+          },
+          nb::arg(), nb::arg().none(), nb::arg().none())
+      .def("run", [](const Program& program, Runner& runner, const nb::list& arrays) {
+        const Inputs inputs(arrays, program.inputs());
+        return arrays_of(without_gil([&] { return runner.run(inputs.tensors()); }));
+      });
+  nb::class_<Runner>(module, "Runner")
+      .def("__init__",
+           [](Runner* self, const Program& program) {
+             const nb::gil_scoped_release released;
+             new (self) Runner(program);
+           })
+      .def("reset", &Runner::reset);
+}
+
+}  // namespace
+}  // namespace ferrule::python
+
+NB_MODULE(_native,
+          module) {  // NOLINT(performance-unnecessary-value-param,readability-identifier-naming): nanobind's macro
+  using namespace ferrule::python;
+  // A model that a daemon thread still holds at exit is no leak to tell users about.
+  nanobind::set_leak_warnings(false);
+  module.def("version", &ferrule::version);
+  module.def("installation_prefix", &ferrule::installation_prefix);
+  bind_error(module);
+  bind_registry(module);
+  bind_options(module);
+  bind_program(module);
+}

@@ -1,0 +1,31 @@
+"""The `python` and `sh` blocks of each page, in order and as written, after the README's example."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from support import manual
+from support.command import BUILD, ROOT, TEST_PLUGINS
+
+TESTED_IN_SDK = ("embedding.md", "tutorial.md")
+PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if page.name not in TESTED_IN_SDK]
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if manual.blocks(page, "sh|python")], ids=lambda page: page.name
+)
+def test_a_page(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(BUILD / "python")
+    monkeypatch.setenv("PATH", f"{BUILD}/bin:{sys.prefix}/bin:{os.environ['PATH']}")
+    if page.name == "conformance.md":
+        monkeypatch.setenv("FERRULE_PLUGIN_PATH", str(shutil.copytree(TEST_PLUGINS / "acme", tmp_path / "build")))
+    names = {}
+    exec(*manual.blocks("README.md", "python"), names)
+    for block in manual.blocks(page, "sh|python"):
+        if block in manual.blocks(page, "python"):
+            exec(block, names)
+        else:
+            subprocess.run(["bash", "-ec", block], check=True)

@@ -1,0 +1,20 @@
+"""Changed copies of .pt2 archives."""
+
+import json
+import zipfile
+
+
+def edited(source, target, suffix, change):
+    """A copy of the archive with one entry changed, or dropped if `change` returns None."""
+    with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
+        for name in old.namelist():
+            contents = change(old.read(name)) if name.endswith(suffix) else old.read(name)
+            if contents is not None:
+                new.writestr(name, contents)
+    return target
+
+
+def renamed(source, target, old, new):
+    """A copy in whose graph a name is another, wherever a string ends in it."""
+    ending = json.dumps(new)[1:].encode()
+    return edited(source, target, "models/model.json", lambda text: text.replace(f'{old}"'.encode(), ending))
