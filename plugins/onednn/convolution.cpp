@@ -32,6 +32,11 @@ void visit_convolution(plugin::Visit& visit, const plugin::Node& node) {
   const bool is_transposed = node.flag("transposed");
   Window window{node.integers("stride"), node.integers("dilation"), node.integers("padding"), node.integers("padding")};
   for (size_t axis = 0; axis < window.gaps.size(); ++axis) {
+    const int64_t reach = (weight.size(axis + 2) - 1) * window.gaps[axis] + 1;
+    const bool always_meets_input = window.padding_before[axis] < reach &&
+                                    (window.padding_before[axis] == 0 || window.gaps[axis] <= input.size(axis + 2));
+    // There, the AVX-512 kernels of version 2.6 can leave out the bias.
+    plugin::require(is_transposed || always_meets_input, "a window may lie wholly in the padding");
     --window.gaps[axis];
     window.padding_after[axis] -= node.integers("output_padding")[axis];
   }
