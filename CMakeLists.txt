@@ -5,6 +5,7 @@ project(Ferrule VERSION 0.1.0 LANGUAGES C CXX
 option(FERRULE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 # Not the first on the PATH: Python packages bring their own, which do not fit the headers.
 set(FERRULE_FLATC flatbuffers::flatc CACHE STRING "The FlatBuffers compiler")
+option(FERRULE_FUZZER_COVERAGE "Instrument the parsers for libFuzzer" OFF)
 option(FERRULE_PYTHON "Build the Python package, which needs nanobind" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -74,6 +75,13 @@ target_link_libraries(ferrule_demo PRIVATE Ferrule::host)
 
 add_subdirectory(docs/examples EXCLUDE_FROM_ALL)
 install(DIRECTORY docs/examples DESTINATION share/ferrule)
+
+# What the fuzzer is steered by: all that reads a file. The kernels would only slow it down.
+if(FERRULE_FUZZER_COVERAGE)
+  foreach(target core tosa mps xnnpack)
+    target_compile_options(ferrule_${target} PRIVATE -fsanitize=fuzzer-no-link)
+  endforeach()
+endif()
 
 if(PROJECT_IS_TOP_LEVEL)
   include(host/debian_package.cmake)

@@ -11,6 +11,7 @@ add_library(ferrule_core STATIC
   frl/read.cpp
   frl/write.cpp
   graph.cpp
+  limits.cpp
   narrow_indices.cpp
   npy.cpp
   operator.cpp

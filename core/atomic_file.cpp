@@ -12,8 +12,13 @@
 
 namespace ferrule::core {
 
-void write_atomically(const std::filesystem::path& path, Parts parts) {
-  namespace fs = std::filesystem;
+namespace fs = std::filesystem;
+
+StagedFiles::~StagedFiles() {
+  for (const Staged& file : staged_) std::remove(file.temporary.c_str());
+}
+
+void StagedFiles::add(const fs::path& path, Parts parts) {
   std::error_code failure;
   // Resolving links first replaces the file that a link points to, not the link.
   const fs::path target = fs::weakly_canonical(path, failure);
@@ -24,6 +29,10 @@ void write_atomically(const std::filesystem::path& path, Parts parts) {
   const fs::path temporary = target.parent_path() / fmt::format(".ferrule-{:08x}.tmp", std::random_device()());
   std::FILE* file = std::fopen(temporary.c_str(), "wbx");
   if (file == nullptr) fail("cannot write {}: {}", path.string(), std::generic_category().message(errno));
+  staged_.push_back({temporary, target});
+  // Some file systems have no permissions to keep.
+  std::error_code ignored;
+  if (fs::exists(target)) fs::permissions(temporary, fs::status(target, ignored).permissions(), ignored);
 
   const auto write = [&](std::span<const std::byte> part) {
     return part.empty() || std::fwrite(part.data(), 1, part.size(), file) == part.size();
@@ -32,12 +41,22 @@ void write_atomically(const std::filesystem::path& path, Parts parts) {
     failure.assign(errno, std::generic_category());
   }
   if (std::fclose(file) != 0 && !failure) failure.assign(errno, std::generic_category());
-  if (!failure) fs::rename(temporary, target, failure);
-  if (failure) {
-    std::error_code ignored;
-    fs::remove(temporary, ignored);
-    fail("cannot write {}: {}", path.string(), failure.message());
+  check(!failure, "cannot write {}: {}", path.string(), failure.message());
+}
+
+void StagedFiles::commit() {
+  for (const auto& [temporary, target] : staged_) {
+    std::error_code failure;
+    fs::rename(temporary, target, failure);
+    check(!failure, "cannot write {}: {}", target.string(), failure.message());
   }
+  staged_.clear();
+}
+
+void write_atomically(const fs::path& path, Parts parts) {
+  StagedFiles files;
+  files.add(path, parts);
+  files.commit();
 }
 
 }  // namespace ferrule::core

@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "core/check.hpp"
+#include "core/limits.hpp"
 
 namespace ferrule::core {
 
@@ -26,16 +27,21 @@ Buffer Buffer::allocate(size_t size) {
   Buffer buffer;
   buffer.size_ = size;
   buffer.readable_size_ = size + FERRULE_ALIGNMENT;
+  claim_memory(size);
   void* memory = nullptr;
-  const bool fits =
-      buffer.readable_size_ > size &&
-      posix_memalign(&memory, size >= kHugePage ? kHugePage : FERRULE_ALIGNMENT, buffer.readable_size_) == 0;
-  check(fits, "out of memory: cannot allocate {} bytes", size);
+  if (buffer.readable_size_ < size ||
+      posix_memalign(&memory, size >= kHugePage ? kHugePage : FERRULE_ALIGNMENT, buffer.readable_size_) != 0) {
+    release_memory(size);
+    throw PastLimit(fmt::format("out of memory: cannot allocate {} bytes", size));
+  }
 #ifdef MADV_HUGEPAGE
   // Kernels stride through weights and activations, which costs many TLB misses on small pages.
   if (size >= kHugePage) madvise(memory, size, MADV_HUGEPAGE);
 #endif
-  buffer.data_.reset(static_cast<std::byte*>(memory), [](std::byte* data) { std::free(data); });
+  buffer.data_.reset(static_cast<std::byte*>(memory), [size](std::byte* data) {
+    std::free(data);
+    release_memory(size);
+  });
   std::fill_n(buffer.mutable_data() + size, FERRULE_ALIGNMENT, std::byte{});
   return buffer;
 }

@@ -22,7 +22,7 @@ class Buffer {
  public:
   Buffer() = default;
 
-  /// Aligned and padded as the plugin ABI promises. The contents are arbitrary.
+  /// Aligned and padded as the plugin ABI promises. The contents are arbitrary. Counts towards the memory limit.
   static Buffer allocate(size_t size);
   static Buffer copy_of(std::span<const std::byte> bytes);
   /// The memory must outlive the buffer.

@@ -21,6 +21,7 @@ const Argument& Node::argument(std::string_view name) const { return arguments[o
 
 ValueId Graph::add_value(std::string name, TensorType type) {
   check_shape(type.shape);
+  check_graph_size(nodes.size() + 1, values.size() + 1);
   DimOrder order = contiguous_order(type.shape.size());
   values.push_back({std::move(name), std::move(type), std::move(order)});
   return static_cast<ValueId>(values.size() - 1);

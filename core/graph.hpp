@@ -91,7 +91,7 @@ struct Graph {
   Value& operator[](ValueId id) { return values[index_of(id)]; }
   const Value& operator[](ValueId id) const { return values[index_of(id)]; }
 
-  /// Throws if the shape is past the limits.
+  /// Throws if the shape or the graph is past the limits.
   ValueId add_value(std::string name, TensorType type);
   ValueId add_constant(std::string name, Tensor tensor);
 

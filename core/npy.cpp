@@ -6,7 +6,6 @@
 #include <cstring>
 #include <string>
 
-#include "core/atomic_file.hpp"
 #include "core/check.hpp"
 #include "core/pt2/zip.hpp"
 #include "ferrule/dim_order.hpp"
@@ -67,6 +66,7 @@ Tensor read_npy(const Buffer& file) {
 
   std::string_view descriptor = value_of(header, "descr");
   descriptor = descriptor.substr(0, descriptor.find_first_of("'\""));
+  check(!descriptor.empty(), "{}", kDamaged);
   std::string code(descriptor.substr(1));
   const bool is_wide_unsigned = code.starts_with('u') && code != "u1";
   if (is_wide_unsigned) code[0] = 'i';
@@ -101,7 +101,7 @@ std::map<std::string, Tensor> read_npz(const Buffer& file) {
   return tensors;
 }
 
-void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
+void write_npy(StagedFiles& files, const std::filesystem::path& path, const Tensor& tensor) {
   const Tensor stored = tensor.type.dtype == DType::kBFloat16 ? tensor.to(DType::kFloat32) : tensor;
   const auto& [dtype, shape] = stored.type;
   std::string header =
@@ -115,7 +115,13 @@ void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
   const std::array<std::span<const std::byte>, 4> parts{std::as_bytes(std::span(kMagic)),
                                                         std::as_bytes(std::span(version_and_length)),
                                                         std::as_bytes(std::span(header)), stored.buffer.bytes()};
-  write_atomically(path, parts);
+  files.add(path, parts);
+}
+
+void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
+  StagedFiles files;
+  write_npy(files, path, tensor);
+  files.commit();
 }
 
 }  // namespace ferrule::core

@@ -5,6 +5,7 @@
 #include <map>
 #include <string>
 
+#include "core/atomic_file.hpp"
 #include "core/tensor.hpp"
 
 namespace ferrule::core {
@@ -15,6 +16,7 @@ Tensor read_npy(const Buffer& file);
 std::map<std::string, Tensor> read_npz(const Buffer& file);
 
 /// NumPy has no bfloat16, so that is written as float32.
+void write_npy(StagedFiles& files, const std::filesystem::path& path, const Tensor& tensor);
 void write_npy(const std::filesystem::path& path, const Tensor& tensor);
 
 }  // namespace ferrule::core

@@ -6,15 +6,13 @@
 #include <vector>
 
 #include "core/buffer.hpp"
+#include "core/limits.hpp"
 #include "ferrule/dtype.hpp"
 
 namespace ferrule::core {
 
 using Shape = std::vector<int64_t>;
 using Shapes = std::vector<Shape>;
-
-/// With this limit no count of elements or bytes can overflow.
-inline constexpr int64_t kMaxElements = int64_t{1} << 40U;
 
 /// Throws if the shape has a negative dim or is past the limits on rank and elements.
 void check_shape(std::span<const int64_t> shape);

@@ -23,6 +23,7 @@ add_library(ferrule_host_internals STATIC
   payload_file.cpp
   pins.cpp
   placement.cpp
+  plugin_files.cpp
   plugin_library.cpp
   services.cpp
   session.cpp
@@ -83,23 +84,29 @@ set_target_properties(ferrule_cli PROPERTIES OUTPUT_NAME ferrule EXPORT_NAME cli
 target_link_libraries(ferrule_cli PRIVATE Ferrule::host ferrule_presentation CLI11::CLI11 range-v3::range-v3)
 
 add_library(ferrule_conformance STATIC
+  conformance/answers.cpp
   conformance/case_maker.cpp
   conformance/cases.cpp
   conformance/exports.cpp
   conformance/guarded_memory.cpp
   conformance/guarded_run.cpp
-  conformance/answers.cpp
   conformance/recipes.cpp
   conformance/subject.cpp)
 target_link_libraries(ferrule_conformance PUBLIC ferrule_host_internals)
 
-add_executable(ferrule_conformance_worker conformance/worker.cpp)
-set_target_properties(ferrule_conformance_worker PROPERTIES
-  OUTPUT_NAME conformance-worker
-  INSTALL_RPATH $ORIGIN/..
-  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/ferrule)
-target_link_libraries(ferrule_conformance_worker PRIVATE ferrule_conformance nlohmann_json::nlohmann_json)
-add_dependencies(ferrule_cli ferrule_conformance_worker)
+# Adds lib/ferrule/<name>, a program that only Ferrule itself starts.
+function(add_child_program target name source)
+  add_executable(${target} ${source})
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME ${name} INSTALL_RPATH $ORIGIN/.. RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/ferrule)
+  target_link_libraries(${target} PRIVATE ${ARGN})
+  add_dependencies(ferrule_cli ${target})
+  install(TARGETS ${target} DESTINATION lib/ferrule)
+endfunction()
+
+add_child_program(ferrule_conformance_worker conformance-worker conformance/worker.cpp
+  ferrule_conformance nlohmann_json::nlohmann_json)
+add_child_program(ferrule_plugin_probe plugin-probe plugin_probe.cpp Ferrule::host)
 
 if(FERRULE_PYTHON)
   add_subdirectory(python)
@@ -110,5 +117,4 @@ if(SKBUILD)
 endif()
 install(TARGETS ferrule_host ferrule_cli EXPORT Ferrule
   LIBRARY DESTINATION lib ${namelink} RUNTIME DESTINATION bin INCLUDES DESTINATION include)
-install(TARGETS ferrule_conformance_worker DESTINATION lib/ferrule)
 install(DIRECTORY include/ DESTINATION include)

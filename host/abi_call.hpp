@@ -29,12 +29,14 @@ class ErrorSlot {
   }
 
   void throw_unless_ok(FerruleStatus status) {
-    if (status != FERRULE_OK) throw Error(message());
+    if (status == FERRULE_OK) return;
+    if (abi_.has_debug_handle != 0) throw NodeError(message(), abi_.debug_handle);
+    throw Error(message());
   }
 
  private:
   std::array<char, 1024> text_;
-  FerruleError abi_{sizeof(abi_), sizeof(text_), text_.data()};
+  FerruleError abi_{sizeof(abi_), sizeof(text_), text_.data(), 0, 0};
 };
 
 /// A copy of a plugin's struct at the host's size: fields that the plugin is too old to have are zero, and those that

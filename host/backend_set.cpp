@@ -41,7 +41,7 @@ Candidates BackendSet::candidates(const std::vector<std::string>& names) {
   for (const std::string& name : names) add(&get(name));
   if (names.empty()) {
     found.goes_by_estimates = true;
-    for (const Catalog::Entry& entry : catalog_->entries()) {
+    for (const Catalog::Entry& entry : catalog_->open_all()) {
       if (entry.defaults.execution == Execution::kNative && !entry.defaults.operators.empty())
         add(&get(entry.library.name));
     }

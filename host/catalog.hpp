@@ -1,17 +1,19 @@
 #pragma once
 
 #include <deque>
-#include <filesystem>
+#include <list>
+#include <mutex>
 #include <string_view>
 #include <vector>
 
 #include "core/operator.hpp"
-#include "ferrule/ferrule.hpp"
+#include "host/plugin_files.hpp"
 #include "host/plugin_library.hpp"
 
 namespace ferrule::host {
 
-/// The plugins that were found, and the files that were not usable.
+/// The plugins in some files, each opened when it is first needed. The first that loads wins its name. Safe to share
+/// between threads, and what it hands out lives as long as it does.
 class Catalog {
  public:
   struct Entry {
@@ -19,34 +21,41 @@ class Catalog {
     PluginInfo defaults;
   };
 
-  Catalog();
+  explicit Catalog(PluginFiles files = {});
 
-  /// The first plugin that loads wins its name.
-  static Catalog discover(const std::vector<std::filesystem::path>& named_folders, Registry::Search search);
+  const PluginFiles& files() const { return files_; }
 
-  /// Throws if no backend can be made from it.
+  /// Before the catalog is shared. Throws if no backend can be made from it.
   void add(PluginLibrary library);
 
-  const std::deque<Entry>& entries() const { return entries_; }
-  const std::vector<PluginFailure>& failures() const { return failures_; }
-  const core::OperatorTable& custom_operators() const { return custom_operators_; }
-
+  /// Opens every file, and returns the plugins in the order of the search.
+  const std::list<Entry>& open_all() const;
+  /// Opens the files called libferrule_<name>.so, and the others only if none of those has that name.
   const Entry* find(std::string_view name) const;
-  /// Throws, and lists what there is, for an unknown name.
+  /// Likewise, but throws for an unknown name, and lists what there is.
   const Entry& at(std::string_view name) const;
 
+  /// These two know only the files that have been opened.
+  std::vector<PluginFailure> failures() const;
+  const core::OperatorTable& custom_operators() const;
+
  private:
-  void scan(const std::filesystem::path& folder, bool must_exist);
+  /// Guarded by the mutex.
+  struct Opened {
+    void open(const std::filesystem::path& path);
+    void add(PluginLibrary library);
+    const Entry* find(std::string_view name) const;
 
-  std::deque<Entry> entries_;
-  std::vector<PluginFailure> failures_;
-  core::OperatorTable custom_operators_;
+    std::list<std::filesystem::path> waiting;
+    std::list<Entry> entries;
+    std::vector<PluginFailure> failures;
+    std::deque<core::OperatorTable> operator_tables;  ///< The last has all. Earlier ones may still be in use.
+    bool is_complete = false;
+  };
+
+  PluginFiles files_;
+  mutable std::mutex mutex_;
+  mutable Opened opened_;
 };
-
-/// Those of FERRULE_PLUGIN_PATH, then the user's data folder.
-std::vector<std::filesystem::path> environment_folders();
-
-/// The folder of the library or program that holds this code.
-std::filesystem::path library_folder();
 
 }  // namespace ferrule::host

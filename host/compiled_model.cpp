@@ -61,6 +61,18 @@ void check_is_installed(const core::Lowering& lowering, const Catalog& catalog) 
 
 }  // namespace
 
+void open_plugins_for(const core::Buffer& file, const Catalog& catalog) {
+  if (is_program_file(file)) {
+    const auto [backends, operators] = needs_of_program(file);
+    for (const std::string_view backend : backends) catalog.find(backend);
+    const auto is_known = [&](std::string_view name) {
+      return find_operator(name, catalog.custom_operators()) != nullptr;
+    };
+    if (std::ranges::all_of(operators, is_known)) return;
+  }
+  catalog.open_all();
+}
+
 core::Model read_model(const core::Buffer& file, const Catalog& catalog, std::string_view name) {
   if (!core::Zip::is_zip(file)) {
     std::optional<core::Model> model =
@@ -88,8 +100,7 @@ CompiledModel::CompiledModel(core::Model model, const std::shared_ptr<const Cata
     named_backends_ = stored.front().named_backends;
     if (pins_.empty()) pins_ = stored.front().pins;
   }
-  if (keeps_stored)
-    std::erase_if(named_backends_, [&](const std::string& name) { return catalog->find(name) == nullptr; });
+  may_lack_named_backends_ = keeps_stored;
   if (ahead.empty()) ahead.push_back(model_.graph.input_shapes());
   backends_.share_constants(model_.graph);
 
@@ -139,6 +150,8 @@ core::Graph CompiledModel::graph_at(const core::Shapes& shapes) {
 }
 
 Lowered CompiledModel::lower_at(const core::Shapes& shapes, bool tunes) {
+  if (may_lack_named_backends_)
+    std::erase_if(named_backends_, [&](const std::string& name) { return backends_.catalog().find(name) == nullptr; });
   const auto lower_graph = [&](const core::Graph& graph) {
     return lower(graph, backends_, named_backends_, pins_,
                  tunes ? tune(graph, model_.samples, backends_, named_backends_, pins_) : Preference{});

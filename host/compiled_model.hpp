@@ -56,6 +56,7 @@ class CompiledModel {
 
   core::Model model_;
   std::vector<std::string> named_backends_;
+  bool may_lack_named_backends_ = false;  ///< They were named for a stored program, perhaps on another machine.
   std::vector<core::Pin> pins_;
   core::Shapes first_shapes_;
   BackendSet backends_;
@@ -65,7 +66,11 @@ class CompiledModel {
   uint64_t clock_ = 0;
 };
 
-/// Reads a .pt2, a .frl, or a file in the format of a plugin. `name` picks one of several models in a .pt2.
+/// A .frl needs its backends and whatever declares its operators. Any other file may need any plugin.
+void open_plugins_for(const core::Buffer& file, const Catalog& catalog);
+
+/// With the plugins that are open, reads a .pt2, a .frl, or a file in the format of a plugin. `name` picks one of
+/// several models in a .pt2.
 core::Model read_model(const core::Buffer& file, const Catalog& catalog, std::string_view name = {});
 
 }  // namespace ferrule::host

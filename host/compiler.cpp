@@ -10,12 +10,23 @@
 namespace ferrule::host {
 namespace {
 
+/// Visitors make tables that grow with a tensor, so one that can never be held must not reach them.
+void check_tensors_fit(const core::Graph& graph) {
+  for (const core::Value& value : graph.values) {
+    if (!value.constant && value.type.byte_count() > core::memory_limit())
+      core::fail("{} is {}, which is past the memory limit of {} bytes", value.name, value.type.to_string(),
+                 core::memory_limit());
+  }
+}
+
 Lowered lower_on(const core::Graph& graph, BackendSet& backends, const Candidates& candidates,
                  const std::vector<std::string>& named_backends, const std::vector<core::Pin>& pins,
                  const core::Evaluator& evaluate) {
+  check_tensors_fit(graph);
   Bans bans;
   while (true) {
     auto lowering = std::make_shared<core::Lowering>(arrange(place(graph, candidates, bans, evaluate), candidates));
+    check_tensors_fit(lowering->graph);
     lowering->named_backends = named_backends;
     lowering->pins = pins;
     if (evaluate) backends.share_constants(lowering->graph);  // A graph of constants is run only once.
@@ -90,6 +101,7 @@ Lowered lower(const core::Graph& graph, BackendSet& backends, const std::vector<
 
 Plan load(Lowered lowered, BackendSet& backends) {
   Plan plan{lowered.lowering, {}, {}};
+  check_tensors_fit(plan.graph());
   const Lowerer lowerer(plan.graph());
   for (const core::Partition& partition : plan.lowering->partitions) {
     const Backend& backend = backends.get(partition.backend);

@@ -1,5 +1,6 @@
 #include "host/extract.hpp"
 
+#include <array>
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -70,7 +71,8 @@ Json describe_nodes(const core::Graph& graph, const core::Partition& partition) 
 }
 
 /// Writes the constants that no payload holds, each as it lies in memory.
-Json write_constants(const core::Lowering& lowering, const Lowerer& lowerer, const std::filesystem::path& folder) {
+Json write_constants(const core::Lowering& lowering, const Lowerer& lowerer, const std::filesystem::path& folder,
+                     core::StagedFiles& staged) {
   const core::Graph& graph = lowering.graph;
   std::set<core::ValueId> needed(graph.outputs.begin(), graph.outputs.end());
   for (const core::Partition& partition : lowering.partitions) {
@@ -83,14 +85,10 @@ Json write_constants(const core::Lowering& lowering, const Lowerer& lowerer, con
     if (!value.constant) continue;
     const core::TensorType type{value.type.dtype, shape_in_order(value.type.shape, value.order)};
     const std::string file = fmt::format("constant_{}.npy", index_of(id));
-    core::write_npy(folder / file, {type, *value.constant});
+    core::write_npy(staged, folder / file, {type, *value.constant});
     list.emplace_back(describe_value(graph, id))["file"] = file;
   }
   return list;
-}
-
-void write(const std::filesystem::path& path, std::span<const std::byte> bytes) {
-  core::write_atomically(path, {&bytes, 1});
 }
 
 }  // namespace
@@ -104,13 +102,15 @@ std::vector<std::filesystem::path> extract(CompiledModel& model, const std::file
   const core::Graph& graph = lowering->graph;
   const Lowerer lowerer(graph);
   std::vector<std::filesystem::path> files;
+  core::StagedFiles staged;
   Json partitions = Json::array();
   for (const core::Partition& partition : lowering->partitions) {
     Json file;
     if (partition.payload) {
       // The backend is an installed plugin, so its name is safe in a path.
       const core::Buffer bytes = model.extract(lowerer, partition, *partition.payload);
-      write(files.emplace_back(folder / fmt::format("{}.{}", files.size(), partition.backend)), bytes.bytes());
+      files.push_back(folder / fmt::format("{}.{}", files.size(), partition.backend));
+      staged.add(files.back(), std::array{bytes.bytes()});
       file = files.back().filename().string();
     }
     const Border border = lowerer.border_of(partition.nodes());
@@ -122,12 +122,14 @@ std::vector<std::filesystem::path> extract(CompiledModel& model, const std::file
                           {"outputs", describe_values(graph, border.outputs)},
                           {"nodes", describe_nodes(graph, partition)}});
   }
-  const Json manifest{{"inputs", describe_values(graph, graph.inputs)},
-                      {"outputs", describe_values(graph, graph.outputs)},
-                      {"constants", files.empty() ? Json::array() : write_constants(*lowering, lowerer, folder)},
-                      {"partitions", partitions}};
+  const Json manifest{
+      {"inputs", describe_values(graph, graph.inputs)},
+      {"outputs", describe_values(graph, graph.outputs)},
+      {"constants", files.empty() ? Json::array() : write_constants(*lowering, lowerer, folder, staged)},
+      {"partitions", partitions}};
   const std::string text = manifest.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
-  write(folder / "manifest.json", std::as_bytes(std::span(text)));
+  staged.add(folder / "manifest.json", std::array{std::as_bytes(std::span(text))});
+  staged.commit();
   return files;
 }
 

@@ -63,7 +63,7 @@ core::Operator payload_file_operator() {
 }
 
 std::optional<core::Model> read_payload_file(const core::Buffer& file, const Catalog& catalog) {
-  for (const Catalog::Entry& entry : catalog.entries()) {
+  for (const Catalog::Entry& entry : catalog.open_all()) {
     if (!entry.defaults.is_graph_backend) continue;
     const DefaultBackend defaults(entry.library);
     const FerruleBackend& abi = defaults.backend.abi();

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <thread>
 
 #include "core/check.hpp"
 #include "host/abi_graph.hpp"
@@ -19,11 +20,17 @@ void parallel_for(const FerruleHost* host, int64_t count, int64_t grain,
     if (count > 0) task(user, 0, count, 0);
     return;
   }
+  const auto run = [&](int64_t range) {
+    task(user, count * range / ranges, count * (range + 1) / ranges, static_cast<uint32_t>(range));
+  };
+#ifdef FERRULE_PLAIN_THREADS  // ThreadSanitizer cannot see how OpenMP's threads wait for each other.
+  std::vector<std::jthread> threads;
+  for (int64_t range = 0; range < ranges; ++range) threads.emplace_back(run, range);
+#else
   // Always the whole team: libgomp ends the threads that a smaller one leaves out.
 #pragma omp parallel for num_threads(host->thread_count) schedule(static, 1)
-  for (int64_t range = 0; range < ranges; ++range) {
-    task(user, count * range / ranges, count * (range + 1) / ranges, static_cast<uint32_t>(range));
-  }
+  for (int64_t range = 0; range < ranges; ++range) run(range);
+#endif
 }
 
 void release_constant(const FerruleHost* /*host*/, const FerruleValue* constant) {
@@ -45,6 +52,7 @@ Services::Services(const Settings& settings) : log_(settings.log) {
 
   abi_.struct_size = sizeof(abi_);
   abi_.thread_count = static_cast<uint32_t>(settings.threads > 0 ? settings.threads : omp_get_max_threads());
+  abi_.memory_limit = core::memory_limit();
   abi_.host_data = this;
   abi_.log = &log_from_plugin;
   abi_.parallel_for = &parallel_for;

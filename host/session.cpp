@@ -12,10 +12,17 @@ namespace {
 
 using core::ValueId;
 
-std::string describe(const core::Graph& graph, const Task& task) {
-  const bool is_partition = task.backend->info().is_graph_backend && task.nodes.end - task.nodes.begin > 1;
+/// The handle is that of the node which the plugin blames, if it does.
+std::string describe(const core::Graph& graph, const Task& task, std::optional<uint32_t> handle = {}) {
+  const auto first = graph.nodes.begin() + task.nodes.begin;
+  const auto end = graph.nodes.begin() + task.nodes.end;
+  if (const auto blamed = std::ranges::find(first, end, handle, &core::Node::debug_handle); blamed != end) {
+    const core::Origin& origin = graph.origins[blamed->debug_handle];
+    return fmt::format("{} failed in node {}", task.backend->name(), origin.describe(origin.name));
+  }
+  const bool is_partition = task.backend->info().is_graph_backend && end - first > 1;
   return fmt::format("{} failed in {}{}", task.backend->name(), is_partition ? "the partition that starts at " : "",
-                     graph.describe(graph.nodes[task.nodes.begin]));
+                     graph.describe(*first));
 }
 
 void copy(const std::byte* from, size_t size, std::byte* to) {
@@ -127,6 +134,8 @@ void Session::run_task(size_t index) {
   std::ranges::transform(task.outputs, context.outputs.begin(), address_of);
   try {
     context.run(arena_.mutable_data() + plan_.memory.scratch_offsets[index], state_->is_cancelled);
+  } catch (const NodeError& error) {
+    if (!state_->is_cancelled) core::fail("{}: {}", describe(graph_, task, error.debug_handle), error.what());
   } catch (const Error& error) {
     if (!state_->is_cancelled) core::fail("{}: {}", describe(graph_, task), error.what());
   }

@@ -1,9 +1,27 @@
 find_package(GTest REQUIRED)
 find_package(hwy CONFIG REQUIRED)
+find_package(nlohmann_json REQUIRED)
 find_package(rapidcheck REQUIRED)
 
 add_library(ferrule_tape_backend OBJECT plugins/tape.cpp)
 target_link_libraries(ferrule_tape_backend PUBLIC Ferrule::plugin_api)
+
+include_directories(.)
+add_compile_definitions(FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures" PLUGINS="${FERRULE_PLUGIN_FOLDER}")
+
+add_library(ferrule_fuzz_targets STATIC fuzz/operator_call.cpp fuzz/seeds.cpp fuzz/targets.cpp)
+target_compile_options(ferrule_fuzz_targets PRIVATE -O0)
+target_link_libraries(ferrule_fuzz_targets PUBLIC ferrule_conformance)
+
+# Only the sanitizers preset can link it.
+add_executable(ferrule_fuzz fuzz/main.cpp)
+target_link_libraries(ferrule_fuzz PRIVATE ferrule_fuzz_targets nlohmann_json::nlohmann_json stdc++)
+# Clang would put the C++ library ahead of the sanitizer, which must come first.
+target_link_options(ferrule_fuzz PRIVATE -fsanitize=fuzzer -rdynamic -nostdlib++)
+
+add_executable(ferrule_thread_tests host/threads_test.cpp)
+target_compile_options(ferrule_thread_tests PRIVATE -O0)
+target_link_libraries(ferrule_thread_tests PRIVATE Ferrule::host GTest::gmock_main)
 
 add_executable(ferrule_tests
   conformance/recipes_test.cpp
@@ -13,10 +31,13 @@ add_executable(ferrule_tests
   core/program_file_test.cpp
   core/recompose_test.cpp
   core/size_expression_test.cpp
+  fuzz/regressions_test.cpp
   host/api_test.cpp
   host/c_api_test.cpp
   host/choice_test.cpp
   host/custom_operators_test.cpp
+  host/differential_test.cpp
+  host/memory_test.cpp
   host/partition_test.cpp
   host/placement_test.cpp
   host/session_test.cpp
@@ -25,14 +46,11 @@ add_executable(ferrule_tests
   plugins/xnnpack_test.cpp
   support/graphs.cpp
   support/main.cpp)
-target_include_directories(ferrule_tests PRIVATE .)
-target_compile_definitions(ferrule_tests PRIVATE
-  FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures"
-  PLUGINS="${FERRULE_PLUGIN_FOLDER}")
+add_dependencies(ferrule_tests ferrule_thread_tests)
 # Optimising the tests' own code would double their build time and save nothing.
 target_compile_options(ferrule_tests PRIVATE -O0)
 target_link_libraries(ferrule_tests PRIVATE
-  ferrule_conformance ferrule_host_internals ferrule_tape_backend Ferrule::host GTest::gmock hwy::hwy rapidcheck)
+  ferrule_fuzz_targets ferrule_tape_backend Ferrule::host GTest::gmock hwy::hwy rapidcheck)
 
 add_executable(ferrule_write_cases support/write_cases.cpp)
 target_link_libraries(ferrule_write_cases PRIVATE ferrule_conformance)
@@ -67,7 +85,7 @@ endforeach()
 foreach(fault
     none wrong_at_one_size skips_last imprecise loses_infinity loses_nan ignores_layout reuses_badly
     overruns_output overruns_scratch overreads_plain_input writes_input keeps_node keeps_buffer races drifts
-    crashes crashes_in_visitor crashes_on_load exits hangs fails_to_run changes_its_mind declines_silently
+    crashes crashes_in_visitor crashes_on_load exits_on_load hangs_on_load exits hangs fails_to_run changes_its_mind declines_silently
     claims_int32 misspells_operator declares_nothing extra_symbol missing_symbol answers_any_extension
     declares_half payload_none payload_needs_its_process payload_unchecked)
   add_test_plugin(${fault} faulty conformance/faulty.c FAULT="${fault}" FAULT_${fault})

@@ -4,6 +4,7 @@
 #include <array>
 #include <filesystem>
 #include <functional>
+#include <set>
 
 #include "core/model.hpp"
 #include "core/operator.hpp"
@@ -26,7 +27,15 @@ struct ProgramHeader {
 
 bool is_program_file(const Buffer& file);
 
-/// Verifies everything. Weights and payloads share the file's memory.
+/// The names share the file's memory.
+struct ProgramNeeds {
+  std::set<std::string_view> backends;
+  std::set<std::string_view> operators;
+};
+
+ProgramNeeds needs_of_program(const Buffer& file);
+
+/// Verifies every byte. Weights and payloads share the file's memory.
 Model read_program(const Buffer& file, const OperatorTable& custom_operators);
 
 /// Hands the whole file to the sink, in one call.

@@ -15,18 +15,11 @@ static_assert(std::endian::native == std::endian::little, "files and tensors are
 
 constexpr std::string_view kDamaged = "the program file is damaged";
 
-template <class To, class From>
-std::vector<To> list_of(const flatbuffers::Vector<From>* items) {
-  check(items != nullptr, "{}: a list is missing", kDamaged);
-  std::vector<To> list;
-  list.reserve(items->size());
-  for (flatbuffers::uoffset_t index = 0; index < items->size(); ++index) {
-    // The verifier checks only the alignment of a list's length, not that of 8-byte items.
-    From item;
-    std::memcpy(&item, items->Data() + index * sizeof(From), sizeof(From));
-    list.push_back(static_cast<To>(item));
-  }
-  return list;
+/// Tables may share strings and lists, which reading copies. No sound file grows by more than this factor.
+constexpr size_t kMaxSharing = 256;
+
+void check_is_padding(const Buffer& bytes) {
+  check(bytes.text().find_first_not_of('\0') == std::string_view::npos, "{}: its padding is not zero", kDamaged);
 }
 
 DType dtype_of(int64_t code) {
@@ -34,31 +27,25 @@ DType dtype_of(int64_t code) {
   return static_cast<DType>(code);
 }
 
-Argument read_argument(const frl::Argument& argument) {
-  switch (argument.kind()) {
-    case FERRULE_ARGUMENT_NONE: return None{};
-    case FERRULE_ARGUMENT_BOOL: return argument.integer() != 0;
-    case FERRULE_ARGUMENT_INT: return argument.integer();
-    case FERRULE_ARGUMENT_FLOAT: return std::bit_cast<double>(argument.integer());
-    case FERRULE_ARGUMENT_STRING: return flatbuffers::GetString(argument.text());
-    case FERRULE_ARGUMENT_DTYPE: return dtype_of(argument.integer());
-    case FERRULE_ARGUMENT_INTS: return list_of<int64_t>(argument.integers());
-    case FERRULE_ARGUMENT_FLOATS: return list_of<double>(argument.reals());
-    case FERRULE_ARGUMENT_TENSOR: return static_cast<ValueId>(argument.integer());
-    case FERRULE_ARGUMENT_TENSORS: return list_of<ValueId>(argument.integers());
-    default: fail("{}: there is no argument kind {}", kDamaged, argument.kind());
-  }
-}
+/// `To`, or by default the type that a list stores. A list of structs is declared with pointers.
+template <class To, class From>
+using Item = std::conditional_t<std::is_void_v<To>, std::remove_const_t<std::remove_pointer_t<From>>, To>;
 
 class Reader {
  public:
-  Reader(const frl::Program& program, const Buffer& data, const OperatorTable& custom_operators)
-      : custom_operators_(&custom_operators) {
-    for (const frl::Segment* segment : *program.segments()) {
-      const Buffer& bytes = segments_.emplace_back(data.slice(segment->offset(), segment->size()).aligned());
-      check(checksum(bytes.bytes()) == segment->checksum(), "{}: segment {} fails its checksum", kDamaged,
+  Reader(const frl::Program& program, const Buffer& file, size_t table_end, const OperatorTable& custom_operators)
+      : custom_operators_(&custom_operators), allowance_(kMaxSharing * table_end) {
+    const size_t start = aligned_size(table_end);
+    size_t end = table_end;
+    for (const frl::Segment segment : list_of(program.segments())) {
+      check(segment.offset() == aligned_size(end) - start, "{}: its segments are out of order", kDamaged);
+      check_is_padding(file.slice(end, aligned_size(end) - end));
+      const Buffer& bytes = segments_.emplace_back(file.slice(aligned_size(end), segment.size()).aligned());
+      check(checksum(bytes.bytes()) == segment.checksum(), "{}: segment {} fails its checksum", kDamaged,
             segments_.size() - 1);
+      end = aligned_size(end) + bytes.size();
     }
+    check_is_padding(file.slice(end, file.size() - end));
   }
 
   const Buffer& segment(int32_t index) const {
@@ -66,7 +53,8 @@ class Reader {
     return segments_[index];
   }
 
-  Graph read(const frl::Graph& stored) const {
+  Graph read(const frl::Graph& stored) {
+    check_graph_size(stored.nodes()->size(), stored.values()->size());
     Graph graph;
     for (const frl::Value* value : *stored.values()) graph.values.push_back(read(*value));
     for (const frl::Node* node : *stored.nodes()) graph.nodes.push_back(read(*node));
@@ -76,19 +64,18 @@ class Reader {
       graph.states.push_back({ValueId{state->input()}, ValueId{state->output()}, segment(state->initial_segment())});
     }
     for (const frl::Origin* origin : *stored.origins()) {
-      graph.origins.push_back(
-          {origin->name()->str(),
-           origin->target()->str(),
-           origin->module_path()->str(),
-           {flatbuffers::GetString(origin->file()), origin->line(), flatbuffers::GetString(origin->code())}});
+      graph.origins.push_back({text_of(origin->name()),
+                               text_of(origin->target()),
+                               text_of(origin->module_path()),
+                               {text_of(origin->file()), origin->line(), text_of(origin->code())}});
     }
-    for (const frl::InputWrite* write : *stored.input_writes())
-      graph.input_writes.push_back({write->input(), ValueId{write->value()}});
+    for (const frl::InputWrite write : list_of(stored.input_writes()))
+      graph.input_writes.push_back({write.input(), ValueId{write.value()}});
     in_context(kDamaged, [&] { verify(graph); });
     return graph;
   }
 
-  Source read(const frl::Source& stored) const {
+  Source read(const frl::Source& stored) {
     const Buffer& json = segment(stored.json_segment());
     Source source{parse_exported_program(json.text()), {}, json};
     for (const frl::Value* weight : *stored.weights()) {
@@ -99,11 +86,12 @@ class Reader {
     return source;
   }
 
-  Lowering read(const frl::Lowering& stored) const {
+  Lowering read(const frl::Lowering& stored) {
     Lowering lowering{read(*stored.graph()), {}, {}, {}};
-    for (const flatbuffers::String* name : *stored.named_backends()) lowering.named_backends.push_back(name->str());
+    for (const flatbuffers::String* name : *stored.named_backends()) lowering.named_backends.push_back(text_of(name));
     if (stored.pins() != nullptr) {
-      for (const frl::Option* pin : *stored.pins()) lowering.pins.push_back({pin->key()->str(), pin->value()->str()});
+      for (const frl::Option* pin : *stored.pins())
+        lowering.pins.push_back({text_of(pin->key()), text_of(pin->value())});
     }
     const size_t node_count = lowering.graph.nodes.size();
     uint32_t next = 0;
@@ -112,14 +100,67 @@ class Reader {
     lowering.declines.resize(node_count);
     for (const frl::Decline* decline : *stored.declines()) {
       check(decline->node() < node_count, "{}: there is no node {}", kDamaged, decline->node());
-      lowering.declines[decline->node()].push_back({decline->backend()->str(), decline->reason()->str()});
+      lowering.declines[decline->node()].push_back({text_of(decline->backend()), text_of(decline->reason())});
     }
     return lowering;
   }
 
+  std::vector<Tensor> samples_of(const frl::Program& program, const Graph& graph) {
+    std::vector<Tensor> samples;
+    const auto stored = list_of(program.sample_segments());
+    check(stored.size() == (program.sample_problem()->size() == 0 ? graph.inputs.size() : 0),
+          "{}: the samples do not fit", kDamaged);
+    for (const int32_t index : stored) {
+      const TensorType& type = graph[graph.inputs[samples.size()]].type;
+      samples.push_back({type, segment(index).slice(0, type.byte_count())});
+    }
+    return samples;
+  }
+
  private:
-  Value read(const frl::Value& stored) const {
-    Value value{stored.name()->str(),
+  void spend(size_t bytes) {
+    check(bytes <= allowance_, "{}: its tables repeat each other", kDamaged);
+    allowance_ -= bytes;
+  }
+
+  std::string text_of(const flatbuffers::String* text) {
+    spend(text == nullptr ? 0 : text->size());
+    return flatbuffers::GetString(text);
+  }
+
+  /// The verifier checks only the alignment of a list's length, not that of 8-byte items, so each is copied out.
+  template <class To = void, class From>
+  auto list_of(const flatbuffers::Vector<From>* items) -> std::vector<Item<To, From>> {
+    check(items != nullptr, "{}: a list is missing", kDamaged);
+    Item<void, From> item;
+    spend(items->size() * sizeof(item));
+    std::vector<Item<To, From>> list;
+    list.reserve(items->size());
+    for (flatbuffers::uoffset_t index = 0; index < items->size(); ++index) {
+      std::memcpy(&item, items->Data() + index * sizeof(item), sizeof(item));
+      list.push_back(static_cast<Item<To, From>>(item));
+    }
+    return list;
+  }
+
+  Argument read(const frl::Argument& argument) {
+    switch (argument.kind()) {
+      case FERRULE_ARGUMENT_NONE: return None{};
+      case FERRULE_ARGUMENT_BOOL: return argument.integer() != 0;
+      case FERRULE_ARGUMENT_INT: return argument.integer();
+      case FERRULE_ARGUMENT_FLOAT: return std::bit_cast<double>(argument.integer());
+      case FERRULE_ARGUMENT_STRING: return text_of(argument.text());
+      case FERRULE_ARGUMENT_DTYPE: return dtype_of(argument.integer());
+      case FERRULE_ARGUMENT_INTS: return list_of<int64_t>(argument.integers());
+      case FERRULE_ARGUMENT_FLOATS: return list_of<double>(argument.reals());
+      case FERRULE_ARGUMENT_TENSOR: return static_cast<ValueId>(argument.integer());
+      case FERRULE_ARGUMENT_TENSORS: return list_of<ValueId>(argument.integers());
+      default: fail("{}: there is no argument kind {}", kDamaged, argument.kind());
+    }
+  }
+
+  Value read(const frl::Value& stored) {
+    Value value{text_of(stored.name()),
                 {dtype_of(stored.dtype()), list_of<int64_t>(stored.shape())},
                 list_of<int32_t>(stored.order())};
     if (stored.segment() != -1) value.constant = segment(stored.segment());
@@ -130,8 +171,8 @@ class Reader {
     return value;
   }
 
-  Node read(const frl::Node& stored) const {
-    const std::string target = stored.target()->str();
+  Node read(const frl::Node& stored) {
+    const std::string target = text_of(stored.target());
     Node node{find_operator(target, *custom_operators_),
               {},
               list_of<ValueId>(stored.outputs()),
@@ -139,18 +180,18 @@ class Reader {
               stored.is_quantized()};
     check(node.op != nullptr,
           "the program uses the operator {}, which needs a newer Ferrule or the plugin that declares it", target);
-    for (const frl::Argument* argument : *stored.arguments()) node.arguments.push_back(read_argument(*argument));
+    for (const frl::Argument* argument : *stored.arguments()) node.arguments.push_back(read(*argument));
     return node;
   }
 
-  Partition read(const frl::Partition& stored, uint32_t& next_node) const {
-    Partition partition{stored.backend()->str(), stored.plugin_version()->str(), {}, {}, {}};
+  Partition read(const frl::Partition& stored, uint32_t& next_node) {
+    Partition partition{text_of(stored.backend()), text_of(stored.plugin_version()), {}, {}, {}};
     for (const frl::Option* option : *stored.options())
-      partition.options[option->key()->str()] = option->value()->str();
-    for (const frl::NodeRange* step : *stored.steps()) {
-      check(step->begin() == next_node && step->end() > next_node, "{}: the steps are out of order", kDamaged);
-      partition.steps.push_back({step->begin(), step->end()});
-      next_node = step->end();
+      partition.options[text_of(option->key())] = text_of(option->value());
+    for (const frl::NodeRange step : list_of(stored.steps())) {
+      check(step.begin() == next_node && step.end() > next_node, "{}: the steps are out of order", kDamaged);
+      partition.steps.push_back({step.begin(), step.end()});
+      next_node = step.end();
     }
     check(!partition.steps.empty(), "{}: a partition is empty", kDamaged);
     if (stored.payload_segment() != -1)
@@ -159,6 +200,7 @@ class Reader {
   }
 
   const OperatorTable* custom_operators_;
+  size_t allowance_;
   std::vector<Buffer> segments_;
 };
 
@@ -175,30 +217,50 @@ std::vector<TensorType> border_of(const Graph& graph, bool has_free_dims) {
   return types;
 }
 
-}  // namespace
-
-bool is_program_file(const Buffer& file) { return file.text().starts_with(ProgramHeader::kMagic); }
-
-Model read_program(const Buffer& file, const OperatorTable& custom_operators) {
+/// Checks the header and the FlatBuffer, and returns that.
+Buffer table_of(const Buffer& file) {
   ProgramHeader header{};
   std::memcpy(&header, file.slice(0, sizeof(header)).data(), sizeof(header));
   check(header.version == ProgramHeader::kVersion,
-        "the program file has format version {}, and this Ferrule reads version {}", header.version,
+        "the program file is damaged or has format version {}; this Ferrule reads version {}", header.version,
         ProgramHeader::kVersion);
-  check(file.size() >= header.file_size, "the program file is truncated: it has {} of its {} bytes", file.size(),
-        header.file_size);
+  check(file.size() >= header.file_size, "the program file is damaged or truncated: it has {} of its {} bytes",
+        file.size(), header.file_size);
+  check(file.size() == header.file_size && header.size <= file.size() - sizeof(header), "{}: its sizes do not add up",
+        kDamaged);
 
   const Buffer table = file.slice(sizeof(header), header.size);
   check(table.size() < FLATBUFFERS_MAX_BUFFER_SIZE && checksum(table.bytes()) == header.checksum,
         "{}: its graph fails the checksum", kDamaged);
   const auto size = static_cast<flatbuffers::uoffset_t>(table.size());
   flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(table.data()), size, /*max_depth=*/16,
-                                 /*max_tables=*/size);
+                                 /*max_tables=*/size / 4);
   check(frl::VerifyProgramBuffer(verifier), "{}: its graph is malformed", kDamaged);
-  const frl::Program& program = *frl::GetProgram(table.data());
+  return table;
+}
 
-  const size_t data_start = aligned_size(sizeof(header) + table.size());
-  const Reader reader(program, file.slice(data_start, file.size() - data_start), custom_operators);
+}  // namespace
+
+bool is_program_file(const Buffer& file) { return file.text().starts_with(ProgramHeader::kMagic); }
+
+ProgramNeeds needs_of_program(const Buffer& file) {
+  const frl::Program& program = *frl::GetProgram(table_of(file).data());
+  const auto name_of = [](const flatbuffers::String* text) {
+    return std::string_view(text->data(), std::min<size_t>(text->size(), kMaxNameSize));
+  };
+  ProgramNeeds needs;
+  for (const frl::Node* node : *program.graph()->nodes()) needs.operators.insert(name_of(node->target()));
+  for (const frl::Lowering* lowering : *program.lowerings()) {
+    for (const frl::Partition* partition : *lowering->partitions())
+      needs.backends.insert(name_of(partition->backend()));
+  }
+  return needs;
+}
+
+Model read_program(const Buffer& file, const OperatorTable& custom_operators) {
+  const Buffer table = table_of(file);
+  const frl::Program& program = *frl::GetProgram(table.data());
+  Reader reader(program, file, sizeof(ProgramHeader) + table.size(), custom_operators);
   Model model;
   model.graph = reader.read(*program.graph());
   const bool has_free_dims = program.source() != nullptr;
@@ -211,14 +273,7 @@ Model read_program(const Buffer& file, const OperatorTable& custom_operators) {
   }
   model.signature = flatbuffers::GetString(program.signature());
   model.sample_problem = program.sample_problem()->str();
-
-  const auto samples = list_of<int32_t>(program.sample_segments());
-  check(samples.size() == (model.sample_problem.empty() ? model.graph.inputs.size() : 0), "{}: the samples do not fit",
-        kDamaged);
-  for (size_t index = 0; index < samples.size(); ++index) {
-    const TensorType& type = model.graph[model.graph.inputs[index]].type;
-    model.samples.push_back({type, reader.segment(samples[index]).slice(0, type.byte_count())});
-  }
+  model.samples = reader.samples_of(program, model.graph);
   return model;
 }
 

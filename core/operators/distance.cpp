@@ -59,6 +59,7 @@ Results distances_within(Call& call) {
   constexpr int64_t kMaxRows = 1 << 14U;
   const Traced self = call.self();
   check(self.size(0) <= kMaxRows, "has more than {} rows", kMaxRows);
+  check_memory(sizeof(int64_t) * self.size(0) * self.size(0));
   Ints firsts;
   Ints seconds;
   for (int64_t first = 0; first < self.size(0); ++first) {

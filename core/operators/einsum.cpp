@@ -167,9 +167,10 @@ Traced contract_dims(Traced self, const Ints& own_dims, Traced other, const Ints
   Labelled right{other, numbered_labels(other.rank(), 'a')};
   std::string output = left.labels + right.labels;
   for (size_t index = 0; index < own_dims.size(); ++index) {
-    char& label = right.labels.at(wrap_dim(other_dims[index], other.rank()));
+    check(self.rank() > 0 && other.rank() > 0, "cannot contract a 0-d tensor");
+    char& label = right.labels[wrap_dim(other_dims[index], other.rank())];
     std::erase(output, label);
-    label = left.labels.at(wrap_dim(own_dims[index], self.rank()));
+    label = left.labels[wrap_dim(own_dims[index], self.rank())];
     std::erase(output, label);
   }
   return contract({left, right}, output);
@@ -193,10 +194,11 @@ Results bilinear(Call& call) {
 /// Each operand lacks the dims that its `expand` lists, and the result those of `sumdim`.
 Results trilinear(Call& call) {
   const int64_t rank = call.self().rank() + std::ssize(call.get<Ints>("expand1"));
+  check(rank > 0 && rank <= FERRULE_MAX_RANK, "cannot multiply in {} dims", rank);
   const auto without = [&](std::string_view dims) {
     const std::string all = numbered_labels(rank);
     std::string labels = all;
-    for (const int64_t dim : call.get<Ints>(dims)) std::erase(labels, all.at(wrap_dim(dim, rank)));
+    for (const int64_t dim : call.get<Ints>(dims)) std::erase(labels, all[wrap_dim(dim, rank)]);
     return labels;
   };
   return contract({{call.self(), without("expand1")},
@@ -216,6 +218,7 @@ Results kronecker(Call& call) {
   for (int64_t dim = -rank; dim < 0; ++dim) {
     left.insert(left.end(), {size(call.self(), dim), 1});
     right.insert(right.end(), {1, size(call.tensor("other"), dim)});
+    check_shape(Shape{left.end()[-2], right.back()});
     shape.push_back(left.end()[-2] * right.back());
   }
   return (call.self().view(left) * call.tensor("other").view(right)).view(shape);

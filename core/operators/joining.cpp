@@ -22,6 +22,7 @@ Results split_into(Call& call, const Ints& sizes) {
 Results split_evenly(Call& call, int64_t part) {
   const int64_t size = call.self().size(call.get<int64_t>("dim"));
   check(part > 0, "the parts must not be empty");
+  check_graph_size(size / part, size / part);
   Ints sizes(static_cast<size_t>(size / part), part);
   if (size % part != 0 || size == 0) sizes.push_back(size % part);
   return split_into(call, sizes);
@@ -37,10 +38,10 @@ Results chunk(Call& call) {
 }
 
 Results unbind(Call& call) {
+  const int64_t count = call.self().size(call.get<int64_t>("dim"));
+  check_graph_size(count, count);
   ValueIds parts;
-  for (int64_t index = 0; index < call.self().size(call.get<int64_t>("dim")); ++index) {
-    parts.push_back(call.self().call("aten.select.int", {call["dim"], index}));
-  }
+  for (int64_t index = 0; index < count; ++index) parts.push_back(select(call.self(), call.get<int64_t>("dim"), index));
   return parts;
 }
 

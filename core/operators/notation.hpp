@@ -95,8 +95,9 @@ inline Traced with_a_dim(Traced x) { return x.rank() == 0 ? x.view({1}) : x; }
 
 /// Shapes a list so that it broadcasts along one dim of a tensor of that rank.
 inline Traced along(Traced list, int64_t dim, int64_t rank) {
+  if (dim < 0 || dim >= rank) throw Error("a tensor has too few dims");
   Shape shape(rank, 1);
-  shape.at(dim) = element_count(list.shape());
+  shape[dim] = element_count(list.shape());
   return list.view(shape);
 }
 

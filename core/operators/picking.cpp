@@ -31,9 +31,10 @@ Traced position_table(Builder& builder, int64_t rows, int64_t columns,
                       const std::function<int64_t(int64_t, int64_t)>& position) {
   constexpr int64_t kMaxPositions = int64_t{1} << 28U;
   check(rows >= 0 && columns > 0 && rows <= kMaxPositions / columns, "cannot pick {} times {} elements", rows, columns);
-  Ints positions;
-  for (int64_t at = 0; at < rows * columns; ++at) positions.push_back(position(at / columns, at % columns));
-  return builder.indices(positions).view({rows, columns});
+  const Tensor positions = Tensor::allocate({DType::kInt64, {rows * columns}});
+  for (int64_t at = 0; at < rows * columns; ++at)
+    store_as(DType::kInt64, positions.buffer.mutable_data(), at, position(at / columns, at % columns));
+  return builder.constant(positions).view({rows, columns});
 }
 
 Traced pick(Traced self, int64_t dim, int64_t count, const std::function<int64_t(int64_t)>& source) {

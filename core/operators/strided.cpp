@@ -17,6 +17,8 @@ Ints storage_offsets(const Shape& shape, const Ints& strides, int64_t offset) {
   check(element_count(shape) <= kMaxListed && strides.size() == shape.size() &&
             std::ranges::all_of(strides, is_sound) && is_sound(offset),
         "cannot take {} with the strides {}", shape, strides);
+  check_memory(3 * sizeof(int64_t) * element_count(shape));
+  if (element_count(shape) == 0) return {};
   Ints offsets{offset};
   for (size_t dim = 0; dim < shape.size(); ++dim) {
     for (const int64_t start : std::exchange(offsets, {})) {
@@ -49,7 +51,8 @@ Results as_strided(Call& call) {
   const Shape& shape = call.get<Ints>("size");
   const Ints& strides = call.get<Ints>("stride");
   const Ints& old_strides = call.get<Ints>("self_stride");
-  check(strides.size() == shape.size(), "needs a stride for each dim");
+  check_shape(shape);
+  check(strides.size() == shape.size() && std::ssize(old_strides) == self.rank(), "needs a stride for each dim");
   Ints dims;
   for (size_t dim = 0; dim < shape.size(); ++dim) {
     for (int64_t old = 0; old < self.rank() && shape[dim] != 1; ++old) {

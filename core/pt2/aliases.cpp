@@ -1,5 +1,6 @@
 #include "core/pt2/aliases.hpp"
 
+#include <algorithm>
 #include <span>
 #include <utility>
 
@@ -36,40 +37,55 @@ Traced write_through(std::span<const Node> path, Traced base, Traced value) {
 
 }  // namespace
 
+Aliases::Name& Aliases::find(const std::string& name) {
+  const auto found = names_.find(name);
+  check(found != names_.end(), "the graph uses {} before it is defined", name);
+  return found->second;
+}
+
+std::vector<Node> Aliases::path_of(const Name& name) {
+  std::vector<Node> path;
+  for (const Step* step = name.last_step; step != nullptr; step = step->before) path.push_back(step->node);
+  std::ranges::reverse(path);
+  return path;
+}
+
 void Aliases::define(const std::string& name, ValueId value) {
   names_[name] = {std::make_shared<Storage>(Storage{value}), value, value, {}};
 }
 
 void Aliases::define_view(const std::string& name, const std::string& base, ValueId value, const Graph& graph,
                           size_t first_node) {
-  Name view = names_.at(base);
-  const auto known = std::ssize(view.path);
+  Name view = find(base);
+  std::vector<const Node*> backwards;
   ValueId wanted = value;
   for (size_t index = graph.nodes.size(); wanted != view.value && index-- > first_node;) {
     const Node& node = graph.nodes[index];
     if (node.outputs.front() != wanted) continue;
-    view.path.insert(view.path.begin() + known, node);
+    backwards.push_back(&node);
     wanted = node.inputs().front();
   }
+  for (auto node = backwards.rbegin(); node != backwards.rend(); ++node)
+    view.last_step = &steps_.emplace_back(Step{**node, view.last_step});
   view.value = value;
   names_[name] = std::move(view);
 }
 
 ValueId Aliases::read(const std::string& name, Builder& builder) {
-  Name& entry = names_.at(name);
+  Name& entry = find(name);
   if (entry.seen != entry.storage->value && !builder[entry.value].is_empty()) {
     entry.value = entry.seen = entry.storage->value;
-    for (const Node& step : entry.path) entry.value = follow(step, builder[entry.value]);
+    for (const Node& step : path_of(entry)) entry.value = follow(step, builder[entry.value]);
   }
   return entry.value;
 }
 
 void Aliases::write(const std::string& name, ValueId value, Builder& builder) {
-  Name& entry = names_.at(name);
+  Name& entry = find(name);
   check(!entry.storage->is_frozen, "cannot write to a tensor that has a complex view");
   entry.storage->is_written = true;
   if (builder[value].is_empty()) return;
-  entry.seen = entry.storage->value = write_through(entry.path, builder[entry.storage->value], builder[value]);
+  entry.seen = entry.storage->value = write_through(path_of(entry), builder[entry.storage->value], builder[value]);
   entry.value = value;
 }
 

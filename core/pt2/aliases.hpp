@@ -3,6 +3,7 @@
 // storage's new value, and a read follows the path again if the storage has changed.
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <string>
 #include <unordered_map>
@@ -23,7 +24,7 @@ class Aliases {
                    size_t first_node);
 
   /// Forbids writes to the name's storage, because it has a view that is not tracked.
-  void freeze(const std::string& name) { names_.at(name).storage->is_frozen = true; }
+  void freeze(const std::string& name) { find(name).storage->is_frozen = true; }
 
   ValueId read(const std::string& name, Builder& builder);
   void write(const std::string& name, ValueId value, Builder& builder);
@@ -36,13 +37,22 @@ class Aliases {
     bool is_written = false;
     bool is_frozen = false;
   };
+  /// A view's path goes on from its base's, so the paths form a tree.
+  struct Step {
+    Node node;
+    const Step* before;
+  };
   struct Name {
     std::shared_ptr<Storage> storage;
     ValueId seen;  ///< the storage's value when `value` was made
     ValueId value;
-    std::vector<Node> path;
+    const Step* last_step;
   };
 
+  Name& find(const std::string& name);
+  static std::vector<Node> path_of(const Name& name);
+
+  std::deque<Step> steps_;
   std::unordered_map<std::string, Name> names_;
 };
 

@@ -40,6 +40,12 @@ constexpr int kComplexFloat = 10;
 constexpr int kComplexDouble = 11;
 constexpr int kComplexToReal = 3;
 
+/// The library would also take a float, even one that no integer can hold.
+int64_t parse_integer(const Json& number) {
+  check(number.is_number_integer(), "the graph's JSON is damaged: an integer is missing");
+  return number.get<int64_t>();
+}
+
 bool is_complex(const Json& code) { return code == kComplexFloat || code == kComplexDouble; }
 
 /// Of a complex dtype, that of its parts.
@@ -56,7 +62,7 @@ DType parse_dtype(const Json& code) {
                                          {12, DType::kBool},
                                          {13, DType::kBFloat16}}};
   const auto* found =
-      std::ranges::find(kCodes, code.get<int>() - (is_complex(code) ? kComplexToReal : 0), &Code::first);
+      std::ranges::find(kCodes, parse_integer(code) - (is_complex(code) ? kComplexToReal : 0), &Code::first);
   check(found != kCodes.end(), "float8 and wide unsigned dtypes are not supported");
   return found->second;
 }
@@ -66,6 +72,19 @@ double parse_float(const Json& number) {
   if (number == "Infinity") return std::numeric_limits<double>::infinity();
   if (number == "-Infinity") return -std::numeric_limits<double>::infinity();
   return number == "NaN" ? std::numeric_limits<double>::quiet_NaN() : number.get<double>();
+}
+
+template <class Item>
+std::vector<Item> parse_list(const Json& items, Item (*parse)(const Json&)) {
+  std::vector<Item> list;
+  for (const Json& item : items) list.push_back(parse(item));
+  return list;
+}
+
+/// Names and expressions are copied for each use, so a long one would multiply a file's size.
+std::string bounded(std::string text, const char* what, size_t limit = kMaxNameSize) {
+  if (text.size() > limit) throw PastLimit(fmt::format("{} is past the limit of {} bytes", what, limit));
+  return text;
 }
 
 /// The schema writes a union as an object with one key.
@@ -82,7 +101,8 @@ Symbolic parse_symbolic(const Json& symbolic) {
   const auto [kind, value] = alternative(symbolic);
   if (kind != "as_expr") return {parse_number(value)};
   const Json& hint = value.at("hint");
-  return {hint.is_null() ? 0 : parse_number(alternative(hint).second), value.at("expr_str")};
+  return {hint.is_null() ? 0 : parse_number(alternative(hint).second),
+          bounded(value.at("expr_str"), "a size expression", kMaxExpressionSize)};
 }
 
 void add_dim_of_parts(RecordedTensor& tensor) {
@@ -102,8 +122,9 @@ RecordedTensor parse_tensor(const Json& meta) {
     check(meta.at("layout") == kStridedLayout, "sparse tensors are not supported");
     tensor.is_complex = is_complex(meta.at("dtype"));
     tensor.dtype = parse_dtype(meta.at("dtype"));
-    for (const Json& size : meta.at("sizes")) tensor.shape.push_back(parse_symbolic(size));
-    for (const Json& stride : meta.at("strides")) tensor.strides.push_back(parse_symbolic(stride));
+    check_shape(Shape(meta.at("sizes").size()));
+    tensor.shape = parse_list(meta.at("sizes"), parse_symbolic);
+    tensor.strides = parse_list(meta.at("strides"), parse_symbolic);
     check(tensor.strides.size() == tensor.shape.size(), "the strides do not fit the shape");
     tensor.storage_offset = parse_symbolic(meta.at("storage_offset"));
     if (tensor.is_complex) add_dim_of_parts(tensor);
@@ -120,7 +141,7 @@ struct Scope {
   bool is_autocast = false;
   int depth = 0;
 
-  std::string name_of(const Json& name) const { return prefix + name.get<std::string>(); }
+  std::string name_of(const Json& name) const { return bounded(prefix + name.get<std::string>(), "a name"); }
 };
 
 /// The names in a tensor or a list of tensors. Anything else has none.
@@ -165,15 +186,13 @@ ExportedArgument parse_argument(const Json& argument, const Scope& scope) try {
   if (kind == "as_tensors" || kind == "as_optional_tensors") return tensor_names(argument, scope);
   if (kind == "as_none") return Argument();
   if (kind == "as_bool") return Argument(value.get<bool>());
-  if (kind == "as_int") return Argument(value.get<int64_t>());
-  if (kind == "as_ints") return Argument(value.get<Ints>());
+  if (kind == "as_int") return Argument(parse_integer(value));
+  if (kind == "as_ints") return Argument(parse_list(value, parse_integer));
   if (kind == "as_float") return Argument(parse_float(value));
   if (kind == "as_string") return Argument(value.get<std::string>());
   if (kind == "as_scalar_type") return Argument(parse_dtype(value));
-  if (kind != "as_floats") return parse_symbolic_argument(kind, value, scope);
-  Floats list;
-  for (const Json& item : value) list.push_back(parse_float(item));
-  return Argument(list);
+  if (kind == "as_floats") return Argument(parse_list(value, parse_float));
+  return parse_symbolic_argument(kind, value, scope);
 } catch (const Error& error) {
   return UnsupportedArgument{error.what()};
 }
@@ -193,9 +212,9 @@ ExportedNode parse_node(const Json& json, const Scope& scope) {
   constexpr std::string_view kPrefix = "torch.ops.";
   ExportedNode node{.origin = {}, .arguments = {}, .outputs = {}, .is_autocast = scope.is_autocast};
   Origin& origin = node.origin;
-  origin.target = json.at("target");
+  origin.target = bounded(json.at("target"), "a name");
   if (origin.target.starts_with(kPrefix)) origin.target.erase(0, kPrefix.size());
-  origin.module_path = innermost_module(json.at("metadata").value("nn_module_stack", ""));
+  origin.module_path = bounded(innermost_module(json.at("metadata").value("nn_module_stack", "")), "a name");
   origin.line = line_of(json.at("metadata"));
   for (const Json& input : json.at("inputs")) node.arguments[input.at("name")] = parse_argument(input.at("arg"), scope);
   for (const Json& output : json.at("outputs")) {
@@ -218,8 +237,7 @@ void parse_graph(const Scope& scope, ExportedProgram& program);
 
 /// The wrapper's arguments are its settings, the block, and then the block's inputs.
 void inline_block(const Json& wrapper, const Origin& origin, const Scope& outer, ExportedProgram& program) {
-  constexpr int kMaxNesting = 64;
-  check(outer.depth < kMaxNesting, "no_grad and autocast blocks are nested more than {} deep", kMaxNesting);
+  check(outer.depth < kMaxNesting, "no_grad and autocast blocks are past the limit of {} levels", kMaxNesting);
   const Json& arguments = wrapper.at("inputs");
   const bool sets_autocast = origin.target.ends_with("autocast");
   const size_t place = sets_autocast ? 4 : 1;
@@ -249,7 +267,7 @@ void inline_block(const Json& wrapper, const Origin& origin, const Scope& outer,
 
 void parse_graph(const Scope& scope, ExportedProgram& program) {
   for (const auto& item : scope.graph->at("tensor_values").items())
-    program.tensors[scope.prefix + item.key()] = parse_tensor(item.value());
+    program.tensors[bounded(scope.prefix + item.key(), "a name")] = parse_tensor(item.value());
   for (const Json& json : scope.graph->at("nodes")) {
     ExportedNode node = parse_node(json, scope);
     const std::string& target = node.origin.target;
@@ -258,6 +276,7 @@ void parse_graph(const Scope& scope, ExportedProgram& program) {
     } else {
       program.nodes.push_back(std::move(node));
     }
+    check_graph_size(program.nodes.size(), program.tensors.size());
   }
 }
 
@@ -268,6 +287,7 @@ void parse_signature(const Json& signature, const Scope& scope, ExportedProgram&
       check(!alternative(spec.at("arg")).second.contains("as_name"),
             "an input that is a free Python number is not supported; pass it as a tensor");
       std::ranges::move(tensor_names(spec.at("arg"), scope), std::back_inserter(program.inputs));
+      check(program.inputs.size() <= kMaxInputs, "the model is past the limit of {} inputs", kMaxInputs);
       program.call.inputs.push_back(parse_argument(spec.at("arg"), scope));
     } else if (kind == "parameter" || kind == "buffer" || kind == "tensor_constant") {
       program.weights[spec.at("arg").at("name")] = spec.at(kind + "_name");
@@ -308,8 +328,9 @@ void parse_call(const Json& module, RecordedCall& call) {
 void parse_conditions(const Json& root, ExportedProgram& program) {
   for (const auto& item : root.at("range_constraints").items()) {
     SymbolRange& range = program.ranges[item.key()];
-    if (const Json& low = item.value().at("min_val"); !low.is_null()) range.minimum = low;
-    if (const Json& high = item.value().at("max_val"); !high.is_null()) range.maximum = high;
+    if (const Json& low = item.value().at("min_val"); !low.is_null()) range.minimum = nearest_integer(parse_float(low));
+    if (const Json& high = item.value().at("max_val"); !high.is_null())
+      range.maximum = nearest_integer(parse_float(high));
   }
   program.guards = root.value("guards_code", std::vector<std::string>());
 }
@@ -328,6 +349,7 @@ template <class Read>
 auto read_json(std::string_view text, const Read& read) {
   const std::unique_ptr<std::pmr::monotonic_buffer_resource, void (*)(std::pmr::monotonic_buffer_resource*)> emptier(
       &json_arena, [](auto* arena) { arena->release(); });
+  check_json(text);
   try {
     return read(Json::parse(text));
   } catch (const Json::exception& error) {
@@ -358,7 +380,7 @@ const RecordedTensor& ExportedProgram::tensor(const std::string& name) const {
 
 ExportedProgram parse_exported_program(std::string_view json) {
   return read_json(json, [](const Json& root) {
-    const int major = root.at("schema_version").at("major");
+    const int64_t major = parse_integer(root.at("schema_version").at("major"));
     check(major == kSchemaMajor, "the export schema has version {}, and this Ferrule reads version {} (PyTorch 2.6 on)",
           major, kSchemaMajor);
     const Scope scope{&root.at("graph_module").at("graph")};

@@ -64,7 +64,7 @@ std::map<std::string, Tensor> read_weights(const Zip& zip, const Layout& layout,
     const std::string index = fmt::format("{0}data/{1}/{2}_{1}_config.json", layout.root, folder, layout.model);
     const std::string saved = layout.saved(folder, flat_name);
     if (zip.contains(index)) {
-      for (auto& [path, weight] : parse_weight_index(zip.read(index).text())) {
+      for (auto& [path, weight] : parse_weight_index(zip.read(index, kMaxJsonSize).text())) {
         weight.file = fmt::format("{}data/{}/{}", layout.root, folder, weight.file);
         raw.emplace(path, std::move(weight));
       }
@@ -110,7 +110,7 @@ Model import_pt2(const Buffer& file, const OperatorTable& custom_operators, std:
   check(!zip.contains(byte_order) || zip.read(byte_order).text() == "little",
         "archives from big-endian machines are not supported");
 
-  const Buffer json = zip.read(layout.graph());
+  const Buffer json = zip.read(layout.graph(), kMaxJsonSize);
   Source source{parse_exported_program(json.text()), {}};
   const ExportedProgram& program = source.program;
   source.weights = read_weights(zip, layout, program);

@@ -183,7 +183,7 @@ class SavedFile {
   explicit SavedFile(const Buffer& file)
       : zip_(file),
         folder_(folder_of(zip_)),
-        pickle_(zip_.read(folder_ + kPickle)),
+        pickle_(zip_.read(folder_ + kPickle, kMaxPickleSize)),
         unpickler_(pickle_.text()),
         contents_(&unpickler_.load()) {}
 

@@ -11,8 +11,6 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr int kMaxNesting = 64;
-
 Json tensor_leaf(size_t index) { return {{"kind", "tensor"}, {"index", index}}; }
 Json constant_leaf(Json value) { return {{"kind", "constant"}, {"value", std::move(value)}}; }
 /// As text, because JSON has no infinity.
@@ -21,9 +19,10 @@ Json float_leaf(double value) { return {{"kind", "float"}, {"value", fmt::to_str
 Json parse_shallow(const std::string& text, bool must_parse) {
   const auto limit = [](int depth, Json::parse_event_t /*event*/, Json& /*parsed*/) {
     // Each container of the module's is an object and a list here.
-    check(depth <= 2 * kMaxNesting, "the model's arguments or results are nested more than {} deep", kMaxNesting);
+    check(depth <= 2 * kMaxNesting, "the model's arguments or results are past the limit of {} levels", kMaxNesting);
     return true;
   };
+  check_json(text);
   return Json::parse(text, limit, must_parse);
 }
 

@@ -9,11 +9,10 @@
 #include <vector>
 
 #include "core/check.hpp"
+#include "core/limits.hpp"
 
 namespace ferrule::core {
 namespace {
-
-constexpr int kMaxDepth = 200;
 
 /// With more than two arguments it is applied from left to right, and with one the second is 0.
 struct Function {
@@ -120,7 +119,7 @@ class Evaluation {
   }
 
   double expression(int precedence) {
-    check(++depth_ <= kMaxDepth, "a size expression is nested more than {} deep", kMaxDepth);
+    check(++depth_ <= kMaxExpressionDepth, "a size expression is past the limit of {} levels", kMaxExpressionDepth);
     double value = operand();
     while (accept("")) {
       const auto* infix = std::ranges::find_if(kInfixes, [&](Infix row) { return rest_.starts_with(row.sign); });

@@ -28,6 +28,7 @@ std::string dim_of(const std::string& input, size_t dim) { return fmt::format("d
 /// An input's size is a symbol, or linear in one that no other size gives away. Returns whether it bound any.
 bool solve(const ExportedProgram& program, const std::string& input, const Shape& shape, Binding& binding) {
   const std::vector<Symbolic>& sizes = program.tensor(input).shape;
+  check(program.tensor(input).problem.empty(), "input {}: {}", input, program.tensor(input).problem);
   check(shape.size() == sizes.size(), "the input {} must have {} dims, but has the shape {}", input, sizes.size(),
         shape);
   bool has_bound = false;
@@ -89,7 +90,8 @@ void check_size(const ExportedProgram& program, const Symbolic& size, int64_t gi
   check(given >= minimum, "{} is {}, but the model was exported for at least {}", what, given, minimum);
   check(given <= maximum, "{} is {}, but the model was exported for at most {}", what, given, maximum);
   if (given == wanted) return;
-  const std::string& source = binding.sources.at(unknown_in(size, {}).value_or(""));
+  const auto bound = binding.sources.find(unknown_in(size, {}).value_or(""));
+  const std::string& source = bound == binding.sources.end() ? what : bound->second;
   check(source != what, "{} is {}, which the export does not allow; it allows {}", what, given, wanted);
   fail("{} is {}, but must be {} to fit {}", what, given, wanted, source);
 }

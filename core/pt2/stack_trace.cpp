@@ -9,6 +9,7 @@
 namespace ferrule::core {
 namespace {
 
+constexpr size_t kLongestText = 255;
 constexpr std::string_view kFile = "File \"";
 constexpr std::string_view kLine = "\", line ";
 
@@ -39,8 +40,8 @@ SourceLine line_of_model(std::string_view stack_trace) {
 
     std::string_view rest = stack_trace;
     const std::string_view code = take_line(rest);
-    found = {std::string(path.substr(path.find_last_of("/\\") + 1)), 0,
-             std::string(code.starts_with(kFile) ? "" : code)};
+    found = {std::string(path.substr(path.find_last_of("/\\") + 1, kLongestText)), 0,
+             std::string(code.starts_with(kFile) ? "" : code.substr(0, kLongestText))};
     std::from_chars(frame.data() + path_end + kLine.size(), frame.data() + frame.size(), found.number);
   }
   return found;

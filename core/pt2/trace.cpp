@@ -54,6 +54,11 @@ std::string tensor_argument(const ExportedNode& node, const std::string& paramet
   return names[std::min(index, names.size() - 1)];
 }
 
+const std::string& first_result(const ExportedNode& node) {
+  check(!node.outputs.empty(), "the file records no result for it");
+  return node.outputs.front();
+}
+
 std::unordered_set<std::string> used_tensors(const ExportedProgram& program) {
   std::unordered_set<std::string> used(program.outputs.begin(), program.outputs.end());
   for (const ExportedNode& node : program.nodes) {
@@ -150,7 +155,6 @@ class Tracer {
     if (const auto result = uncomputed_.find(name); result != uncomputed_.end())
       fail("{} is not supported", result->second);
     if (!aliases_.contains(name) && !problems_.empty()) throw MissingInput();
-    check(aliases_.contains(name), "the graph uses {} before it is defined", name);
     return aliases_.read(name, builder);
   }
 
@@ -169,6 +173,8 @@ class Tracer {
     try {
       if (makes_no_tensor(node)) return trace_number(node);
       return is_moving_slice(node) ? trace_node(as_narrow(node)) : trace_node(node);
+    } catch (const PastLimit& error) {
+      fail("node {}: {}", node.origin.describe(node.origin.name), error.what());
     } catch (const Error& error) {
       problems_[{node.origin.target, error.what()}].push_back(node.origin.describe(node.origin.name));
     } catch (const MissingInput&) {
@@ -218,8 +224,9 @@ class Tracer {
     node.arguments.erase("end");
     const auto* dim = std::get_if<int64_t>(std::get_if<Argument>(&node.arguments.at("dim")));
     if (reads && dim != nullptr) {
-      const Shape shape = recorded(node.outputs.at(0)).shape;
-      node.arguments["length"] = Argument(shape.at(wrap_dim(*dim, std::ssize(shape))));
+      const Shape shape = recorded(first_result(node)).shape;
+      check(!shape.empty(), "cannot slice a 0-d tensor");
+      node.arguments["length"] = Argument(shape[wrap_dim(*dim, std::ssize(shape))]);
     }
     return node;
   }
@@ -303,7 +310,7 @@ class Tracer {
   /// The graph does not hold the casts that autocast makes. Where an operator cannot give the recorded dtype without
   /// them, they were there.
   ValueIds call_in_autocast(const ExportedNode& node, Node call, Builder& builder) {
-    const DType dtype = recorded(node.outputs.at(0)).dtype;
+    const DType dtype = recorded(first_result(node)).dtype;
     try {
       ValueIds results = builder.call(*call.op, call.arguments);
       if (builder[results.at(0)].dtype() == dtype) return results;

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "core/check.hpp"
+#include "core/limits.hpp"
 
 namespace ferrule::core {
 namespace {
@@ -103,7 +104,7 @@ std::vector<std::string> Zip::names_ending_in(std::string_view suffix) const {
   return names;
 }
 
-Buffer Zip::read(const std::string& name) const {
+Buffer Zip::read(const std::string& name, size_t largest_size) const {
   constexpr size_t kHeaderSize = 30;
   constexpr uint64_t kDeflated = 8;
   // Deflate cannot shrink data further than this, so a larger claim is refused before any memory is spent on it.
@@ -113,6 +114,11 @@ Buffer Zip::read(const std::string& name) const {
   const auto& [method, crc, size, stored_size, header_offset] = entries_.at(name);
   check(method == 0 || method == kDeflated, "the archive's entry {} is compressed with something other than deflate",
         name);
+  check(size <= largest_size, "the archive's entry {} is past the limit of {} MiB", name, largest_size >> 20U);
+  const size_t allowance = std::max(kAlwaysUnpacked, kMaxUnpackingRatio * file_.size());
+  check(size <= allowance - unpacked_size_,
+        "with {}, the archive unpacks past the limit of {} MiB; store it without compression", name, allowance >> 20U);
+  unpacked_size_ += size;
   const Record header(file_.text(), header_offset, "PK\x03\x04");
   const Buffer stored =
       file_.slice(header_offset + kHeaderSize + header.number(26, 2) + header.number(28, 2), stored_size);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <string>
 #include <string_view>
@@ -20,7 +21,7 @@ class Zip {
   /// The names that end in the suffix, in sorted order.
   std::vector<std::string> names_ending_in(std::string_view suffix) const;
   /// Checks the entry's CRC. An entry that is not compressed shares the archive's memory.
-  Buffer read(const std::string& name) const;
+  Buffer read(const std::string& name, size_t largest_size = SIZE_MAX) const;
 
  private:
   struct Entry {
@@ -34,6 +35,7 @@ class Zip {
   Buffer file_;
   std::map<std::string, Entry> entries_;
   mutable std::map<std::string, Buffer> read_;  ///< Tied weights share an entry.
+  mutable size_t unpacked_size_ = 0;
 };
 
 }  // namespace ferrule::core

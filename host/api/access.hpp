@@ -19,7 +19,9 @@ struct Tensor::Impl {
 };
 
 struct Options::Impl : host::Settings {};
-struct Registry::Impl : host::Catalog {};
+struct Registry::Impl : host::Catalog {
+  using Catalog::Catalog;
+};
 
 struct Program::Impl : host::CompiledModel {
   using CompiledModel::CompiledModel;

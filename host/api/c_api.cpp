@@ -74,8 +74,10 @@ std::vector<FerruleTensorInfo> infos_of(const std::vector<ferrule::TensorInfo>& 
 
 }  // namespace
 
-struct FerruleRegistry {
-  explicit FerruleRegistry(ferrule::Registry made) : registry(std::move(made)) {
+/// What a registry says of its plugins, as C structs.
+struct FerruleListing {
+  explicit FerruleListing(const ferrule::Registry& registry)
+      : plugins(registry.plugins()), failures(registry.failures()) {
     for (const ferrule::PluginInfo& plugin : plugins) {
       std::vector<const FerruleOperatorInfo*>& list = operator_lists.emplace_back();
       for (const ferrule::OperatorInfo& op : plugin.operators)
@@ -89,13 +91,26 @@ struct FerruleRegistry {
       failure_infos.push_back({failure.path.c_str(), failure.reason.c_str()});
   }
 
-  ferrule::Registry registry;
-  std::vector<ferrule::PluginInfo> plugins = registry.plugins();
-  std::vector<ferrule::PluginFailure> failures = registry.failures();
+  std::vector<ferrule::PluginInfo> plugins;
+  std::vector<ferrule::PluginFailure> failures;
   std::deque<FerruleOperatorInfo> operators;
   std::deque<std::vector<const FerruleOperatorInfo*>> operator_lists;
   std::vector<FerrulePluginInfo> plugin_infos;
   std::vector<FerrulePluginFailure> failure_infos;
+};
+
+struct FerruleRegistry {
+  explicit FerruleRegistry(ferrule::Registry made) : registry(std::move(made)) {}
+
+  /// Made on demand, because it loads every plugin.
+  const FerruleListing& listing() const {
+    std::call_once(is_listed, [&] { listed = std::make_unique<FerruleListing>(registry); });
+    return *listed;
+  }
+
+  ferrule::Registry registry;
+  mutable std::once_flag is_listed;
+  mutable std::unique_ptr<FerruleListing> listed;
 };
 
 struct FerruleOptions {
@@ -130,6 +145,8 @@ struct FerruleRunner {
 const char* ferrule_version() { return FERRULE_VERSION; }
 const char* ferrule_last_error() { return last_error.c_str(); }
 
+void ferrule_set_memory_limit(size_t bytes) { ferrule::set_memory_limit(bytes); }
+
 const char* ferrule_dtype_name(FerruleDType dtype) {
   // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the names are literals
   return ferrule::is_dtype(dtype) ? name_of(static_cast<ferrule::DType>(dtype)).data() : nullptr;
@@ -144,14 +161,19 @@ FerruleRegistry* ferrule_registry_new(const char* const* folders, size_t folder_
   });
 }
 
+FerruleRegistry* ferrule_registry_screened(const FerruleRegistry* registry, uint32_t milliseconds) {
+  return handle_of<FerruleRegistry>(
+      [&] { return required(registry)->registry.screened(std::chrono::milliseconds(milliseconds)); });
+}
+
 void ferrule_registry_free(FerruleRegistry* registry) { delete registry; }
 
 const FerrulePluginInfo* ferrule_registry_plugin(const FerruleRegistry* registry, size_t index) {
-  return item_or_null(registry->plugin_infos, index);
+  return item_or_null(registry->listing().plugin_infos, index);
 }
 
 const FerrulePluginFailure* ferrule_registry_failure(const FerruleRegistry* registry, size_t index) {
-  return item_or_null(registry->failure_infos, index);
+  return item_or_null(registry->listing().failure_infos, index);
 }
 
 FerruleOptions* ferrule_options_new() {

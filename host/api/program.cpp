@@ -17,9 +17,28 @@ std::vector<TensorInfo> infos_of(const core::Graph& graph, const core::ValueIds&
   return infos;
 }
 
-Program compile_file(const Registry& registry, const core::Buffer& file, const Options& options) {
-  return Access::make_program(read_model(file, *Access::impl(registry), Access::impl(options)->model_name), registry,
-                              options);
+/// `path` is only for messages, and may be empty.
+Program compile_file(const Registry& registry, const core::Buffer& file, const Options& options,
+                     const std::string& path) {
+  const host::Catalog& catalog = *Access::impl(registry);
+  const host::Settings& settings = *Access::impl(options);
+  const auto about_the_file = [&](const auto& body) {
+    try {
+      return path.empty() ? body() : core::in_context(path, body);
+    } catch (const std::bad_alloc&) {
+      core::fail("out of memory");
+    }
+  };
+  about_the_file([&] { open_plugins_for(file, catalog); });
+  for (const std::string& name : settings.backends) catalog.find(name);
+  for (const auto& [plugin, reason, is_shadowed] : catalog.failures()) {
+    if (!is_shadowed)
+      host::Services(settings).log(LogLevel::kWarning, fmt::format("skipped {}: {}", plugin.string(), reason));
+  }
+  // A wrong name is no fault of the file, and should not wait for it to be read.
+  for (const std::string& name : settings.backends) catalog.at(name);
+  return about_the_file(
+      [&] { return Access::make_program(read_model(file, catalog, settings.model_name), registry, options); });
 }
 
 }  // namespace
@@ -42,14 +61,12 @@ Program Access::make_program(core::Model model, const Registry& registry, const 
 }
 
 Program compile(const Registry& registry, const std::filesystem::path& model, const Options& options) {
-  // A wrong name is no fault of the file, and should not wait for it to be read.
-  const host::Catalog& catalog = *Access::impl(registry);
-  for (const std::string& name : Access::impl(options)->backends) catalog.at(name);
-  return core::in_context(model.string(), [&] { return compile_file(registry, core::Buffer::map(model), options); });
+  const core::Buffer file = core::in_context(model.string(), [&] { return core::Buffer::map(model); });
+  return compile_file(registry, file, options, model.string());
 }
 
 Program compile(const Registry& registry, std::span<const std::byte> model, const Options& options) {
-  return compile_file(registry, core::Buffer::copy_of(model), options);
+  return compile_file(registry, core::Buffer::copy_of(model), options, "");
 }
 
 Program::Program(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}

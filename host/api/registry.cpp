@@ -8,23 +8,35 @@ namespace ferrule {
 std::string_view version() { return FERRULE_VERSION; }
 std::filesystem::path installation_prefix() { return host::library_folder().parent_path(); }
 
+void set_memory_limit(size_t bytes) { core::set_memory_limit(bytes); }
+
 void write_file(const std::filesystem::path& path, std::string_view contents) {
   core::write_atomically(path, std::array{std::as_bytes(std::span(contents))});
 }
 
 Registry::Registry(const std::vector<std::filesystem::path>& folders, Search search)
-    : impl_(std::make_shared<Impl>(Impl{host::Catalog::discover(folders, search)})) {}
+    : impl_(std::make_shared<Impl>(host::find_plugin_files(folders, search))) {}
+
+Registry Registry::screened(std::chrono::milliseconds time_limit) const {
+  Registry safe = *this;
+  safe.impl_ = std::make_shared<Impl>(screen(impl_->files(), time_limit));
+  return safe;
+}
 
 std::vector<PluginInfo> Registry::plugins() const {
   std::vector<PluginInfo> found;
-  for (const host::Catalog::Entry& entry : impl_->entries()) found.push_back(entry.defaults);
+  for (const host::Catalog::Entry& entry : impl_->open_all()) found.push_back(entry.defaults);
   return found;
 }
 
 PluginInfo Registry::plugin(std::string_view name, const Options& options) const {
+  impl_->open_all();
   return host::BackendSet(impl_, *Access::impl(options)).get(std::string(name)).info();
 }
 
-std::vector<PluginFailure> Registry::failures() const { return impl_->failures(); }
+std::vector<PluginFailure> Registry::failures() const {
+  impl_->open_all();
+  return impl_->failures();
+}
 
 }  // namespace ferrule

@@ -35,6 +35,12 @@ std::map<std::string, Tensor> Tensor::load_all(const std::filesystem::path& path
 
 void Tensor::save(const std::filesystem::path& path) const { write_npy(path, Access::as_core(*this)); }
 
+void Tensor::save_each(const std::map<std::filesystem::path, Tensor>& tensors) {
+  core::StagedFiles files;
+  for (const auto& [path, tensor] : tensors) write_npy(files, path, Access::as_core(tensor));
+  files.commit();
+}
+
 DType Tensor::dtype() const { return impl_->type.dtype; }
 const std::vector<int64_t>& Tensor::shape() const { return impl_->type.shape; }
 int64_t Tensor::element_count() const { return core::element_count(shape()); }

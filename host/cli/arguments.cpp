@@ -61,11 +61,8 @@ Options options_of(const Arguments& arguments) {
 }
 
 Program open_model(const Arguments& arguments) {
-  const Registry registry = find_plugins(arguments);
-  for (const PluginFailure& failure : registry.failures()) {
-    if (!failure.is_shadowed) tell("warning", fmt::format("skipped {}: {}", failure.path.string(), failure.reason));
-  }
-  return compile(registry, arguments.model, options_of(arguments));
+  set_memory_limit(arguments.memory_limit);
+  return compile(find_plugins(arguments), arguments.model, options_of(arguments));
 }
 
 void check_spares_model(const Arguments& arguments, const std::string& file, std::string_view flag) {

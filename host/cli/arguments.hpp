@@ -23,6 +23,7 @@ struct Arguments {
   std::string output;
   std::string trace;
   std::optional<double> minimum_snr;
+  size_t memory_limit = 0;
   int threads = 0;
   int repeat = 0;
   bool is_strict = false;
@@ -40,7 +41,6 @@ struct Arguments {
 
 Registry find_plugins(const Arguments& arguments);
 Options options_of(const Arguments& arguments);
-/// Also warns of the plugins that failed to load.
 Program open_model(const Arguments& arguments);
 /// Throws if the file that the flag names is the model.
 void check_spares_model(const Arguments& arguments, const std::string& file, std::string_view flag);

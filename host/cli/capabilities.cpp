@@ -27,7 +27,7 @@ std::vector<PluginInfo> chosen_plugins(const Registry& registry, const Arguments
 }  // namespace
 
 void list_plugins(const Arguments& arguments) {
-  const Registry registry = find_plugins(arguments);
+  const Registry registry = find_plugins(arguments).screened();
   const std::vector<PluginInfo> plugins = chosen_plugins(registry, arguments);
   if (arguments.wants_json) {
     Json json{{"plugins", Json::array()}, {"failed", Json::array()}};
@@ -54,7 +54,7 @@ void list_plugins(const Arguments& arguments) {
 
 void list_operators(const Arguments& arguments) {
   Json json{{"backends", Json::object()}};
-  for (const PluginInfo& plugin : chosen_plugins(find_plugins(arguments), arguments)) {
+  for (const PluginInfo& plugin : chosen_plugins(find_plugins(arguments).screened(), arguments)) {
     json["backends"][plugin.name] = presentation::operators_json(plugin);
     std::vector<std::vector<std::string>> rows;
     for (const OperatorInfo& op : plugin.operators) {

@@ -150,6 +150,12 @@ class CommandLine {
     command.add_flag("--strict", arguments_.is_strict,
                      "Fail, with the reasons, if the named backends leave a node over");
     command.add_flag("--tune", arguments_.tunes, "Time several placements on this machine, and keep the fastest");
+    command
+        .add_option("--max-memory", arguments_.memory_limit,
+                    "Refuse a model that needs more, such as 2G (default: all)")
+        ->check([](const std::string& size) { return size.starts_with('-') ? "must not be negative" : ""; })
+        ->transform(CLI::AsSizeValue(false).description(""))
+        ->type_name("SIZE");
     add_threads(command);
     return command;
   }

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
-#include <numeric>
+#include <tuple>
 
 #include "../median.hpp"
 #include "commands.hpp"
@@ -15,21 +15,29 @@ namespace ferrule::cli {
 namespace {
 
 std::string summary_of(const Tensor& tensor) {
-  constexpr size_t kShownInFull = 10;
-  if (tensor.element_count() == 0) return "empty";
-  const Tensor wide = tensor.to(DType::kFloat64);
-  const std::span<const double> values = wide.values<const double>();
-  if (values.size() <= kShownInFull && !is_float(tensor.dtype())) {
-    return fmt::format("[{}]", fmt::join(tensor.to(DType::kInt64).values<int64_t>(), ", "));
+  constexpr int64_t kShownInFull = 10;
+  const int64_t count = tensor.element_count();
+  if (count == 0) return "empty";
+  if (count <= kShownInFull) {
+    return is_float(tensor.dtype())
+               ? fmt::format("[{:.4g}]", fmt::join(tensor.to(DType::kFloat64).values<double>(), ", "))
+               : fmt::format("[{}]", fmt::join(tensor.to(DType::kInt64).values<int64_t>(), ", "));
   }
-  if (values.size() <= kShownInFull) return fmt::format("[{:.4g}]", fmt::join(values, ", "));
-  if (const auto nans = std::ranges::count_if(values, [](double value) { return std::isnan(value); }); nans > 0) {
-    return fmt::format("{} of {} are NaN", nans, values.size());
+  double lowest = INFINITY;
+  double highest = -lowest;
+  double sum = 0;
+  int64_t place = 0;
+  int64_t nans = 0;
+  for (int64_t index = 0; index < count; ++index) {
+    const auto value = load_as<double>(tensor.dtype(), tensor.data(), index);
+    nans += std::isnan(value) ? 1 : 0;
+    sum += value;
+    lowest = std::min(lowest, value);
+    if (value > highest) std::tie(highest, place) = std::pair(value, index);
   }
-  const auto largest = std::ranges::max_element(values);
-  const double mean = std::reduce(values.begin(), values.end()) / static_cast<double>(values.size());
-  return fmt::format("min {:.4g}, mean {:.4g}, max {:.4g} at index {}", std::ranges::min(values), mean, *largest,
-                     largest - values.begin());
+  if (nans > 0) return fmt::format("{} of {} are NaN", nans, count);
+  return fmt::format("min {:.4g}, mean {:.4g}, max {:.4g} at index {}", lowest, sum / static_cast<double>(count),
+                     highest, place);
 }
 
 /// Copies the inputs that the model writes to, so that every call gets what the files hold.
@@ -40,21 +48,26 @@ std::vector<Tensor> unspoilt(const Program& program, std::vector<Tensor> inputs)
   return inputs;
 }
 
+void save_outputs(const std::vector<Tensor>& outputs, const std::filesystem::path& folder) {
+  std::error_code failure;
+  std::filesystem::create_directories(folder, failure);
+  if (failure) throw Error(fmt::format("cannot make the folder {}: {}", folder.string(), failure.message()));
+  std::map<std::filesystem::path, Tensor> files;
+  for (const Tensor& output : outputs) files.emplace(folder / fmt::format("output_{}.npy", files.size()), output);
+  Tensor::save_each(files);
+}
+
 }  // namespace
 
 void run_model(const Arguments& arguments) {
   const Program program = open_model(arguments);
   const std::vector<Tensor> inputs = read_inputs(program, arguments);
-  const std::filesystem::path folder = arguments.output;
   Runner runner(program);
   const std::vector<Tensor> outputs = runner.run(unspoilt(program, inputs));
   for (int call = 1; call < arguments.repeat; ++call) runner.run(unspoilt(program, inputs), outputs);
 
-  std::error_code failure;
-  if (!folder.empty()) std::filesystem::create_directories(folder, failure);
-  if (failure) throw Error(fmt::format("cannot make the folder {}: {}", folder.string(), failure.message()));
+  if (!arguments.output.empty()) save_outputs(outputs, arguments.output);
   for (size_t index = 0; index < outputs.size(); ++index) {
-    if (!folder.empty()) outputs[index].save(folder / fmt::format("output_{}.npy", index));
     say(fmt::format("output_{}: {}  {}", index, type_text({"", outputs[index].dtype(), outputs[index].shape()}),
                     summary_of(outputs[index])));
   }

@@ -67,13 +67,13 @@ Case quantized_operator(CaseMaker& maker, std::string_view target, const Recipe&
   return std::move(maker).finish({stored}, 1);
 }
 
-Case many_operators(CaseMaker& maker, std::vector<std::string> targets) {
+Case many_operators(CaseMaker& maker, std::vector<std::string> targets, int most_operators) {
   // With these between, the plugin's nodes fall into several partitions.
   if (is_float(maker.dtype())) targets.insert(targets.end(), {"aten.relu.default", "aten.sin.default"});
   maker.keep_numbers_small();
   std::vector<Traced> values{maker.input(maker.shape(2, 4), Numbers::kSmall)};
   const auto recent = [&] { return values.end()[-1 - maker.choose().below(std::min<int64_t>(std::ssize(values), 3))]; };
-  const auto count = static_cast<int>(maker.choose().between(1, 8));
+  const auto count = static_cast<int>(maker.choose().between(1, most_operators));
   for (int node = 0; node < count; ++node) {
     const Traced first = recent();
     const Traced second = recent();
@@ -146,6 +146,13 @@ std::string group_of(const core::Graph& graph, const core::Node& node) {
   return group_name(node.op->name, host::dtype_of(graph, node), node.is_quantized);
 }
 
+std::optional<Case> make_graph_case(DType dtype, int most_operators, Choices& choices, const PluginInfo& subject) try {
+  CaseMaker maker(choices, subject, dtype);
+  return many_operators(maker, smooth_targets(subject, dtype), most_operators);
+} catch (const Error&) {
+  return {};
+}
+
 std::optional<Case> make_case(const std::string& group, Choices& choices, const PluginInfo& subject,
                               const core::OperatorTable& custom_operators) {
   const std::string target = group.substr(0, group.rfind('/'));
@@ -158,7 +165,7 @@ std::optional<Case> make_case(const std::string& group, Choices& choices, const 
   std::optional<Case> made;
   try {
     if (const auto targets = smooth_targets(subject, type->dtype); target == kGraphTarget && !targets.empty()) {
-      made = many_operators(maker, targets);
+      made = many_operators(maker, targets, 8);
     } else if (recipes().contains(target)) {
       made = (is_quantized ? quantized_operator : one_operator)(maker, target, recipes().at(target));
     } else if (op != nullptr && op->kind == core::Operator::Kind::kCustom) {

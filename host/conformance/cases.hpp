@@ -19,4 +19,7 @@ std::string group_of(const core::Graph& graph, const core::Node& node);
 std::optional<Case> make_case(const std::string& group, Choices& choices, const PluginInfo& subject,
                               const core::OperatorTable& custom_operators);
 
+/// A case as in the groups of graphs, but of any length, and with any constant parts still to be folded.
+std::optional<Case> make_graph_case(DType dtype, int most_operators, Choices& choices, const PluginInfo& subject);
+
 }  // namespace ferrule::conformance

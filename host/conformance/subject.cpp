@@ -43,7 +43,7 @@ fs::path locate(const std::string& plugin, const std::vector<fs::path>& folders)
   for (const fs::path& folder : folders) {
     if (fs::path file = folder / fmt::format("libferrule_{}.so", plugin); fs::exists(file)) return file;
   }
-  return host::Catalog::discover(folders, Registry::Search::kNamedOnly).at(plugin).library.path;
+  return host::Catalog(host::find_plugin_files(folders, Registry::Search::kNamedOnly)).at(plugin).library.path;
 }
 
 bool are_identical(const Tensors& left, const Tensors& right) {
@@ -136,7 +136,7 @@ Subject::Subject(const std::string& plugin, const std::vector<fs::path>& folders
   const fs::path path = locate(plugin, folders);
   core::check(fs::exists(path), "{}: there is no such file", path.string());
   blaming("does not load", [&] { catalog_->add(open(path)); });
-  const std::string name = catalog_->entries().front().library.name;
+  const std::string name = catalog_->open_all().front().library.name;
   catalog_->add(open(reference));
   settings_.backends = {name};
   // A failure to lower is caught as a refusal, so its warning would only be noise.

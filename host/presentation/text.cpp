@@ -5,7 +5,10 @@
 
 namespace ferrule::presentation {
 
-std::string printable(std::string_view text, bool keeps_lines) {
+std::string printable(std::string_view bytes, bool keeps_lines) {
+  // A stray byte that is no UTF-8 can be a control code too.
+  const bool is_ascii = std::ranges::all_of(bytes, [](unsigned char byte) { return byte < 0x80; });
+  const std::string text = is_ascii ? std::string(bytes) : Json::parse(json_text(bytes)).get<std::string>();
   std::string safe;
   for (size_t at = 0; at < text.size(); ++at) {
     const auto byte = static_cast<unsigned char>(text[at]);

@@ -28,8 +28,8 @@ class Text {
   std::string text_;
 };
 
-/// Spells out the C0 and C1 control codes.
-std::string printable(std::string_view text, bool keeps_lines = false);
+/// Spells out the C0 and C1 control codes, and replaces what is no UTF-8.
+std::string printable(std::string_view bytes, bool keeps_lines = false);
 /// In ASCII. Bytes that are no UTF-8 are replaced.
 std::string json_text(const Json& json, int indent = -1);
 

@@ -80,6 +80,8 @@ void bind_registry(nb::module_& module) {
              const nb::gil_scoped_release released;
              new (self) Registry(paths, Registry::Search::kEnvironment);
            })
+      .def(
+          "screened", [](const Registry& registry) { return registry.screened(); }, WithoutGil())
       .def("plugins",
            [](const Registry& registry) {
              Json json = Json::array();
@@ -175,6 +177,8 @@ NB_MODULE(_native,
   nanobind::set_leak_warnings(false);
   module.def("version", &ferrule::version);
   module.def("installation_prefix", &ferrule::installation_prefix);
+  module.def("set_memory_limit", &ferrule::set_memory_limit,
+             "The most bytes that tensors may take. 0 means all memory.");
   bind_error(module);
   bind_registry(module);
   bind_options(module);

@@ -54,6 +54,7 @@ Operand StepList::add(const std::vector<Operand>& inputs, const TensorView& outp
   std::vector<TensorView> views;
   views.reserve(inputs.size());
   for (const Operand& input : inputs) views.push_back(input.view.at(buffers_[input.buffer].constant.get()));
+  host_.check_memory(folded_size_ += byte_count(output));
   const std::shared_ptr<void> memory = allocate(byte_count(output));
   kernel(views, output.at(memory.get()));
   return add_buffer({Buffer::Home::kConstant, byte_count(output), 0, memory}, output);
@@ -109,7 +110,9 @@ plugin::Executable StepList::finish() && {
       try {
         step.kernel(views, bind(step.output));
       } catch (const Error& error) {
-        throw Error(step.label + ": " + error.what());
+        const std::string message = step.label.text + ": " + error.what();
+        if (step.label.debug_handle) throw NodeError(message, *step.label.debug_handle);
+        throw Error(message);
       }
     }
   };

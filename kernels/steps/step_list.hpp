@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -41,8 +42,14 @@ class StepList {
   Operand constant(const void* elements, DType dtype, const Shape& shape);
   Operand constant(std::span<const double> numbers, DType dtype, const Shape& shape);
 
-  /// Names the steps that follow, for their error messages.
-  void set_label(std::string label) { label_ = std::move(label); }
+  /// What a step's errors say of where they come from.
+  struct Label {
+    std::string text;
+    std::optional<uint32_t> debug_handle;
+  };
+
+  /// For the steps that follow.
+  void set_label(Label label) { label_ = std::move(label); }
 
   /// Adds a step that writes all of a new buffer, which `output` must view densely. If every input is constant, the
   /// step runs now and its result is constant: that is how weights get packed once.
@@ -70,7 +77,7 @@ class StepList {
     std::vector<Operand> inputs;
     Operand output;
     StepKernel kernel;
-    std::string label;
+    Label label;
   };
 
   Operand add_buffer(Buffer buffer, const TensorView& view);
@@ -81,7 +88,8 @@ class StepList {
   std::vector<Buffer> buffers_;
   std::vector<Step> steps_;
   std::shared_ptr<const void> owner_;
-  std::string label_;
+  Label label_;
+  size_t folded_size_ = 0;
   size_t output_count_ = 0;
 };
 

@@ -22,6 +22,13 @@ Graph decode(const plugin::Payload& payload) {
   if (payload.version != kPayloadVersion)
     throw plugin::Incompatible("the payload is from another version of the mps plugin");
   check(wire::VerifyGraphBuffer(verifier), "its FlatBuffer does not verify");
+  // Unpacking copies a list once for each table that shares it.
+  size_t listed = 0;
+  const auto count = [&](const auto* list) { listed += list == nullptr ? 0 : list->size(); };
+  if (const auto* tensors = wire::GetGraph(bytes)->tensors()) {
+    for (const wire::Tensor* tensor : *tensors) count(tensor->data()), count(tensor->shape());
+  }
+  check(listed <= payload.bytes.size(), "its tensors repeat each other");
   Graph graph;
   wire::GetGraph(bytes)->UnPackTo(&graph);
   check(graph.version == payload.version, "it has the wrong version");

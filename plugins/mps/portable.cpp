@@ -264,8 +264,8 @@ plugin::Executable run_portably(plugin::Host host, const std::shared_ptr<const L
     std::vector<Operand> inputs;
     for (const TensorId id : node->inputs) inputs.push_back(operands[id]);
     const Tensor& result = *graph.tensors[node->output];
-    list.set_label(
-        plugin::concatenate(wire::EnumNameKind(node->kind.type), " (debug handle ", node->debug_handle, ')'));
+    host.check_memory(byte_count(result));
+    list.set_label({wire::EnumNameKind(node->kind.type), node->debug_handle});
     operands[node->output] =
         converted(list, NodeSteps(list, std::move(inputs), result.shape).run(node->kind), dtype_of(result));
   }

@@ -41,7 +41,7 @@ Builder::Builder(const Spec& spec, const plugin::Partition& partition) : spec_(&
 
 void Builder::begin_node(const plugin::Node& node) {
   node_name_ = node.name();
-  location_ = plugin::concatenate("{\"debug_handle\": ", node.debug_handle(), '}');
+  debug_handle_ = node.debug_handle();
 }
 
 std::string Builder::unique(const std::string& name) {
@@ -57,7 +57,7 @@ TensorId Builder::add_tensor(Tensor tensor) {
 }
 
 TensorId Builder::add(Op op, std::vector<TensorId> inputs, Attributes attributes, Type result) {
-  Operation operation{op, std::move(inputs), 0, std::move(attributes), location_};
+  Operation operation{op, std::move(inputs), 0, std::move(attributes), debug_handle_};
   const std::string name = name_of(op);
   const Signature types = declining([&] { return signature_of(graph_, operation, result); }, name + ' ');
   const std::string lack = spec_->lack(op, types);

@@ -66,7 +66,7 @@ class Builder : public plugin::PayloadBuilder {
   std::vector<Output> outputs_;
   std::map<std::string, int> name_counts_;
   std::string node_name_ = "border";
-  std::string location_;
+  std::optional<uint32_t> debug_handle_;
 };
 
 }  // namespace ferrule::tosa

@@ -129,6 +129,7 @@ plugin::Executable load(plugin::Host host, const std::shared_ptr<Threads>& threa
   check_border(loaded->graph, loaded->graph.inputs, partition.inputs);
   check_border(loaded->graph, loaded->graph.outputs, partition.outputs);
   check_library(loaded->graph);
+  for (const Tensor& tensor : loaded->graph.tensors) host.check_memory(tensor.byte_count());
   resolve_keys(host, partition, loaded->graph);
   loaded->spare = loaded->make_context();
 

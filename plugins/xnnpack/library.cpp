@@ -54,14 +54,11 @@ const std::map<Kind, xnn_unary_operator> kUnary{{Kind::Abs, xnn_unary_abs},
                                                 {Kind::Floor, xnn_unary_floor},
                                                 {Kind::Gelu, xnn_unary_gelu},
                                                 {Kind::HardSwish, xnn_unary_hardswish},
-
                                                 {Kind::LeakyRelu, xnn_unary_leaky_relu},
-
                                                 {Kind::Negate, xnn_unary_negate},
                                                 {Kind::Sigmoid, xnn_unary_sigmoid},
                                                 {Kind::Sine, xnn_unary_sine},
                                                 {Kind::Square, xnn_unary_square},
-
                                                 {Kind::Tanh, xnn_unary_tanh}};
 
 const std::map<Kind, xnn_binary_operator> kBinary{

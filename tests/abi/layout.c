@@ -12,7 +12,9 @@
 FIELD(FerruleError, struct_size, 0, 4);
 FIELD(FerruleError, capacity, 4, 4);
 FIELD(FerruleError, message, 8, 8);
-SIZE(FerruleError, 16);
+FIELD(FerruleError, has_debug_handle, 16, 4);
+FIELD(FerruleError, debug_handle, 20, 4);
+SIZE(FerruleError, 24);
 
 FIELD(FerruleQuantization, struct_size, 0, 4);
 FIELD(FerruleQuantization, axis, 4, 4);
@@ -72,7 +74,8 @@ FIELD(FerruleHost, parallel_for, 24, 8);
 FIELD(FerruleHost, pack, 32, 8);
 FIELD(FerruleHost, release_constant, 40, 8);
 FIELD(FerruleHost, extension, 48, 8);
-SIZE(FerruleHost, 56);
+FIELD(FerruleHost, memory_limit, 56, 8);
+SIZE(FerruleHost, 64);
 
 FIELD(FerruleCall, struct_size, 0, 4);
 FIELD(FerruleCall, input_count, 4, 4);

@@ -1,14 +1,12 @@
 """Bad input gets one clear message and status 1; wrong usage gets status 2."""
 
-import resource
-import shutil
-import signal
+import re
 import zipfile
 
 import numpy as np
 import pytest
-from support.archives import edited, renamed
-from support.command import FILES, OPERATORS, ferrule, ferrule_json, refusal
+from support.archives import edited
+from support.command import FILES, ferrule, refusal
 
 NETWORK = FILES / "network.pt2"
 
@@ -138,12 +136,16 @@ def test_inputs_that_do_not_fit(tmp_path):
     assert "not a .npy file" in refusal("run", NETWORK, "-i", NETWORK)
 
 
-@pytest.mark.parametrize("backend", ["cpu", "reference"])
-def test_an_index_out_of_range_is_an_error(backend, tmp_path):
-    np.save(tmp_path / "words.npy", np.array([[0, 6], [1, 1]]))
-    message = refusal("run", OPERATORS / "embedding.pt2", "-i", tmp_path / "words.npy", "--backends", backend)
-    assert f"{backend} failed in node" in message
-    assert "the index 6 is out of range" in message
+@pytest.mark.parametrize("backend", ["cpu", "reference", "tosa", "mps", "xnnpack", "onednn"])
+@pytest.mark.parametrize(("place", "node"), [(0, "embedding"), (1, "gather"), (2, "index"), (3, "index_1")])
+def test_an_index_out_of_range_is_an_error_on_every_backend(backend, place, node, tmp_path):
+    runs_it = "cpu" if backend in ("xnnpack", "onednn") else backend
+    for wrong in (5, -6, 2**32, -(2**63)):
+        indices = np.ones((4, 2, 2), np.int64)
+        indices[place, 1, 1] = wrong
+        np.savez(tmp_path / "inputs.npz", np.zeros((5, 5)), *indices)
+        message = refusal("run", FILES / "lookups.pt2", "-i", tmp_path / "inputs.npz", "--backends", backend)
+        assert re.search(rf"{runs_it} failed in node {node}\b.* is out of range for a size of 5", message)
 
 
 def test_unknown_backends_and_options():
@@ -159,26 +161,3 @@ def test_strict_gives_the_reasons():
     assert "node max_pool2d (3): onednn declines aten.max_pool2d.default" in refusal(
         "run", NETWORK, "--backends", "onednn", "--strict"
     )
-
-
-def test_names_from_a_model_put_no_control_codes_on_the_terminal(tmp_path):
-    name = "\x1b[2J\x9b"
-    model = renamed(NETWORK, tmp_path / "model.pt2", "conv2d", name)
-    assert "\\x1b[2J\\u009b" in ferrule("explain", model).stdout
-    assert name in [node["name"] for node in ferrule_json("explain", model)["nodes"]]
-
-
-def test_a_failed_write_leaves_the_earlier_file_whole(tmp_path):
-    def limit_file_size():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
-
-    (tmp_path / "model.frl").write_text("earlier")
-    assert "cannot write" in refusal("compile", NETWORK, "-o", tmp_path / "model.frl", preexec_fn=limit_file_size)
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"model.frl": "earlier"}
-    assert "cannot write" in refusal("compile", NETWORK, "-o", tmp_path / "no/such/folder.frl")
-
-
-def test_compile_does_not_replace_the_export_itself(tmp_path):
-    model = shutil.copy(NETWORK, tmp_path)
-    assert "would replace the model" in refusal("compile", model, "-o", model)

@@ -1,5 +1,6 @@
 """Where plugins are found, and what happens to files that are none."""
 
+import re
 import shutil
 import subprocess
 
@@ -91,3 +92,34 @@ def test_the_first_folder_wins_a_name(tmp_path):
 def test_the_current_folder_is_never_searched(tmp_path):
     shutil.copy(TAPE, tmp_path)
     assert "tape" not in ferrule("plugins", cwd=tmp_path, environment={"FERRULE_PLUGIN_PATH": "::"}).stdout.split()
+
+
+def harmful(folder, *ways):
+    for way in ways:
+        shutil.copy(TEST_PLUGINS / f"faulty/libferrule_{way}_on_load.so", folder)
+    return "--plugin-dir", folder
+
+
+def test_plugins_survives_a_library_that_crashes_exits_or_hangs_and_names_it(tmp_path):
+    report = ferrule_json("plugins", *harmful(tmp_path, "crashes", "exits", "hangs"))
+    assert [(failure["path"].removeprefix(f"{tmp_path}/"), failure["reason"]) for failure in report["failed"]] == [
+        ("libferrule_crashes_on_load.so", "it crashes when it is loaded: Aborted"),
+        ("libferrule_exits_on_load.so", "it ends the process when it is loaded, with status 0"),
+        ("libferrule_hangs_on_load.so", "it hangs when it is loaded: gave up after 10 s"),
+    ]
+    assert len(report["plugins"]) == 6
+
+
+@pytest.mark.parametrize("model", [NETWORK, FILES / "free.pt2"])
+def test_a_program_opens_only_the_plugins_that_it_needs(model, tmp_path):
+    ferrule("compile", model, "--backends", "tosa,xnnpack,onednn", "-o", tmp_path / "model.frl")
+    needed = set.union(*backends_of(tmp_path / "model.frl").values())
+    trace = ferrule("run", tmp_path / "model.frl", *harmful(tmp_path, "crashes"), environment={"LD_DEBUG": "files"})
+    assert set(re.findall(r"calling init: .*/libferrule_(\w+)\.so", trace.stderr)) == needed
+    assert "onednn" not in needed
+
+
+def test_a_program_finds_its_plugin_under_any_file_name(tmp_path):
+    shutil.copy(TAPE, tmp_path / "renamed.so")
+    ferrule("compile", FILES / "chain.pt2", "--plugin-dir", tmp_path, "--backends", "tape", "-o", tmp_path / "model.frl")
+    assert backends_of(tmp_path / "model.frl", "--plugin-dir", tmp_path)["aten.tanh.default"] == {"tape"}

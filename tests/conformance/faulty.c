@@ -147,5 +147,7 @@ const FerrulePlugin* ferrule_plugin_entry(uint32_t host_abi_major, uint32_t host
   static const FerrulePlugin plugin = {FERRULE_PLUGIN_VERSIONS, .name = FAULT, .version = "1", .create = create};
   (void)host_abi_major, (void)host_abi_minor;
   if (is("crashes_on_load")) abort();
+  if (is("exits_on_load")) exit(0);
+  for (volatile int is_stuck = is("hangs_on_load"); is_stuck;) continue;
   return &plugin;
 }

@@ -53,13 +53,11 @@ TEST_F(ProgramFile, EveryTruncationIsRefused) {
     EXPECT_REFUSAL(read_program(bytes_.slice(0, size), {}), "truncated");
 }
 
-TEST_F(ProgramFile, AChangedByteIsRefusedUnlessItIsPadding) {
-  for (size_t at = sizeof(ProgramHeader); at < bytes_.size(); ++at) {
-    const bool may_be_padding = at >= sizeof(ProgramHeader) + header_.size && bytes_.data()[at] == std::byte{0};
-    if (may_be_padding) continue;
-    bytes_.mutable_data()[at] ^= std::byte{0x10};
+TEST_F(ProgramFile, EveryChangedBitIsRefused) {
+  for (size_t bit = 8 * ProgramHeader::kMagic.size(); bit < 8 * bytes_.size(); ++bit) {
+    bytes_.mutable_data()[bit / 8] ^= std::byte{1} << bit % 8;
     EXPECT_REFUSAL(read_program(bytes_, {}), "damaged");
-    bytes_.mutable_data()[at] ^= std::byte{0x10};
+    bytes_.mutable_data()[bit / 8] ^= std::byte{1} << bit % 8;
   }
 }
 

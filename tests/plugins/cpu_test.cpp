@@ -29,6 +29,12 @@ size_t count_of_departures(const std::vector<float>& actual, const std::vector<f
   return count;
 }
 
+/// Keeps Highway to one instruction set, or with 0 to none.
+void hold_to(int64_t target) {
+  hwy::SetSupportedTargetsForTest(target);
+  hwy::GetChosenTarget().Update(hwy::SupportedTargets());
+}
+
 /// Checks that cpu alone matches reference, and returns its steps that are more than a change of layout. `allowed`
 /// replaces the tolerance for float32.
 size_t steps_on_cpu(const core::Model& model, float allowed = 0) {
@@ -37,8 +43,7 @@ size_t steps_on_cpu(const core::Model& model, float allowed = 0) {
   int threads = 0;
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
     if (target == HWY_SSSE3) continue;  // The kernels leave it out.
-    hwy::SetSupportedTargetsForTest(target);
-    hwy::GetChosenTarget().Update(target);
+    hold_to(target);
     Settings settings = test::on({"cpu"});
     settings.is_strict = true;
     settings.threads = 3 - threads++ % 3;
@@ -49,8 +54,7 @@ size_t steps_on_cpu(const core::Model& model, float allowed = 0) {
       return compiled.plan().graph().nodes[task.nodes.begin].op->name != core::kReorder;
     });
   }
-  hwy::SetSupportedTargetsForTest(0);
-  hwy::GetChosenTarget().Update(hwy::SupportedTargets());
+  hold_to(0);
   return steps;
 }
 
@@ -66,6 +70,24 @@ Traced depthwise(TestGraph& test, Traced image, int64_t size, int64_t stride = 1
 
 float* sample_of(const core::Model& model, size_t input) {
   return reinterpret_cast<float*>(model.samples[input].buffer.mutable_data());
+}
+
+TEST(Cpu, AProgramCompiledWithTheBestInstructionSetRunsOnTheBaseline) {
+  TestGraph test;
+  const Traced image = depthwise(test, convolve(test, test.input({1, 32, 18, 18}), 48, 3).call("aten.gelu.default"), 3);
+  const core::Model model = test.returning({image.call("aten.linear.default", {test.constant({40, 18})})});
+  for (const char* backend : {"cpu", "tosa", "mps", "xnnpack"}) {
+    const std::vector<std::byte> file = CompiledModel(model, test::catalog(), test::on({backend})).serialize();
+    hold_to(HWY_STATIC_TARGET);
+    Settings as_stored = test::on({});
+    as_stored.is_strict = true;
+    CompiledModel moved(read_model(core::Buffer::copy_of(file), *test::catalog()), test::catalog(), as_stored);
+    EXPECT_THAT(test::placement_of(moved), testing::Contains(std::string("convolution@") + backend));
+    EXPECT_THAT(moved.other_backends().get("cpu").info().device,
+                testing::HasSubstr(hwy::TargetName(HWY_STATIC_TARGET)));
+    EXPECT_EQ(count_of_departures(test::run(moved), test::run_on_reference(model), 0), 0) << backend;
+    hold_to(0);
+  }
 }
 
 TEST(Cpu, ProductsOfAnySizeHaveTheirEpilogue) {

@@ -76,11 +76,13 @@ def test_verify(tmp_path):
 
 def test_plugins_are_listed_and_failures_logged(tmp_path, caplog):
     (tmp_path / "libferrule_junk.so").write_text("junk")
+    shutil.copy(TEST_PLUGINS / "faulty/libferrule_crashes_on_load.so", tmp_path)
     with caplog.at_level(logging.WARNING, "ferrule"):
         listed = {plugin.name: plugin for plugin in ferrule.plugins(tmp_path)}
     assert (listed["onednn"].execution, listed["tosa"].execution) == ("native", "emulated")
     assert listed["onednn"].operators["aten.convolution.default"] == ["float32"]
     assert "libferrule_junk.so: not a shared library" in caplog.text
+    assert "libferrule_crashes_on_load.so: it crashes" in caplog.text
 
 
 def test_another_package_ships_a_backend(tmp_path):

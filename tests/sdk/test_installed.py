@@ -11,6 +11,7 @@ from support import manual
 from support.command import (
     BUILD,
     FILES,
+    IS_SANITIZED,
     OPERATORS,
     ROOT,
     assert_model_matches,
@@ -22,7 +23,7 @@ from support.command import (
 )
 
 pytestmark = pytest.mark.skipif(
-    BUILD.name == "sanitizers", reason="what links a sanitized library needs the sanitizers' flags too"
+    IS_SANITIZED, reason="what links a sanitized library needs the sanitizers' flags too"
 )
 
 

@@ -18,3 +18,13 @@ def renamed(source, target, old, new):
     """A copy in whose graph a name is another, wherever a string ends in it."""
     ending = json.dumps(new)[1:].encode()
     return edited(source, target, "models/model.json", lambda text: text.replace(f'{old}"'.encode(), ending))
+
+
+def regraphed(source, target, change):
+    """A copy after `change` has been given the graph's JSON, parsed, to alter."""
+
+    def rewrite(text):
+        change(root := json.loads(text))
+        return json.dumps(root)
+
+    return edited(source, target, "models/model.json", rewrite)

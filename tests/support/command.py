@@ -15,6 +15,7 @@ OPERATORS = ROOT / "tests/fixtures/operators"
 QUANTIZED = ROOT / "tests/fixtures/quantized"
 FILES = ROOT / "tests/fixtures/files"
 STATE_CALLS = 3
+IS_SANITIZED = BUILD.name == "sanitizers"
 
 
 def ferrule(*arguments, status=0, program=BUILD / "bin/ferrule", environment=None, **options):
@@ -66,9 +67,9 @@ def assert_operator_matches(actual, expected, dtype, label=""):
     np.testing.assert_allclose(actual.astype(float), expected.astype(float), relative, absolute, err_msg=label)
 
 
-def assert_matches_fixture(name, model, folder, *arguments, propagates_nan=True):
+def assert_matches_fixture(name, model, folder, *arguments, propagates_nan=True, **options):
     answers = np.load(OPERATORS / f"{name.split('.')[0]}.npz")
-    outputs = outputs_of(model, folder, "--repeat", STATE_CALLS, *arguments)
+    outputs = outputs_of(model, folder, "--repeat", STATE_CALLS, *arguments, **options)
     assert len(outputs) == len(answers["dtypes"])
     for index, dtype in enumerate(answers["dtypes"]):
         output, expected = outputs[index], answers[f"arr_{index}"]

@@ -47,7 +47,7 @@ bool covers(const core::Lowering& lowering, const std::string& backend, const st
 void write_cases(const std::vector<std::string>& arguments) {
   constexpr int kDraws = 5000;
   const auto catalog =
-      std::make_shared<const host::Catalog>(host::Catalog::discover({arguments.at(0)}, Registry::Search::kNamedOnly));
+      std::make_shared<const host::Catalog>(host::find_plugin_files({arguments.at(0)}, Registry::Search::kNamedOnly));
   const std::string& backend = arguments.at(1);
   host::Settings settings;
   settings.backends = {backend};

@@ -25,6 +25,7 @@ typedef struct FerruleTensor FerruleTensor;
 const char* ferrule_version(void);
 /* Of the last call that failed on this thread, until the next one does. */
 const char* ferrule_last_error(void);
+void ferrule_set_memory_limit(size_t bytes);
 /* NULL for an unknown one. */
 const char* ferrule_dtype_name(FerruleDType dtype);
 
@@ -59,6 +60,7 @@ typedef struct FerrulePluginFailure {
 } FerrulePluginFailure;
 
 FerruleRegistry* ferrule_registry_new(const char* const* folders, size_t folder_count, int32_t search);
+FerruleRegistry* ferrule_registry_screened(const FerruleRegistry* registry, uint32_t milliseconds);
 void ferrule_registry_free(FerruleRegistry* registry);
 /* These two return NULL past the last. */
 const FerrulePluginInfo* ferrule_registry_plugin(const FerruleRegistry* registry, size_t index);

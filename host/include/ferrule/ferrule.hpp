@@ -5,6 +5,7 @@
 //   const std::vector<ferrule::Tensor> outputs = runner.run({ferrule::Tensor::load("input.npy")});
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -32,6 +33,10 @@ FERRULE_EXPORT std::string_view version();
 /// The folder that holds this Ferrule's `bin`, `lib` and `share`.
 FERRULE_EXPORT std::filesystem::path installation_prefix();
 
+/// The most that all tensors in this process may take, besides mapped weights. What needs more is refused. 0, the
+/// default, means the machine's physical memory.
+FERRULE_EXPORT void set_memory_limit(size_t bytes);
+
 /// Writes beside the path and then renames, as Ferrule does with all its files: a failure leaves an earlier one whole.
 FERRULE_EXPORT void write_file(const std::filesystem::path& path, std::string_view contents);
 
@@ -48,6 +53,8 @@ class FERRULE_EXPORT Tensor {
   static std::map<std::string, Tensor> load_all(const std::filesystem::path& path);
   /// Writes a .npy file; bfloat16 as float32.
   void save(const std::filesystem::path& path) const;
+  /// Writes a .npy file for each, and replaces no earlier file until all are whole.
+  static void save_each(const std::map<std::filesystem::path, Tensor>& tensors);
 
   DType dtype() const;
   const std::vector<int64_t>& shape() const;
@@ -115,7 +122,8 @@ class FERRULE_EXPORT Options {
   std::unique_ptr<Impl> impl_;
 };
 
-/// The plugins found in a list of folders. Immutable, cheap to copy, and safe to share between threads.
+/// The plugins found in a list of folders, each loaded when it is first needed: a .frl needs only its own backends.
+/// Cheap to copy, and safe to share between threads.
 class FERRULE_EXPORT Registry {
  public:
   enum class Search : uint8_t {
@@ -126,6 +134,9 @@ class FERRULE_EXPORT Registry {
 
   /// A plugin's own file can stand in place of a folder.
   explicit Registry(const std::vector<std::filesystem::path>& folders = {}, Search search = Search::kInstalled);
+
+  /// Tries each file in a child process. Those that crash or hang on loading are failures of the new registry.
+  Registry screened(std::chrono::milliseconds time_limit = std::chrono::seconds(10)) const;
 
   /// In the order found, with their default options.
   std::vector<PluginInfo> plugins() const;
@@ -184,6 +195,7 @@ class FERRULE_EXPORT Program {
 
 /// Compiles a .pt2 or loads a .frl, told apart by content. A .frl keeps its placement unless the options name
 /// backends or change a compile-time option. The file stays mapped: replace it if need be, but do not write over it.
+/// Plugins that fail to load are logged as warnings.
 FERRULE_EXPORT Program compile(const Registry& registry, const std::filesystem::path& model,
                                const Options& options = {});
 

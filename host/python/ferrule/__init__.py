@@ -6,7 +6,7 @@ scores = model(image)
 
 from ._loading import compile, load
 from ._model import Model
-from ._native import Error, installation_prefix, version
+from ._native import Error, installation_prefix, set_memory_limit, version
 from ._options import Options
 from ._plugins import Plugin, plugins
 from ._reports import Explanation, TensorInfo, Verification
@@ -27,4 +27,5 @@ __all__ = [
     "installation_prefix",
     "load",
     "plugins",
+    "set_memory_limit",
 ]

@@ -60,13 +60,13 @@ def shipped_paths() -> list[Path]:
 
 
 def find_plugins(plugin_dirs: StrPath | Iterable[StrPath]) -> _native.Registry:
-    registry = _native.Registry([*absolute_paths(plugin_dirs), *shipped_paths()])
-    for failure in registry.failures():
-        _log.warning("skipped %s", failure)
-    return registry
+    return _native.Registry([*absolute_paths(plugin_dirs), *shipped_paths()])
 
 
 def plugins(plugin_dirs: StrPath | Iterable[StrPath] = ()) -> list[Plugin]:
-    """The backends, in the order found. Files that do not load are warnings on the logger `ferrule`."""
+    """The backends, in the order found. Files that fail, crash or hang on loading are warnings on the logger."""
+    registry = find_plugins(plugin_dirs).screened()
+    for failure in registry.failures():
+        _log.warning("skipped %s", failure)
     names = [entry.name for entry in fields(Plugin)]
-    return [Plugin(*(found[name] for name in names)) for found in json.loads(find_plugins(plugin_dirs).plugins())]
+    return [Plugin(*(found[name] for name in names)) for found in json.loads(registry.plugins())]

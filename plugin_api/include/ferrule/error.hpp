@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <stdexcept>
+#include <string>
 
 namespace ferrule {
 
@@ -8,6 +10,13 @@ namespace ferrule {
 class __attribute__((visibility("default"))) Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
+};
+
+/// From a payload's run: an Error in the node that has this debug handle.
+struct __attribute__((visibility("default"))) NodeError : Error {
+  NodeError(const std::string& message, uint32_t debug_handle) : Error(message), debug_handle(debug_handle) {}
+
+  uint32_t debug_handle;
 };
 
 }  // namespace ferrule

@@ -94,7 +94,8 @@ plugin::Executable make_executable(plugin::Host host, const Graph& graph) {
   for (const Operation& operation : graph.operations) {
     Invocation call{list, graph, operation, {}};
     for (const TensorId input : operation.inputs) call.inputs.push_back(operand_of(input));
-    list.set_label(graph.describe(operation));
+    host.check_memory(byte_count(call.result().type, element_count(call.result().shape)));
+    list.set_label({graph.describe(operation), operation.debug_handle});
     operands[operation.output] = in_c_order(list, converted(list, run(call), dtype_of(call.result().type)));
   }
   for (const TensorId output : graph.outputs) list.give(operand_of(output));

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -55,7 +56,7 @@ struct Operation {
   std::vector<TensorId> inputs;
   TensorId output = 0;
   Attributes attributes{};
-  std::string location{};
+  std::optional<uint32_t> debug_handle{};
 };
 
 /// Constants need no operation here, though they have one in the file.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <charconv>
 #include <map>
 #include <optional>
 #include <set>
@@ -116,6 +117,14 @@ Attributes attributes_of(const wire::Operation& stored, Type result) {
   }
 }
 
+std::optional<uint32_t> debug_handle_of(const wire::Operation& stored) {
+  const flatbuffers::String* text = stored.location() == nullptr ? nullptr : stored.location()->text();
+  if (text == nullptr || !std::string_view(text->data(), text->size()).starts_with(kBeforeDebugHandle)) return {};
+  uint32_t handle = 0;
+  const auto read = std::from_chars(text->data() + kBeforeDebugHandle.size(), text->data() + text->size(), handle);
+  return read.ec == std::errc() ? std::optional(handle) : std::nullopt;
+}
+
 class Reader {
  public:
   Graph read(const wire::Block& block) && {
@@ -178,6 +187,7 @@ class Reader {
       check_tensor(output);
       if (stored.op() != Op::CONST && stored.op() != Op::CONST_SHAPE) {
         operation.attributes = attributes_of(stored, output.type);
+        operation.debug_handle = debug_handle_of(stored);
         graph_.operations.push_back(std::move(operation));
         return;
       }

@@ -111,9 +111,10 @@ class Writer {
     const auto attributes = attributes_of(operation);
     const auto inputs = names_of(operation.inputs);
     const auto outputs = names_of({operation.output});
-    const auto location = operation.location.empty()
+    const auto location = !operation.debug_handle
                               ? 0
-                              : wire::CreateLocation(builder_, builder_.CreateSharedString(operation.location));
+                              : wire::CreateLocation(builder_, builder_.CreateSharedString(plugin::concatenate(
+                                                                   kBeforeDebugHandle, *operation.debug_handle, '}')));
     return wire::CreateOperation(builder_, operation.op, static_cast<wire::Attributes>(operation.op), attributes,
                                  inputs, outputs, location);
   }

@@ -17,6 +17,10 @@ class Host {
   explicit Host(const FerruleHost* host) : host_(host) {}
 
   uint32_t thread_count() const { return host_->thread_count; }
+  /// Throws if the plugin should not allocate so much for itself.
+  void check_memory(size_t bytes) const {
+    if (bytes > host_->memory_limit) throw std::bad_alloc();
+  }
   void log(int32_t level, const std::string& message) const { host_->log(host_, level, message.c_str()); }
 
   /// Calls `body(begin, end)` or `body(begin, end, worker)` on ranges that cover [0, count). It must not throw.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <exception>
+#include <new>
 #include <sstream>
 #include <string>
 
@@ -53,6 +54,12 @@ FerruleStatus guard(FerruleError* error, const Body& body) noexcept {
     return ferrule_report(error, FERRULE_DECLINED, "%s", reason.what());
   } catch (const Incompatible& reason) {
     return ferrule_report(error, FERRULE_INCOMPATIBLE, "%s", reason.what());
+  } catch (const NodeError& failure) {
+    error->has_debug_handle = 1;
+    error->debug_handle = failure.debug_handle;
+    return ferrule_report(error, FERRULE_FAILED, "%s", failure.what());
+  } catch (const std::bad_alloc&) {
+    return ferrule_report(error, FERRULE_FAILED, "out of memory, or past the memory limit");
   } catch (const std::exception& failure) {
     return ferrule_report(error, FERRULE_FAILED, "%s", failure.what());
   } catch (...) {

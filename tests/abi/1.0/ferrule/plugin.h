@@ -56,6 +56,9 @@ typedef struct FerruleError {
   uint32_t struct_size;
   uint32_t capacity; /* of message, counting the NUL */
   char* message;
+  /* Optional, from a payload's run: set both to say which of its nodes failed. */
+  uint32_t has_debug_handle;
+  uint32_t debug_handle;
 } FerruleError;
 
 /* Writes a printf-style message and returns the status: `return ferrule_report(error, FERRULE_DECLINED, "...");` */
@@ -191,6 +194,9 @@ struct FerruleHost {
 
   /* Returns a struct that lives as long as the host's, or NULL for an id that it does not know. */
   const void* (*extension)(const FerruleHost* host, const char* id);
+
+  /* In bytes. The host keeps its own buffers within it. Refuse a payload that would make you allocate more. */
+  uint64_t memory_limit;
 };
 
 /* ---- Executables ------------------------------------------------------------------------------------------------ */

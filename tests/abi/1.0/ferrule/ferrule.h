@@ -1,0 +1,142 @@
+/* Ferrule's C API: a thin layer over ferrule.hpp, whose comments hold here too. C99.
+ *
+ *   - A function that can fail returns NULL or FERRULE_FAILED, and ferrule_last_error() then has the message.
+ *   - What a function returns without const is the caller's, to be given to the matching _free, which takes NULL too.
+ *     Objects may be freed in any order. What it returns as const lives as long as the object that it came from.
+ *   - The library allocates the info structs, which may grow at their ends.
+ *   - A registry or a program may be shared between threads; a runner may not.
+ */
+#ifndef FERRULE_H
+#define FERRULE_H
+
+#include "ferrule/plugin.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+typedef struct FerruleRegistry FerruleRegistry;
+typedef struct FerruleOptions FerruleOptions;
+typedef struct FerruleProgram FerruleProgram;
+typedef struct FerruleRunner FerruleRunner;
+typedef struct FerruleTensor FerruleTensor;
+
+const char* ferrule_version(void);
+/* Of the last call that failed on this thread, until the next one does. */
+const char* ferrule_last_error(void);
+void ferrule_set_memory_limit(size_t bytes);
+/* NULL for an unknown one. */
+const char* ferrule_dtype_name(FerruleDType dtype);
+
+/* ---- Plugins ---------------------------------------------------------------------------------------------------- */
+
+#define FERRULE_SEARCH_INSTALLED 0
+#define FERRULE_SEARCH_ENVIRONMENT 1
+#define FERRULE_SEARCH_NAMED_ONLY 2
+
+typedef struct FerruleOperatorInfo {
+  const char* target;
+  uint64_t dtypes; /* a FERRULE_DTYPE_BIT for each */
+  uint64_t quantized_dtypes;
+} FerruleOperatorInfo;
+
+typedef struct FerrulePluginInfo {
+  const char* name;
+  const char* version;
+  const char* path;
+  const char* device;
+  int32_t execution; /* FERRULE_EXECUTES_* */
+  FerruleDType precision;
+  int32_t propagates_nan;
+  int32_t is_graph_backend;
+  size_t operator_count;
+  const FerruleOperatorInfo* const* operators;
+} FerrulePluginInfo;
+
+typedef struct FerrulePluginFailure {
+  const char* path;
+  const char* reason;
+} FerrulePluginFailure;
+
+FerruleRegistry* ferrule_registry_new(const char* const* folders, size_t folder_count, int32_t search);
+FerruleRegistry* ferrule_registry_screened(const FerruleRegistry* registry, uint32_t milliseconds);
+void ferrule_registry_free(FerruleRegistry* registry);
+/* These two return NULL past the last. */
+const FerrulePluginInfo* ferrule_registry_plugin(const FerruleRegistry* registry, size_t index);
+const FerrulePluginFailure* ferrule_registry_failure(const FerruleRegistry* registry, size_t index);
+
+/* ---- Options ---------------------------------------------------------------------------------------------------- */
+
+FerruleOptions* ferrule_options_new(void);
+void ferrule_options_free(FerruleOptions* options);
+FerruleStatus ferrule_options_backends(FerruleOptions* options, const char* const* names, size_t count);
+FerruleStatus ferrule_options_pin(FerruleOptions* options, const char* module_or_operator, const char* backend);
+FerruleStatus ferrule_options_strict(FerruleOptions* options, int32_t is_strict);
+FerruleStatus ferrule_options_tune(FerruleOptions* options, int32_t tunes);
+FerruleStatus ferrule_options_model(FerruleOptions* options, const char* name);
+/* Adds one set of shapes: the input names[i] has the ranks[i] sizes at shapes[i]. */
+FerruleStatus ferrule_options_shapes(FerruleOptions* options, const char* const* names, const int64_t* const* shapes,
+                                     const size_t* ranks, size_t count);
+FerruleStatus ferrule_options_forbid_new_shapes(FerruleOptions* options, int32_t forbids);
+FerruleStatus ferrule_options_set(FerruleOptions* options, const char* key, const char* value);
+FerruleStatus ferrule_options_threads(FerruleOptions* options, int32_t count);
+/* The level is a FERRULE_LOG_*. `user` must outlive the programs that are compiled with these options. */
+FerruleStatus ferrule_options_log(FerruleOptions* options,
+                                  void (*handler)(void* user, int32_t level, const char* message), void* user);
+
+/* ---- Tensors ---------------------------------------------------------------------------------------------------- */
+
+typedef struct FerruleTensorInfo {
+  const char* name; /* empty, but for a program's input or output */
+  FerruleDType dtype;
+  size_t rank;
+  const int64_t* shape;
+  size_t element_count;
+} FerruleTensorInfo;
+
+/* In C order. Borrows `data`, which must outlive the tensor; if that is NULL, it allocates zeros. */
+FerruleTensor* ferrule_tensor_new(FerruleDType dtype, const int64_t* shape, size_t rank, void* data);
+/* These two read and write .npy files. */
+FerruleTensor* ferrule_tensor_load(const char* path);
+FerruleStatus ferrule_tensor_save(const FerruleTensor* tensor, const char* path);
+void ferrule_tensor_free(FerruleTensor* tensor);
+const FerruleTensorInfo* ferrule_tensor_info(const FerruleTensor* tensor);
+/* Lives as long as the tensor. */
+void* ferrule_tensor_data(const FerruleTensor* tensor);
+
+/* ---- Programs --------------------------------------------------------------------------------------------------- */
+
+/* `options` may be NULL. */
+FerruleProgram* ferrule_compile(const FerruleRegistry* registry, const char* path, const FerruleOptions* options);
+FerruleProgram* ferrule_compile_bytes(const FerruleRegistry* registry, const void* bytes, size_t size,
+                                      const FerruleOptions* options);
+void ferrule_program_free(FerruleProgram* program);
+size_t ferrule_program_input_count(const FerruleProgram* program);
+size_t ferrule_program_output_count(const FerruleProgram* program);
+/* These two return NULL past the last. */
+const FerruleTensorInfo* ferrule_program_input(const FerruleProgram* program, size_t index);
+const FerruleTensorInfo* ferrule_program_output(const FerruleProgram* program, size_t index);
+FerruleTensor* ferrule_program_sample_input(const FerruleProgram* program, size_t index);
+const char* ferrule_program_signature(const FerruleProgram* program);
+/* The JSON of `ferrule explain --json`. */
+const char* ferrule_program_explain(const FerruleProgram* program);
+FerruleStatus ferrule_program_save(const FerruleProgram* program, const char* path);
+
+/* ---- Running ---------------------------------------------------------------------------------------------------- */
+
+FerruleRunner* ferrule_runner_new(const FerruleProgram* program);
+void ferrule_runner_free(FerruleRunner* runner);
+/* If every place of `outputs` is NULL, each gets a new tensor. Otherwise the results are written into them. */
+FerruleStatus ferrule_runner_run(FerruleRunner* runner, FerruleTensor* const* inputs, size_t input_count,
+                                 FerruleTensor** outputs, size_t output_count);
+void ferrule_runner_reset(FerruleRunner* runner);
+/* From any thread. */
+void ferrule_runner_cancel(FerruleRunner* runner);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,38 @@
+"""What a released version wrote, or was built against, still works."""
+
+import re
+import subprocess
+
+import pytest
+from support import frozen
+from support.command import BUILD, FILES, IS_SANITIZED, ROOT
+
+
+@pytest.mark.parametrize("file", frozen.PROGRAMS, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_a_program_runs_as_it_was_stored_and_can_be_placed_anew(file, tmp_path):
+    frozen.assert_runs(file, tmp_path, "--strict")
+    frozen.assert_runs(file, tmp_path, "--backends", "reference", backend="reference")
+
+
+def test_every_backend_has_one():
+    shipped = {path.stem.removeprefix("libferrule_") for path in BUILD.glob("lib/ferrule/plugins/*.so")}
+    assert shipped <= {file.stem for file in frozen.PROGRAMS}
+
+
+@pytest.mark.skipif(IS_SANITIZED, reason="what links a sanitized library needs the sanitizers' flags too")
+def test_an_application_built_against_the_frozen_c_header_runs(tmp_path):
+    headers, library = ROOT / "tests/abi/1.0", BUILD / "lib"
+    flags = [f"-I{headers}", f"-L{library}", f"-Wl,-rpath,{library}", "-lferrule", "-o", tmp_path / "embed"]
+    subprocess.run(["gcc", "-std=c99", ROOT / "docs/examples/embed.c", *flags], check=True)
+    assert "output of 4 float32" in subprocess.check_output([tmp_path / "embed", FILES / "network.pt2"], text=True)
+
+
+def test_every_frozen_c_function_is_still_declared_alike_and_exported():
+    def functions_of(header):
+        return {" ".join(found.split()) for found in re.findall(r"^\w[\w *]+ ferrule_\w+\([^;]*;", header.read_text(), re.M)}
+
+    released = functions_of(ROOT / "tests/abi/1.0/ferrule/ferrule.h")
+    assert len(released) > 40
+    assert released <= functions_of(ROOT / "host/include/ferrule/ferrule.h")
+    exported = subprocess.check_output(["nm", "-D", "--defined-only", "-j", BUILD / "lib/libferrule.so"], text=True)
+    assert {re.search(r"ferrule_\w+", function)[0] for function in released} <= set(exported.split())

@@ -1,0 +1,152 @@
+#include "fuzz/targets.hpp"
+
+#include <algorithm>
+
+#include "core/npy.hpp"
+#include "core/pt2/pickle.hpp"
+#include "core/pt2/signature.hpp"
+#include "core/pt2/trace.hpp"
+#include "core/pt2/zip.hpp"
+#include "core/work.hpp"
+#include "fuzz/operator_call.hpp"
+#include "host/compiled_model.hpp"
+#include "host/node_info.hpp"
+#include "host/session.hpp"
+
+namespace ferrule::fuzz {
+namespace {
+
+using core::Buffer;
+
+/// Small, so that whatever is allowed is also quick.
+constexpr size_t kMemoryLimit = size_t{2} << 20U;
+
+host::Settings quietly_on(std::vector<std::string> backends) {
+  host::Settings settings;
+  settings.backends = std::move(backends);
+  settings.threads = 1;
+  settings.log = [](LogLevel, std::string_view) {};
+  return settings;
+}
+
+void call(const host::Plan& plan) {
+  constexpr double kMostOperations = 2e6;
+  const core::Graph& graph = plan.graph();
+  double operations = 0;
+  for (const NodeInfo& node : host::describe_nodes(*plan.lowering)) operations += node.operations;
+  if (operations > kMostOperations) return;
+  std::vector<core::Tensor> inputs;
+  for (const core::ValueId input : graph.inputs) inputs.push_back(small_numbers(graph[input].type));
+  host::Session(plan).run(inputs);
+}
+
+void compile_and_call(const core::Model& model, std::vector<std::string> backends) {
+  host::CompiledModel compiled(model, catalog(), quietly_on(std::move(backends)));
+  call(compiled.plan());
+  if (!model.source) return;
+  core::Shapes shapes = model.graph.input_shapes();
+  for (size_t input = 0; input < std::min(shapes.size(), model.source->program.inputs.size()); ++input) {
+    for (const auto& [dim, range] : free_dims_of(model.source->program, model.source->program.inputs[input]))
+      shapes[input].at(dim) += 2;
+  }
+  call(*compiled.plan_for(shapes));
+}
+
+void any_file(const Buffer& file) {
+  open_plugins_for(file, *catalog());
+  compile_and_call(read_model(file, *catalog()), {});
+}
+
+/// A .frl also keeps a graph to place anew.
+void program(const Buffer& file) {
+  const core::Model model = read_model(file, *catalog());
+  compile_and_call(model, {});
+  compile_and_call(model, {"cpu"});
+}
+
+void graph(const Buffer& json) {
+  core::Source source{core::parse_exported_program(json.text()), {}, json};
+  for (const auto& [name, path] : source.program.weights)
+    source.weights[path] = small_numbers(source.program.tensor(name).type_at({}));
+  core::Model model;
+  model.graph = trace(source, example_shapes(source.program), {});
+  signature_of(source.program);
+  if (!source.program.ranges.empty()) {
+    core::trim_exported_program(json.text());
+    model.source = std::make_shared<core::Source>(std::move(source));
+  }
+  compile_and_call(model, {"cpu"});
+}
+
+void operator_call(const Buffer& input) {
+  const auto [model, backend] = operator_call_of(input.text());
+  compile_and_call(model, {backend});
+}
+
+void size_expression(const Buffer& text) {
+  core::nearest_integer(core::evaluate(text.text(), {{"s0", 7}, {"s1", 0}, {core::size_symbol("x", 0), INT64_MAX}}));
+}
+
+void pickle(const Buffer& input) {
+  const std::string storage(256, '\1');
+  const std::string zip =
+      plain_zip({{"a/data.pkl", std::string(input.text())}, {"a/data/0", storage}, {"a/data/1", storage}});
+  const Buffer file = Buffer::copy_of(std::as_bytes(std::span(zip)));
+  core::read_saved_tensors(file);
+  core::read_saved_dictionary(file);
+}
+
+void npy(const Buffer& file) {
+  if (core::Zip::is_zip(file)) {
+    core::read_npz(file);
+  } else {
+    core::read_npy(file).to(DType::kFloat32);
+  }
+}
+
+}  // namespace
+
+const std::map<std::string, Target, std::less<>>& targets() {
+  static const std::map<std::string, Target, std::less<>> all{
+      {"archive", any_file}, {"graph", graph}, {"operator", operator_call}, {"size_expression", size_expression},
+      {"pickle", pickle},    {"npy", npy},     {"program", program},        {"tosa", any_file},
+      {"xnnpack", any_file}, {"mps", any_file}};
+  return all;
+}
+
+bool accepts(Target target, std::string_view input) {
+  const Buffer bytes = Buffer::copy_of(std::as_bytes(std::span(input)));
+  core::set_memory_limit(kMemoryLimit);
+  bool is_accepted = true;
+  try {
+    target(bytes);
+  } catch (const Error&) {
+    is_accepted = false;
+  }
+  core::set_memory_limit(0);
+  return is_accepted;
+}
+
+const std::shared_ptr<const host::Catalog>& catalog() {
+  static const auto shipped =
+      std::make_shared<const host::Catalog>(host::find_plugin_files({PLUGINS}, Registry::Search::kNamedOnly));
+  return shipped;
+}
+
+std::string plain_zip(const std::map<std::string, std::string>& entries) {
+  const auto field = [](uint64_t number, size_t size) {
+    return std::string(reinterpret_cast<const char*>(&number), size);
+  };
+  const auto zeros = [](size_t count) { return std::string(count, '\0'); };
+  std::string file;
+  std::string directory;
+  for (const auto& [name, contents] : entries) {
+    const std::string sizes = field(contents.size(), 4) + field(contents.size(), 4) + field(name.size(), 4);
+    directory += fmt::format("PK\1\2{}{}{}{}{}", zeros(16), sizes, zeros(10), field(file.size(), 4), name);
+    file += fmt::format("PK\3\4{}{}{}{}", zeros(14), sizes, name, contents);
+  }
+  return fmt::format("{}{}PK\5\6{}{}{}{}{}", file, directory, zeros(6), field(entries.size(), 2),
+                     field(directory.size(), 4), field(file.size(), 4), zeros(2));
+}
+
+}  // namespace ferrule::fuzz
