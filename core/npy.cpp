@@ -14,7 +14,7 @@ namespace ferrule::core {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
-constexpr std::string_view kDamaged = "the .npy header is damaged";
+constexpr std::string_view kDamagedHeader = "the .npy header is damaged";
 
 /// NumPy's type code without its byte order: "f4".
 std::string type_code(DType dtype) {
@@ -27,18 +27,18 @@ std::string type_code(DType dtype) {
 /// The rest of the header, a Python dict literal, from the value of `key` on.
 std::string_view value_of(std::string_view header, std::string_view key) {
   const size_t start = header.find_first_not_of("'\": ", std::min(header.find(key), header.size()) + key.size());
-  check(start != std::string_view::npos, "{}", kDamaged);
+  check(start != std::string_view::npos, "{}", kDamagedHeader);
   return header.substr(start);
 }
 
 Shape parse_shape(std::string_view text) {
-  check(text.starts_with('('), "{}", kDamaged);
+  check(text.starts_with('('), "{}", kDamagedHeader);
   Shape shape;
   while (true) {
     text.remove_prefix(std::min(text.find_first_not_of("(, L"), text.size()));
     if (text.starts_with(')')) return shape;
     const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), shape.emplace_back());
-    check(failure == std::errc(), "{}", kDamaged);
+    check(failure == std::errc(), "{}", kDamagedHeader);
     text.remove_prefix(static_cast<size_t>(end - text.data()));
   }
 }
@@ -66,7 +66,7 @@ Tensor read_npy(const Buffer& file) {
 
   std::string_view descriptor = value_of(header, "descr");
   descriptor = descriptor.substr(0, descriptor.find_first_of("'\""));
-  check(!descriptor.empty(), "{}", kDamaged);
+  check(!descriptor.empty(), "{}", kDamagedHeader);
   std::string code(descriptor.substr(1));
   const bool is_wide_unsigned = code.starts_with('u') && code != "u1";
   if (is_wide_unsigned) code[0] = 'i';

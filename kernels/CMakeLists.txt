@@ -23,6 +23,8 @@ if(hwy_FOUND)
     simd/reduction.cpp
     simd/strip.cpp
     simd/winograd.cpp)
+  # Each source includes itself, once for each instruction set.
+  set_target_properties(ferrule_simd_kernels PROPERTIES UNITY_BUILD OFF)
   # The kernels keep vectors in arrays, which sizeless ones (SVE, RVV) cannot be. SSSE3 adds nothing to the baseline.
   target_compile_definitions(ferrule_simd_kernels PRIVATE
     "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")

@@ -11,6 +11,7 @@ if(TARGET ferrule_simd_kernels)
   ferrule_add_plugin(cpu
     cpu/attention.cpp
     cpu/convolution.cpp
+    cpu/convolution_block.cpp
     cpu/elementwise.cpp
     cpu/integer_layers.cpp
     cpu/matrix.cpp

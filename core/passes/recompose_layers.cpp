@@ -6,7 +6,7 @@
 namespace ferrule::core {
 namespace {
 
-constexpr std::string_view kLinear = "aten.linear.default";
+constexpr std::string_view kLinearLayer = "aten.linear.default";
 constexpr std::string_view kRmsNorm = "aten.rms_norm.default";
 
 std::optional<Traced> merged(Rewriter& graph, const Node& node) {
@@ -38,20 +38,20 @@ std::optional<Traced> linear_from_product(Rewriter& graph, const Node& node) {
   if (!has_bias && node.op->name != "aten.mm.default" && node.op->name != "aten.bmm.default") return {};
   const std::optional<Traced> weight = weight_behind(graph, graph.operand(node, has_bias ? 2 : 1));
   if (!weight) return {};
-  return graph.operand(node, has_bias ? 1 : 0).call(kLinear, {*weight, has_bias ? node.arguments[0] : None{}});
+  return graph.operand(node, has_bias ? 1 : 0).call(kLinearLayer, {*weight, has_bias ? node.arguments[0] : None{}});
 }
 
 /// Moves a view that keeps the last dim from behind a linear layer to before it, where it undoes another.
 std::optional<Traced> linear_without_views(Rewriter& graph, const Node& node) {
   if (node.op->name != "aten.view.default") return {};
-  const Node* linear = graph.made_only_for_this(graph.operand(node, 0), kLinear);
+  const Node* linear = graph.made_only_for_this(graph.operand(node, 0), kLinearLayer);
   if (linear == nullptr || graph.made_by(graph.operand(*linear, 0), "aten.view.default") == nullptr) return {};
   const Traced input = graph.before_views(graph.operand(*linear, 0));
   Shape shape = graph[node.outputs.front()].shape();
   if (shape.empty() || shape.back() != graph.operand(*linear, 1).size(0)) return {};
   shape.back() = graph.operand(*linear, 1).size(1);
   graph.attribute_to(*linear);
-  return input.view(shape).call(kLinear, {linear->arguments[1], linear->arguments[2]});
+  return input.view(shape).call(kLinearLayer, {linear->arguments[1], linear->arguments[2]});
 }
 
 /// Makes a constant list that is added to a linear layer its bias, or one that multiplies an RMS norm its weight.
@@ -98,7 +98,7 @@ void recompose_linear_layers(Graph& graph) {
   Rewriter::sweep(graph, [](Rewriter& rewriter, const Node& node) {
     std::optional<Traced> result = linear_from_product(rewriter, node);
     if (!result) result = linear_without_views(rewriter, node);
-    return result ? result : with_parameter(rewriter, node, "aten.add.Tensor", kLinear);
+    return result ? result : with_parameter(rewriter, node, "aten.add.Tensor", kLinearLayer);
   });
 }
 

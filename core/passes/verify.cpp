@@ -10,7 +10,7 @@ namespace ferrule::core {
 namespace {
 
 /// Unlike ==, takes a NaN to equal itself.
-bool is_same(const Argument& left, const Argument& right) {
+bool is_same_argument(const Argument& left, const Argument& right) {
   const auto* first = std::get_if<double>(&left);
   const auto* second = std::get_if<double>(&right);
   return first != nullptr && second != nullptr ? std::bit_cast<uint64_t>(*first) == std::bit_cast<uint64_t>(*second)
@@ -38,7 +38,7 @@ void verify_spelling(Graph& scratch, Node node) {
   }
   Builder(scratch, 0, "").call(*node.op, node.arguments);
   check(scratch.nodes.size() == 1 && scratch.nodes[0].op == node.op &&
-            std::ranges::equal(scratch.nodes[0].arguments, node.arguments, is_same),
+            std::ranges::equal(scratch.nodes[0].arguments, node.arguments, is_same_argument),
         "is not in its canonical spelling");
   const auto fits = [&](ValueId made, ValueId stored) {
     return scratch[made].type == scratch[stored].type &&

@@ -32,7 +32,7 @@ struct InArena {
   bool operator==(const InArena&) const = default;
 };
 
-using Json = nlohmann::basic_json<std::map, std::vector, std::string, bool, int64_t, uint64_t, double, InArena>;
+using ArenaJson = nlohmann::basic_json<std::map, std::vector, std::string, bool, int64_t, uint64_t, double, InArena>;
 
 constexpr int kSchemaMajor = 8;
 constexpr int kStridedLayout = 7;
@@ -41,15 +41,15 @@ constexpr int kComplexDouble = 11;
 constexpr int kComplexToReal = 3;
 
 /// The library would also take a float, even one that no integer can hold.
-int64_t parse_integer(const Json& number) {
+int64_t parse_integer(const ArenaJson& number) {
   check(number.is_number_integer(), "the graph's JSON is damaged: an integer is missing");
   return number.get<int64_t>();
 }
 
-bool is_complex(const Json& code) { return code == kComplexFloat || code == kComplexDouble; }
+bool is_complex(const ArenaJson& code) { return code == kComplexFloat || code == kComplexDouble; }
 
 /// Of a complex dtype, that of its parts.
-DType parse_dtype(const Json& code) {
+DType parse_dtype(const ArenaJson& code) {
   using Code = std::pair<int, DType>;
   constexpr std::array<Code, 10> kCodes{{{1, DType::kUInt8},
                                          {2, DType::kInt8},
@@ -67,7 +67,7 @@ DType parse_dtype(const Json& code) {
   return found->second;
 }
 
-double parse_float(const Json& number) {
+double parse_float(const ArenaJson& number) {
   if (number.is_number()) return number.get<double>();
   if (number == "Infinity") return std::numeric_limits<double>::infinity();
   if (number == "-Infinity") return -std::numeric_limits<double>::infinity();
@@ -75,9 +75,9 @@ double parse_float(const Json& number) {
 }
 
 template <class Item>
-std::vector<Item> parse_list(const Json& items, Item (*parse)(const Json&)) {
+std::vector<Item> parse_list(const ArenaJson& items, Item (*parse)(const ArenaJson&)) {
   std::vector<Item> list;
-  for (const Json& item : items) list.push_back(parse(item));
+  for (const ArenaJson& item : items) list.push_back(parse(item));
   return list;
 }
 
@@ -88,19 +88,19 @@ std::string bounded(std::string text, const char* what, size_t limit = kMaxNameS
 }
 
 /// The schema writes a union as an object with one key.
-std::pair<const std::string&, const Json&> alternative(const Json& choice) {
+std::pair<const std::string&, const ArenaJson&> alternative(const ArenaJson& choice) {
   check(choice.is_object() && choice.size() == 1, "the graph's JSON is damaged");
   return {choice.begin().key(), choice.begin().value()};
 }
 
-double parse_number(const Json& number) {
+double parse_number(const ArenaJson& number) {
   return number.is_boolean() ? static_cast<double>(number.get<bool>()) : parse_float(number);
 }
 
-Symbolic parse_symbolic(const Json& symbolic) {
+Symbolic parse_symbolic(const ArenaJson& symbolic) {
   const auto [kind, value] = alternative(symbolic);
   if (kind != "as_expr") return {parse_number(value)};
-  const Json& hint = value.at("hint");
+  const ArenaJson& hint = value.at("hint");
   return {hint.is_null() ? 0 : parse_number(alternative(hint).second),
           bounded(value.at("expr_str"), "a size expression", kMaxExpressionSize)};
 }
@@ -116,7 +116,7 @@ void add_dim_of_parts(RecordedTensor& tensor) {
   tensor.strides.push_back({1});
 }
 
-RecordedTensor parse_tensor(const Json& meta) {
+RecordedTensor parse_tensor(const ArenaJson& meta) {
   RecordedTensor tensor;
   try {
     check(meta.at("layout") == kStridedLayout, "sparse tensors are not supported");
@@ -136,34 +136,34 @@ RecordedTensor parse_tensor(const Json& meta) {
 
 /// The model's graph, or that of a block inside it. A block's names get a prefix, as they may repeat the model's.
 struct Scope {
-  const Json* graph;
+  const ArenaJson* graph;
   std::string prefix{};
   bool is_autocast = false;
   int depth = 0;
 
-  std::string name_of(const Json& name) const { return bounded(prefix + name.get<std::string>(), "a name"); }
+  std::string name_of(const ArenaJson& name) const { return bounded(prefix + name.get<std::string>(), "a name"); }
 };
 
 /// The names in a tensor or a list of tensors. Anything else has none.
-TensorNames tensor_names(const Json& argument, const Scope& scope) {
+TensorNames tensor_names(const ArenaJson& argument, const Scope& scope) {
   const auto [kind, value] = alternative(argument);
   TensorNames names;
   if (kind == "as_tensor") names.push_back(scope.name_of(value.at("name")));
   if (kind == "as_tensors") {
-    for (const Json& tensor : value) names.push_back(scope.name_of(tensor.at("name")));
+    for (const ArenaJson& tensor : value) names.push_back(scope.name_of(tensor.at("name")));
   }
   if (kind == "as_optional_tensors") {
-    for (const Json& item : value)
+    for (const ArenaJson& item : value)
       names.push_back(item.contains("as_tensor") ? scope.name_of(item.at("as_tensor").at("name")) : "");
   }
   return names;
 }
 
-SymbolicArgument parse_symbolic_argument(const std::string& kind, const Json& value, const Scope& scope) {
+SymbolicArgument parse_symbolic_argument(const std::string& kind, const ArenaJson& value, const Scope& scope) {
   using enum Parameter::Type;
   const auto parse = [&](Parameter::Type type, const char* table) {
     SymbolicArgument argument{type, {}};
-    for (const Json& item : value.is_array() ? value : Json::array({value})) {
+    for (const ArenaJson& item : value.is_array() ? value : ArenaJson::array({value})) {
       const auto [how, what] = alternative(item);
       const bool is_named = how == "as_name";
       argument.items.push_back(parse_symbolic(is_named ? scope.graph->at(table).at(what.get<std::string>()) : item));
@@ -180,7 +180,7 @@ SymbolicArgument parse_symbolic_argument(const std::string& kind, const Json& va
   return parse(kFloats, "sym_float_values");
 }
 
-ExportedArgument parse_argument(const Json& argument, const Scope& scope) try {
+ExportedArgument parse_argument(const ArenaJson& argument, const Scope& scope) try {
   const auto [kind, value] = alternative(argument);
   if (kind == "as_tensor") return TensorName{scope.name_of(value.at("name"))};
   if (kind == "as_tensors" || kind == "as_optional_tensors") return tensor_names(argument, scope);
@@ -203,12 +203,12 @@ std::string innermost_module(const std::string& stack) {
   return start == std::string::npos ? "" : stack.substr(start + 1, stack.find(',', start + 1) - start - 1);
 }
 
-SourceLine line_of(const Json& metadata) {
+SourceLine line_of(const ArenaJson& metadata) {
   const auto trace = metadata.find("stack_trace");
   return trace == metadata.end() ? SourceLine{} : line_of_model(trace->get_ref<const std::string&>());
 }
 
-ExportedNode parse_node(const Json& json, const Scope& scope) {
+ExportedNode parse_node(const ArenaJson& json, const Scope& scope) {
   constexpr std::string_view kPrefix = "torch.ops.";
   ExportedNode node{.origin = {}, .arguments = {}, .outputs = {}, .is_autocast = scope.is_autocast};
   Origin& origin = node.origin;
@@ -216,8 +216,9 @@ ExportedNode parse_node(const Json& json, const Scope& scope) {
   if (origin.target.starts_with(kPrefix)) origin.target.erase(0, kPrefix.size());
   origin.module_path = bounded(innermost_module(json.at("metadata").value("nn_module_stack", "")), "a name");
   origin.line = line_of(json.at("metadata"));
-  for (const Json& input : json.at("inputs")) node.arguments[input.at("name")] = parse_argument(input.at("arg"), scope);
-  for (const Json& output : json.at("outputs")) {
+  for (const ArenaJson& input : json.at("inputs"))
+    node.arguments[input.at("name")] = parse_argument(input.at("arg"), scope);
+  for (const ArenaJson& output : json.at("outputs")) {
     const auto [kind, value] = alternative(output);
     if (kind == "as_none") node.outputs.emplace_back();
     if (value.contains("as_name")) node.number_output = scope.name_of(value.at("as_name"));
@@ -236,12 +237,12 @@ ExportedNode parse_node(const Json& json, const Scope& scope) {
 void parse_graph(const Scope& scope, ExportedProgram& program);
 
 /// The wrapper's arguments are its settings, the block, and then the block's inputs.
-void inline_block(const Json& wrapper, const Origin& origin, const Scope& outer, ExportedProgram& program) {
+void inline_block(const ArenaJson& wrapper, const Origin& origin, const Scope& outer, ExportedProgram& program) {
   check(outer.depth < kMaxNesting, "no_grad and autocast blocks are past the limit of {} levels", kMaxNesting);
-  const Json& arguments = wrapper.at("inputs");
+  const ArenaJson& arguments = wrapper.at("inputs");
   const bool sets_autocast = origin.target.ends_with("autocast");
   const size_t place = sets_autocast ? 4 : 1;
-  const Json& block = arguments.at(place).at("arg").at("as_graph");
+  const ArenaJson& block = arguments.at(place).at("arg").at("as_graph");
   const Scope inner{&block.at("graph"), outer.name_of(block.at("name")) + ".",
                     sets_autocast ? arguments.at(2).at("arg").at("as_bool").get<bool>() : outer.is_autocast,
                     outer.depth + 1};
@@ -252,13 +253,13 @@ void inline_block(const Json& wrapper, const Origin& origin, const Scope& outer,
           {{to[index], "aten.alias.default", origin.module_path}, {{"self", TensorName{from[index]}}}, {to[index]}});
     }
   };
-  const Json& inputs = inner.graph->at("inputs");
+  const ArenaJson& inputs = inner.graph->at("inputs");
   for (size_t index = 0; index < inputs.size(); ++index)
     pass(tensor_names(arguments.at(place + 1 + index).at("arg"), outer), tensor_names(inputs.at(index), inner));
   parse_graph(inner, program);
-  const auto results_of = [](const Json& owner, const Scope& scope) {
+  const auto results_of = [](const ArenaJson& owner, const Scope& scope) {
     TensorNames names;
-    for (const Json& output : owner.at("outputs"))
+    for (const ArenaJson& output : owner.at("outputs"))
       std::ranges::move(tensor_names(output, scope), std::back_inserter(names));
     return names;
   };
@@ -268,7 +269,7 @@ void inline_block(const Json& wrapper, const Origin& origin, const Scope& outer,
 void parse_graph(const Scope& scope, ExportedProgram& program) {
   for (const auto& item : scope.graph->at("tensor_values").items())
     program.tensors[bounded(scope.prefix + item.key(), "a name")] = parse_tensor(item.value());
-  for (const Json& json : scope.graph->at("nodes")) {
+  for (const ArenaJson& json : scope.graph->at("nodes")) {
     ExportedNode node = parse_node(json, scope);
     const std::string& target = node.origin.target;
     if (target == "higher_order.wrap_with_set_grad_enabled" || target == "higher_order.wrap_with_autocast") {
@@ -280,8 +281,8 @@ void parse_graph(const Scope& scope, ExportedProgram& program) {
   }
 }
 
-void parse_signature(const Json& signature, const Scope& scope, ExportedProgram& program) {
-  for (const Json& json : signature.at("input_specs")) {
+void parse_signature(const ArenaJson& signature, const Scope& scope, ExportedProgram& program) {
+  for (const ArenaJson& json : signature.at("input_specs")) {
     const auto [kind, spec] = alternative(json);
     if (kind == "user_input") {
       check(!alternative(spec.at("arg")).second.contains("as_name"),
@@ -296,7 +297,7 @@ void parse_signature(const Json& signature, const Scope& scope, ExportedProgram&
       program.call.inputs.push_back(parse_argument(spec.at("value"), scope));
     }
   }
-  for (const Json& json : signature.at("output_specs")) {
+  for (const ArenaJson& json : signature.at("output_specs")) {
     const auto [kind, spec] = alternative(json);
     if (kind == "user_output") {
       std::ranges::move(tensor_names(spec.at("arg"), scope), std::back_inserter(program.outputs));
@@ -312,10 +313,10 @@ void parse_signature(const Json& signature, const Scope& scope, ExportedProgram&
   }
 }
 
-void parse_call(const Json& module, RecordedCall& call) {
-  const Json& modules = module.at("module_call_graph");
+void parse_call(const ArenaJson& module, RecordedCall& call) {
+  const ArenaJson& modules = module.at("module_call_graph");
   if (modules.empty() || modules.at(0).at("signature").is_null()) return;
-  const Json& signature = modules.at(0).at("signature");
+  const ArenaJson& signature = modules.at(0).at("signature");
   call.input_spec = signature.at("in_spec");
   call.output_spec = signature.at("out_spec");
   if (const auto names = signature.find("forward_arg_names"); names != signature.end() && !names->is_null())
@@ -325,21 +326,22 @@ void parse_call(const Json& module, RecordedCall& call) {
     item.value().at("field_names").get_to(call.tuple_fields[item.key()]);
 }
 
-void parse_conditions(const Json& root, ExportedProgram& program) {
+void parse_conditions(const ArenaJson& root, ExportedProgram& program) {
   for (const auto& item : root.at("range_constraints").items()) {
     SymbolRange& range = program.ranges[item.key()];
-    if (const Json& low = item.value().at("min_val"); !low.is_null()) range.minimum = nearest_integer(parse_float(low));
-    if (const Json& high = item.value().at("max_val"); !high.is_null())
+    if (const ArenaJson& low = item.value().at("min_val"); !low.is_null())
+      range.minimum = nearest_integer(parse_float(low));
+    if (const ArenaJson& high = item.value().at("max_val"); !high.is_null())
       range.maximum = nearest_integer(parse_float(high));
   }
   program.guards = root.value("guards_code", std::vector<std::string>());
 }
 
-void trim_graph(Json& graph) {
-  for (Json& node : graph.at("nodes")) {
+void trim_graph(ArenaJson& graph) {
+  for (ArenaJson& node : graph.at("nodes")) {
     node["metadata"] = {{"nn_module_stack", node.at("metadata").value("nn_module_stack", "")},
                         {"stack_trace", stack_trace_of(line_of(node.at("metadata")))}};
-    for (Json& input : node.at("inputs")) {
+    for (ArenaJson& input : node.at("inputs")) {
       if (input.at("arg").contains("as_graph")) trim_graph(input["arg"]["as_graph"].at("graph"));
     }
   }
@@ -351,8 +353,8 @@ auto read_json(std::string_view text, const Read& read) {
       &json_arena, [](auto* arena) { arena->release(); });
   check_json(text);
   try {
-    return read(Json::parse(text));
-  } catch (const Json::exception& error) {
+    return read(ArenaJson::parse(text));
+  } catch (const ArenaJson::exception& error) {
     fail("the archive's JSON is damaged or from an unknown PyTorch: {}", error.what());
   }
 }
@@ -379,7 +381,7 @@ const RecordedTensor& ExportedProgram::tensor(const std::string& name) const {
 }
 
 ExportedProgram parse_exported_program(std::string_view json) {
-  return read_json(json, [](const Json& root) {
+  return read_json(json, [](const ArenaJson& root) {
     const int64_t major = parse_integer(root.at("schema_version").at("major"));
     check(major == kSchemaMajor, "the export schema has version {}, and this Ferrule reads version {} (PyTorch 2.6 on)",
           major, kSchemaMajor);
@@ -394,7 +396,7 @@ ExportedProgram parse_exported_program(std::string_view json) {
 }
 
 std::string trim_exported_program(std::string_view json) {
-  return read_json(json, [](Json root) {
+  return read_json(json, [](ArenaJson root) {
     trim_graph(root.at("graph_module").at("graph"));
     root["graph_module"].erase("metadata");
     return root.dump();
@@ -402,7 +404,7 @@ std::string trim_exported_program(std::string_view json) {
 }
 
 std::map<std::string, StoredWeight> parse_weight_index(std::string_view json) {
-  return read_json(json, [](const Json& root) {
+  return read_json(json, [](const ArenaJson& root) {
     std::map<std::string, StoredWeight> weights;
     for (const auto& item : root.at("config").items()) {
       StoredWeight& weight = weights[item.key()];

@@ -14,7 +14,7 @@
 namespace ferrule::core {
 namespace {
 
-constexpr std::string_view kDamaged = "the pickle is damaged";
+constexpr std::string_view kDamagedPickle = "the pickle is damaged";
 constexpr std::string_view kRebuildTensor = "torch._utils._rebuild_tensor_v2";
 /// For a tensor with attributes, such as those that an export with free dims leaves on its inputs.
 constexpr std::string_view kRebuildFromType = "torch._tensor._rebuild_from_type_v2";
@@ -45,7 +45,7 @@ struct Object {
   std::vector<Object*> items{};  ///< A dict's keys and values alternate. A tensor's are the arguments that rebuild it.
 
   const Object& at(size_t index) const {
-    check(index < items.size(), "{}", kDamaged);
+    check(index < items.size(), "{}", kDamagedPickle);
     return *items[index];
   }
 
@@ -105,7 +105,7 @@ class Unpickler {
   }
 
   std::string_view take(int64_t count) {
-    check(std::cmp_less_equal(count, rest_.size()) && count >= 0, "{}", kDamaged);
+    check(std::cmp_less_equal(count, rest_.size()) && count >= 0, "{}", kDamagedPickle);
     const std::string_view taken = rest_.substr(0, static_cast<size_t>(count));
     rest_.remove_prefix(taken.size());
     return taken;
@@ -125,7 +125,7 @@ class Unpickler {
   }
 
   Object& top() {
-    check(!stack_.empty(), "{}", kDamaged);
+    check(!stack_.empty(), "{}", kDamagedPickle);
     return *stack_.back();
   }
 
@@ -136,21 +136,21 @@ class Unpickler {
   void extend(const std::vector<Object*>& items) { top().items.insert(top().items.end(), items.begin(), items.end()); }
 
   std::vector<Object*> pop(size_t count) {
-    check(count <= stack_.size(), "{}", kDamaged);
+    check(count <= stack_.size(), "{}", kDamagedPickle);
     std::vector<Object*> items(stack_.end() - static_cast<ptrdiff_t>(count), stack_.end());
     stack_.resize(stack_.size() - count);
     return items;
   }
 
   std::vector<Object*> pop_to_mark() {
-    check(!marks_.empty(), "{}", kDamaged);
+    check(!marks_.empty(), "{}", kDamagedPickle);
     const size_t mark = marks_.back();
     marks_.pop_back();
     return pop(stack_.size() - mark);
   }
 
   void recall(int64_t key) {
-    check(memo_.contains(key), "{}", kDamaged);
+    check(memo_.contains(key), "{}", kDamagedPickle);
     stack_.push_back(memo_[key]);
   }
 
@@ -167,7 +167,7 @@ class Unpickler {
     if (call[0]->text == kRebuildFromType && call[1]->items.size() == 4) call = {call[1]->items[0], call[1]->items[2]};
     // A parameter's arguments are its tensor and some atoms, so they can stand for it as a container.
     const bool is_tensor = call[0]->text == kRebuildTensor;
-    check(call[1]->items.size() < 8, "{}", kDamaged);
+    check(call[1]->items.size() < 8, "{}", kDamagedPickle);
     push({.kind = is_tensor ? Object::Kind::kTensor : Object::Kind::kContainer, .items = call[1]->items});
   }
 
@@ -193,7 +193,7 @@ class SavedFile {
     std::vector<Tensor> tensors;
     for (std::vector<const Object*> pending{&start}; !pending.empty(); ++visited_) {
       // A container that holds itself would never end.
-      check(visited_ + pending.size() <= 16 * pickle_.size(), "{}", kDamaged);
+      check(visited_ + pending.size() <= 16 * pickle_.size(), "{}", kDamagedPickle);
       const Object& object = *pending.back();
       pending.pop_back();
       if (object.kind == Object::Kind::kTensor) tensors.push_back(rebuild(object));
@@ -215,7 +215,7 @@ class SavedFile {
   Tensor rebuild(const Object& tensor) {
     const Object& storage = tensor.at(0);
     const auto* type = std::ranges::find(kStorageTypes, storage.at(1).text, &StorageType::first);
-    check(type != kStorageTypes.end(), "{}", kDamaged);
+    check(type != kStorageTypes.end(), "{}", kDamagedPickle);
     return Tensor::gather(zip_.read(folder_ + "data/" + storage.at(2).text), {type->second, tensor.at(2).integers()},
                           tensor.at(3).integers(), tensor.at(1).integer);
   }

@@ -15,17 +15,17 @@
 namespace ferrule::core {
 namespace {
 
-constexpr std::string_view kDamaged = "the archive's list of contents is damaged";
+constexpr std::string_view kDamagedDirectory = "the archive's list of contents is damaged";
 
 /// Reads little-endian fields at their offsets in a record.
 struct Record {
   Record(std::string_view file, uint64_t start, std::string_view signature = "")
       : bytes(file.substr(std::min<uint64_t>(start, file.size()))) {
-    check(bytes.starts_with(signature), "{}", kDamaged);
+    check(bytes.starts_with(signature), "{}", kDamagedDirectory);
   }
 
   std::string_view text(uint64_t offset, uint64_t size) const {
-    check(offset <= bytes.size() && size <= bytes.size() - offset, "{}", kDamaged);
+    check(offset <= bytes.size() && size <= bytes.size() - offset, "{}", kDamagedDirectory);
     return bytes.substr(offset, size);
   }
 

@@ -11,27 +11,27 @@ namespace {
 
 using plugin::Value;
 
-void check(bool holds, const char* broken) {
+void check_payload(bool holds, const char* broken) {
   if (!holds) throw Error(std::string("the MPS payload is damaged: ") + broken);
 }
 
 Graph decode(const plugin::Payload& payload) {
   const auto* bytes = reinterpret_cast<const uint8_t*>(payload.bytes.data());
-  check(payload.bytes.size() < FLATBUFFERS_MAX_BUFFER_SIZE, "it is too large");
+  check_payload(payload.bytes.size() < FLATBUFFERS_MAX_BUFFER_SIZE, "it is too large");
   flatbuffers::Verifier verifier(bytes, payload.bytes.size());
   if (payload.version != kPayloadVersion)
     throw plugin::Incompatible("the payload is from another version of the mps plugin");
-  check(wire::VerifyGraphBuffer(verifier), "its FlatBuffer does not verify");
+  check_payload(wire::VerifyGraphBuffer(verifier), "its FlatBuffer does not verify");
   // Unpacking copies a list once for each table that shares it.
   size_t listed = 0;
   const auto count = [&](const auto* list) { listed += list == nullptr ? 0 : list->size(); };
   if (const auto* tensors = wire::GetGraph(bytes)->tensors()) {
     for (const wire::Tensor* tensor : *tensors) count(tensor->data()), count(tensor->shape());
   }
-  check(listed <= payload.bytes.size(), "its tensors repeat each other");
+  check_payload(listed <= payload.bytes.size(), "its tensors repeat each other");
   Graph graph;
   wire::GetGraph(bytes)->UnPackTo(&graph);
-  check(graph.version == payload.version, "it has the wrong version");
+  check_payload(graph.version == payload.version, "it has the wrong version");
   return graph;
 }
 
@@ -47,15 +47,16 @@ const void* in_half_precision(plugin::Host host, Value constant) {
 
 const void* elements_of(plugin::Host host, const Tensor& tensor, const std::map<int64_t, Value>& host_constants) {
   if (tensor.host_id < 0) {
-    check(tensor.data.empty() || tensor.data.size() == byte_count(tensor), "a constant has the wrong size");
+    check_payload(tensor.data.empty() || tensor.data.size() == byte_count(tensor), "a constant has the wrong size");
     return tensor.data.empty() ? nullptr : tensor.data.data();
   }
   const auto found = host_constants.find(tensor.host_id);
-  check(found != host_constants.end() && found->second.element_count() == element_count(tensor.shape),
-        "a constant is missing");
+  check_payload(found != host_constants.end() && found->second.element_count() == element_count(tensor.shape),
+                "a constant is missing");
   const Value constant = found->second;
   if (constant.dtype() == dtype_of(tensor)) return constant.constant<void>();
-  check(constant.dtype() == DType::kFloat32 && dtype_of(tensor) == DType::kFloat16, "a constant has the wrong type");
+  check_payload(constant.dtype() == DType::kFloat32 && dtype_of(tensor) == DType::kFloat16,
+                "a constant has the wrong type");
   return in_half_precision(host, constant);
 }
 
@@ -85,11 +86,11 @@ LoadedGraph::LoadedGraph(plugin::Host host, const plugin::Partition& partition, 
     is_defined.push_back(constants.emplace_back(elements_of(host, *tensor, host_constants)) != nullptr);
   }
   const auto define = [&](TensorId id) {
-    check(id < is_defined.size() && !is_defined[id], "a tensor is written twice");
+    check_payload(id < is_defined.size() && !is_defined[id], "a tensor is written twice");
     is_defined[id] = true;
   };
   const auto use = [&](TensorId id) {
-    check(id < is_defined.size() && is_defined[id], "a tensor is read before it is written");
+    check_payload(id < is_defined.size() && is_defined[id], "a tensor is read before it is written");
   };
   std::ranges::for_each(graph.inputs, define);
   for (const auto& operation : graph.nodes) {
@@ -101,9 +102,9 @@ LoadedGraph::LoadedGraph(plugin::Host host, const plugin::Partition& partition, 
   const auto fits = [&](TensorId id, Value value) {
     return dtype_of(*graph.tensors[id]) == value.dtype() && graph.tensors[id]->shape == value.shape();
   };
-  check(std::ranges::equal(graph.inputs, partition.inputs, fits) &&
-            std::ranges::equal(graph.outputs, partition.outputs, fits),
-        "its inputs and outputs are not those of its partition");
+  check_payload(std::ranges::equal(graph.inputs, partition.inputs, fits) &&
+                    std::ranges::equal(graph.outputs, partition.outputs, fits),
+                "its inputs and outputs are not those of its partition");
 }
 
 std::vector<std::byte> write_self_contained(LoadedGraph loaded) {

@@ -19,7 +19,7 @@ static_assert(kTransposeWeights == XNN_FLAG_TRANSPOSE_WEIGHTS && kAlignCorners =
 using Sizes = std::vector<size_t>;
 Sizes sizes_of(const Ints& list) { return {list.begin(), list.end()}; }
 
-void check(xnn_status status, std::string_view doing) {
+void check_status(xnn_status status, std::string_view doing) {
   constexpr std::array kReasons{"",
                                 "it is not initialised",
                                 "a parameter is invalid",
@@ -220,7 +220,7 @@ uint32_t define(xnn_subgraph_t subgraph, const Tensor& tensor, uint32_t external
                                                type.zero_point, type.scales.front(), shape.size(), shape.data(), data,
                                                external_id, flags, &id);
   }
-  check(status, "define a value");
+  check_status(status, "define a value");
   return id;
 }
 
@@ -236,10 +236,10 @@ bool library_has(Kind kind) {
 
 Runtime::Runtime(const Graph& graph, pthreadpool_t pool)
     : runtime_(nullptr, [](xnn_runtime* runtime) { xnn_delete_runtime(runtime); }) {
-  check(xnn_initialize(nullptr), "start");
+  check_status(xnn_initialize(nullptr), "start");
   xnn_subgraph_t subgraph = nullptr;
-  check(xnn_create_subgraph(static_cast<uint32_t>(graph.inputs.size() + graph.outputs.size()), 0, &subgraph),
-        "make a subgraph");
+  check_status(xnn_create_subgraph(static_cast<uint32_t>(graph.inputs.size() + graph.outputs.size()), 0, &subgraph),
+               "make a subgraph");
   const std::unique_ptr<xnn_subgraph, xnn_status (*)(xnn_subgraph_t)> owner(subgraph, xnn_delete_subgraph);
 
   std::vector<uint32_t> ids(graph.tensors.size(), kNoTensor);
@@ -254,12 +254,12 @@ Runtime::Runtime(const Graph& graph, pthreadpool_t pool)
   for (const Operation& operation : graph.operations) {
     std::array inputs{kNoTensor, kNoTensor, kNoTensor, kNoTensor};
     std::ranges::transform(operation.inputs, inputs.begin(), id_of);
-    check(define({subgraph, graph, operation, inputs, id_of(operation.output)}),
-          plugin::concatenate("define the ", wire::EnumNameKind(operation.kind), " with the debug handle ",
-                              operation.debug_handle));
+    check_status(define({subgraph, graph, operation, inputs, id_of(operation.output)}),
+                 plugin::concatenate("define the ", wire::EnumNameKind(operation.kind), " with the debug handle ",
+                                     operation.debug_handle));
   }
   xnn_runtime_t runtime = nullptr;
-  check(xnn_create_runtime_v2(subgraph, pool, 0, &runtime), "make a runtime");
+  check_status(xnn_create_runtime_v2(subgraph, pool, 0, &runtime), "make a runtime");
   runtime_.reset(runtime);
 }
 
@@ -268,10 +268,10 @@ void Runtime::run(std::span<void* const> buffers) {
     bound_.clear();
     std::vector<xnn_external_value> values;
     for (void* const buffer : buffers) values.push_back({static_cast<uint32_t>(values.size()), buffer});
-    check(xnn_setup_runtime(runtime_.get(), values.size(), values.data()), "take the buffers");
+    check_status(xnn_setup_runtime(runtime_.get(), values.size(), values.data()), "take the buffers");
     bound_.assign(buffers.begin(), buffers.end());
   }
-  check(xnn_invoke_runtime(runtime_.get()), "run");
+  check_status(xnn_invoke_runtime(runtime_.get()), "run");
 }
 
 }  // namespace ferrule::xnnpack

@@ -28,7 +28,7 @@ plugin::Backend create(plugin::Host host, const plugin::Options& /*options*/) {
     return write_payload(graph);
   };
   plugin::Backend backend{
-      // Behind cpu, whose float32 is faster. Integer nodes come here all the same, as nothing before takes them.
+      // Behind cpu and onednn, which are faster.
       .priority = -250,
       .payload_version = kPayloadVersion,
       .begin_partition = [](const plugin::Partition& partition) { return std::make_unique<Builder>(partition); },

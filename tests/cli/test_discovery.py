@@ -121,5 +121,7 @@ def test_a_program_opens_only_the_plugins_that_it_needs(model, tmp_path):
 
 def test_a_program_finds_its_plugin_under_any_file_name(tmp_path):
     shutil.copy(TAPE, tmp_path / "renamed.so")
-    ferrule("compile", FILES / "chain.pt2", "--plugin-dir", tmp_path, "--backends", "tape", "-o", tmp_path / "model.frl")
+    ferrule(
+        "compile", FILES / "chain.pt2", "--plugin-dir", tmp_path, "--backends", "tape", "-o", tmp_path / "model.frl"
+    )
     assert backends_of(tmp_path / "model.frl", "--plugin-dir", tmp_path)["aten.tanh.default"] == {"tape"}

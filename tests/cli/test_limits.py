@@ -123,7 +123,10 @@ def bomb(source, target, suffix, mebibytes):
     with zipfile.ZipFile(source) as archive:
         name = next(name for name in archive.namelist() if name.endswith(suffix))
     edited(source, target, suffix, lambda _: None)
-    with zipfile.ZipFile(target, "a", zipfile.ZIP_DEFLATED, compresslevel=1) as archive, archive.open(name, "w") as entry:
+    with (
+        zipfile.ZipFile(target, "a", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+        archive.open(name, "w") as entry,
+    ):
         for _ in range(mebibytes):
             entry.write(bytes(1 << 20))
     return target
@@ -131,7 +134,9 @@ def bomb(source, target, suffix, mebibytes):
 
 def test_what_an_archive_unpacks_to(tmp_path):
     assert "limit of 256 MiB" in capped_refusal(bomb(NETWORK, tmp_path / "model.pt2", "models/model.json", 257))
-    assert "unpacks past the limit of 1024 MiB" in capped_refusal(bomb(NETWORK, tmp_path / "model.pt2", "weight_0", 1025))
+    assert "unpacks past the limit of 1024 MiB" in capped_refusal(
+        bomb(NETWORK, tmp_path / "model.pt2", "weight_0", 1025)
+    )
 
     def large_pickle(samples):
         return bomb(io.BytesIO(samples), tmp_path / "samples.pt", "data.pkl", 17).read_bytes()
@@ -148,7 +153,9 @@ def test_an_input_that_claims_too_much(shape, words, tmp_path):
 
 def test_the_memory_limit_is_the_users_to_set(tmp_path):
     shape = (1024, 4096)
-    model = regraphed(CHAIN, tmp_path / "model.pt2", one_call("aten.new_ones.default", [2, 3], shape, size={"as_ints": shape}))
+    model = regraphed(
+        CHAIN, tmp_path / "model.pt2", one_call("aten.new_ones.default", [2, 3], shape, size={"as_ints": shape})
+    )
     assert "memory limit of 20971520" in capped_refusal(model, "--max-memory", "20M")
     assert "mean 1," in ferrule("run", model, "--max-memory", "64M").stdout
 
@@ -156,5 +163,7 @@ def test_the_memory_limit_is_the_users_to_set(tmp_path):
 @pytest.mark.skipif(IS_SANITIZED, reason="AddressSanitizer cannot start under a cap on memory")
 def test_memory_that_the_system_refuses_is_an_error_too(tmp_path):
     shape = (2**15, 2**15)
-    model = regraphed(CHAIN, tmp_path / "model.pt2", one_call("aten.new_ones.default", [2, 3], shape, size={"as_ints": shape}))
+    model = regraphed(
+        CHAIN, tmp_path / "model.pt2", one_call("aten.new_ones.default", [2, 3], shape, size={"as_ints": shape})
+    )
     assert "out of memory" in capped_refusal(model, "--max-memory", "1T")

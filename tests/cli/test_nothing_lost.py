@@ -20,7 +20,11 @@ def contents_of(folder):
 @pytest.mark.parametrize("is_killed", [False, True], ids=["full_disk", "kill"])
 @pytest.mark.parametrize(
     ("arguments", "name"),
-    [(("compile", NETWORK), "model.frl"), (("run", FILES / "structured.pt2"), "."), (("extract", NETWORK, *SPLIT), ".")],
+    [
+        (("compile", NETWORK), "model.frl"),
+        (("run", FILES / "structured.pt2"), "."),
+        (("extract", NETWORK, *SPLIT), "."),
+    ],
     ids=["compile", "run", "extract"],
 )
 def test_a_write_that_stops_short_leaves_every_earlier_file_as_it_was(arguments, name, is_killed, tmp_path):
@@ -84,7 +88,9 @@ def test_names_from_a_model_choose_no_path(old, tmp_path):
 )
 def test_names_from_a_model_put_no_control_codes_on_the_terminal(arguments, status, tmp_path):
     name = "\x1b[2J\x9b\r\x07"
-    model = renamed(renamed(NETWORK, tmp_path / "first.pt2", "conv2d", name), tmp_path / "model.pt2", "relu", f"{name}2")
+    model = renamed(
+        renamed(NETWORK, tmp_path / "first.pt2", "conv2d", name), tmp_path / "model.pt2", "relu", f"{name}2"
+    )
     result = ferrule(arguments[0], model, *arguments[1:], status=status)
     assert "\\x1b[2J\\u009b\\x0d" in result.stdout + result.stderr
     assert not re.search(r"[\0-\x09\x0b-\x1f\x7f-\x9f]", result.stdout + result.stderr)

@@ -29,7 +29,9 @@ def test_an_application_built_against_the_frozen_c_header_runs(tmp_path):
 
 def test_every_frozen_c_function_is_still_declared_alike_and_exported():
     def functions_of(header):
-        return {" ".join(found.split()) for found in re.findall(r"^\w[\w *]+ ferrule_\w+\([^;]*;", header.read_text(), re.M)}
+        return {
+            " ".join(found.split()) for found in re.findall(r"^\w[\w *]+ ferrule_\w+\([^;]*;", header.read_text(), re.M)
+        }
 
     released = functions_of(ROOT / "tests/abi/1.0/ferrule/ferrule.h")
     assert len(released) > 40

@@ -17,7 +17,9 @@ from support.command import (
     outputs_of,
 )
 
-pytestmark = pytest.mark.skipif("FERRULE_MOVED" not in os.environ, reason="it needs the cross-build of ./dev test aarch64")
+pytestmark = pytest.mark.skipif(
+    "FERRULE_MOVED" not in os.environ, reason="it needs the cross-build of ./dev test aarch64"
+)
 
 
 @pytest.fixture(params=["aarch64", "x86_64"])
@@ -37,7 +39,9 @@ def emulated(request, tmp_path):
 def test_a_program_from_this_machine(emulated, backend, tmp_path):
     ferrule("compile", FILES / "network.pt2", "--backends", backend, "-o", program := tmp_path / "model.frl")
     assert backends_of(program, **emulated)["aten.convolution.default"] == {backend}
-    assert_model_matches(outputs_of(program, tmp_path, "--strict", **emulated)[0], np.load(FILES / "network_output.npy"))
+    assert_model_matches(
+        outputs_of(program, tmp_path, "--strict", **emulated)[0], np.load(FILES / "network_output.npy")
+    )
 
 
 @pytest.mark.parametrize("file", frozen.PROGRAMS, ids=lambda path: path.stem)

@@ -24,9 +24,10 @@ Plan mixed_plan(core::Graph graph, BackendSet& backends, std::mt19937_64& random
   }
   simplify(graph, backends);
   std::vector<std::byte> file;
-  write_program({graph, {*lower(graph, backends, names, {}, preference).lowering}, {}, "none"}, [&](core::Parts parts) {
-    for (const auto part : parts) file.insert(file.end(), part.begin(), part.end());
-  });
+  core::write_program({graph, {*lower(graph, backends, names, {}, preference).lowering}, {}, "none"},
+                      [&](core::Parts parts) {
+                        for (const auto part : parts) file.insert(file.end(), part.begin(), part.end());
+                      });
   const core::Model stored = read_program(core::Buffer::copy_of(file), {});
   return load({std::make_shared<core::Lowering>(stored.lowerings.at(0)), {}}, backends);
 }

@@ -1,14 +1,15 @@
 #include "host/partition.hpp"
 
 #include <gmock/gmock.h>
-#include <rapidcheck/gtest.h>
 
 #include <set>
+
+#include "support/properties.hpp"
 
 namespace ferrule::host {
 namespace {
 
-size_t below(size_t limit) { return *rc::gen::resize(100, rc::gen::inRange<size_t>(0, limit)); }
+using test::below;
 
 RC_GTEST_PROP(Partition, HasNoCycleAndNoTwoGroupsCouldMerge, ()) {
   const size_t backends = 1 + below(4);

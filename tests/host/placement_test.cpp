@@ -1,5 +1,4 @@
 #include <gtest/gtest.h>
-#include <rapidcheck/gtest.h>
 
 #include <algorithm>
 #include <cmath>
@@ -7,6 +6,7 @@
 #include "core/passes/passes.hpp"
 #include "support/expectations.hpp"
 #include "support/graphs.hpp"
+#include "support/properties.hpp"
 
 namespace ferrule::host {
 namespace {
@@ -124,7 +124,7 @@ TEST(Placement, AVisitorThatClaimsAChainWithAnOutsideUserIsRefused) {
   EXPECT_THAT(placed(model, on({"greedy"}), {greedy}), ElementsAre("exp@cpu", "tanh@cpu", "add@cpu"));
 }
 
-size_t below(size_t limit) { return *rc::gen::resize(100, rc::gen::inRange<size_t>(0, limit)); }
+using test::below;
 
 /// Every value has the same shape, so that any can feed any.
 core::Model random_model() {

@@ -22,9 +22,7 @@ from support.command import (
     refusal,
 )
 
-pytestmark = pytest.mark.skipif(
-    IS_SANITIZED, reason="what links a sanitized library needs the sanitizers' flags too"
-)
+pytestmark = pytest.mark.skipif(IS_SANITIZED, reason="what links a sanitized library needs the sanitizers' flags too")
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,6 @@
 """The programs that released versions wrote."""
 
 import numpy as np
-
 from support.command import ROOT, STATE_CALLS, assert_model_matches, backends_of, outputs_of
 
 PROGRAMS = sorted(ROOT.glob("tests/compatibility/*/*.frl"))

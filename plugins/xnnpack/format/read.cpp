@@ -7,19 +7,19 @@
 namespace ferrule::xnnpack {
 namespace {
 
-void check(bool holds, const char* broken) {
+void check_payload(bool holds, const char* broken) {
   if (!holds) throw Error(std::string("the XNNPACK payload is damaged: ") + broken);
 }
 
 template <class Pointer>
 const auto& present(Pointer pointer) {
-  check(pointer != nullptr, "a field is missing");
+  check_payload(pointer != nullptr, "a field is missing");
   return *pointer;
 }
 
 Ints ints_of(const flatbuffers::Vector<uint32_t>* list) { return {present(list).begin(), list->end()}; }
 
-Type type_of(const wire::Tensor& tensor, const wire::QuantizedTensor* quantized) {
+Type stored_type_of(const wire::Tensor& tensor, const wire::QuantizedTensor* quantized) {
   using enum wire::Datatype;
   const wire::Datatype datatype = tensor.datatype();
   if (datatype == FP32) return {};
@@ -28,7 +28,7 @@ Type type_of(const wire::Tensor& tensor, const wire::QuantizedTensor* quantized)
     const auto& scaling = present(present(quantized).scaling_as_PerTensor());
     return {dtype, {scaling.scale()}, scaling.zero_point()};
   }
-  check(datatype == QCINT8 || datatype == QCINT32, "a datatype is unknown");
+  check_payload(datatype == QCINT8 || datatype == QCINT32, "a datatype is unknown");
   const auto& scaling = present(present(quantized).scaling_as_PerChannel());
   return {dtype, {present(scaling.scales()).begin(), scaling.scales()->end()}, 0, static_cast<size_t>(scaling.dim())};
 }
@@ -118,16 +118,16 @@ Operation operation_of(const wire::Node& node) {
 Tensor tensor_of(const wire::Value& value, const wire::Graph& stored, std::span<const std::byte> constants, size_t id) {
   const wire::QuantizedTensor* quantized = value.tensor_as_QuantizedTensor();
   const wire::Tensor& plain = present(quantized != nullptr ? quantized->tensor() : value.tensor_as_Tensor());
-  Tensor tensor{type_of(plain, quantized), ints_of(plain.shape())};
+  Tensor tensor{stored_type_of(plain, quantized), ints_of(plain.shape())};
   check_tensor(tensor);
-  check(plain.id() == id && plain.constant() < present(stored.constants()).size(), "an id is out of place");
+  check_payload(plain.id() == id && plain.constant() < present(stored.constants()).size(), "an id is out of place");
   if (plain.constant() == 0) return tensor;
   const wire::Constant& constant = *stored.constants()->Get(plain.constant());
   tensor.key = flatbuffers::GetString(constant.key());
   if (!tensor.key.empty()) return tensor;
-  check(constant.size() == tensor.byte_count() && constant.offset() % 16 == 0 &&
-            constant.offset() <= constants.size() && constant.size() <= constants.size() - constant.offset(),
-        "a constant lies outside it");
+  check_payload(constant.size() == tensor.byte_count() && constant.offset() % 16 == 0 &&
+                    constant.offset() <= constants.size() && constant.size() <= constants.size() - constant.offset(),
+                "a constant lies outside it");
   tensor.data = constants.subspan(constant.offset(), constant.size());
   return tensor;
 }
@@ -137,23 +137,23 @@ void check_dataflow(const Graph& graph) {
   is_defined.reserve(graph.tensors.size());
   for (const Tensor& tensor : graph.tensors) is_defined.push_back(tensor.is_constant());
   const auto define = [&](TensorId id) {
-    check(id < is_defined.size() && !is_defined[id], "a value is defined twice");
+    check_payload(id < is_defined.size() && !is_defined[id], "a value is defined twice");
     is_defined[id] = true;
   };
   std::ranges::for_each(graph.inputs, define);
   std::vector<bool> is_unclaimed_result(graph.tensors.size());
   for (const Operation& operation : graph.operations) {
     for (const TensorId id : operation.inputs)
-      check(id < is_defined.size() && is_defined[id], "a value is read before it is defined");
+      check_payload(id < is_defined.size() && is_defined[id], "a value is read before it is defined");
     define(operation.output);
     is_unclaimed_result[operation.output] = true;
     const Tensor& result = graph.tensors[operation.output];
-    check(result.shape == result_shape(graph, operation), "a result has the wrong shape");
-    check(operation.kind == Kind::Convert || result.type.dtype == graph.tensors[operation.inputs[0]].type.dtype,
-          "a result has the wrong datatype");
+    check_payload(result.shape == result_shape(graph, operation), "a result has the wrong shape");
+    check_payload(operation.kind == Kind::Convert || result.type.dtype == graph.tensors[operation.inputs[0]].type.dtype,
+                  "a result has the wrong datatype");
   }
   for (const TensorId id : graph.outputs) {
-    check(id < is_defined.size() && is_unclaimed_result[id], "no node computes an output");
+    check_payload(id < is_defined.size() && is_unclaimed_result[id], "no node computes an output");
     is_unclaimed_result[id] = false;
   }
 }
@@ -162,18 +162,18 @@ void check_dataflow(const Graph& graph) {
 
 Graph read_payload(std::span<const std::byte> bytes) {
   Header header;
-  check(bytes.size() >= sizeof(header), "it is cut short");
+  check_payload(bytes.size() >= sizeof(header), "it is cut short");
   std::memcpy(&header, bytes.data(), sizeof(header));
-  check(header.magic == Header().magic && (header.graph_offset | header.constants_offset) % 16 == 0,
-        "its header is wrong");
-  check(uint64_t{header.graph_offset} + header.graph_size <= header.constants_offset &&
-            header.constants_offset <= bytes.size() &&
-            header.constants_size <= bytes.size() - header.constants_offset &&
-            header.graph_size < FLATBUFFERS_MAX_BUFFER_SIZE,
-        "it is cut short");
+  check_payload(header.magic == Header().magic && (header.graph_offset | header.constants_offset) % 16 == 0,
+                "its header is wrong");
+  check_payload(uint64_t{header.graph_offset} + header.graph_size <= header.constants_offset &&
+                    header.constants_offset <= bytes.size() &&
+                    header.constants_size <= bytes.size() - header.constants_offset &&
+                    header.graph_size < FLATBUFFERS_MAX_BUFFER_SIZE,
+                "it is cut short");
   const auto* start = reinterpret_cast<const uint8_t*>(bytes.data()) + header.graph_offset;
   flatbuffers::Verifier verifier(start, header.graph_size);
-  check(wire::VerifyGraphBuffer(verifier), "its FlatBuffer does not verify");
+  check_payload(wire::VerifyGraphBuffer(verifier), "its FlatBuffer does not verify");
   const wire::Graph& stored = *wire::GetGraph(start);
 
   Graph graph{{},

@@ -25,6 +25,7 @@ typedef struct FerruleTensor FerruleTensor;
 const char* ferrule_version(void);
 /* Of the last call that failed on this thread, until the next one does. */
 const char* ferrule_last_error(void);
+/* For the tensors of the whole process. 0, the default, means the physical memory. */
 void ferrule_set_memory_limit(size_t bytes);
 /* NULL for an unknown one. */
 const char* ferrule_dtype_name(FerruleDType dtype);
@@ -60,6 +61,7 @@ typedef struct FerrulePluginFailure {
 } FerrulePluginFailure;
 
 FerruleRegistry* ferrule_registry_new(const char* const* folders, size_t folder_count, int32_t search);
+/* A new registry, without the files that crash or hang when a child process loads them. */
 FerruleRegistry* ferrule_registry_screened(const FerruleRegistry* registry, uint32_t milliseconds);
 void ferrule_registry_free(FerruleRegistry* registry);
 /* These two return NULL past the last. */
