@@ -25,6 +25,7 @@ int64_t element_count(std::span<const int64_t> shape) {
 }
 
 bool is_contiguous(std::span<const int64_t> shape, std::span<const int64_t> strides) {
+  check(strides.size() == shape.size(), "the strides {} do not fit the shape {}", strides, shape);
   int64_t expected = 1;
   for (size_t dim = shape.size(); dim-- > 0;) {
     if (shape[dim] != 1 && strides[dim] != expected) return element_count(shape) == 0;

@@ -55,8 +55,8 @@ Results evenly_spaced(Call& call) {
   const auto bound = [&](const char* name) { return call.builder().tensor_of(call[name], dtype).to(DType::kFloat64); };
   const Traced start = bound("start");
   const Traced end = bound("end");
-  const Traced step = (end - start) / std::max<int64_t>(count - 1, 1);
   const Traced index = arange(call.builder(), count);
+  const Traced step = (end - start) / std::max<int64_t>(count - 1, 1);
   const Traced line = where(index < std::max<int64_t>(count / 2, 1), step * index.to(DType::kFloat64) + start,
                             end - step * (count - 1 - index).to(DType::kFloat64));
   return (call.has("base") ? call.builder().call("aten.pow.Tensor_Tensor", {call["base"], line}) : line).to(dtype);

@@ -61,6 +61,13 @@ Traced apply(const Transform& transform, Traced x, int64_t dim) {
   return move_dim(product.call("aten.unflatten.int", {-1, Ints{product.size(-1) / 2, 2}}), -2, dim);
 }
 
+/// Without the dim that holds the two parts.
+int64_t logical_rank(Call& call) {
+  if (!call.get<bool>("is_complex")) return call.self().rank();
+  check(call.self().size(-1) == 2, "{} is not the shape of a complex tensor", call.self().shape());
+  return call.self().rank() - 1;
+}
+
 /// The last dim is the one that is halved. A length of -1 is the dim's own.
 Traced transform_dims(Call& call, Domain from, Domain to, bool is_forward, int64_t normalization, Ints dims,
                       Ints lengths) {
@@ -68,7 +75,7 @@ Traced transform_dims(Call& call, Domain from, Domain to, bool is_forward, int64
   Traced x = call.self().to(as_float(call.self().dtype()));
   check(!dims.empty() && dims.size() == lengths.size(), "needs a length for each of its dims");
   for (size_t index = 0; index < dims.size(); ++index) {
-    dims[index] = wrap_dim(dims[index], x.rank() - (is_complex ? 1 : 0));
+    dims[index] = wrap_dim(dims[index], logical_rank(call));
     const bool is_halved = from == kHalfSpectrum && index + 1 == dims.size();
     if (lengths[index] == -1) lengths[index] = is_halved ? 2 * (x.size(dims[index]) - 1) : x.size(dims[index]);
   }
@@ -90,7 +97,7 @@ Results named_transform(Call& call) {
   const std::string norm = call.get_or<std::string>("norm", "backward");
   const Normalization unless_ortho = (norm == "forward") == IsForward ? kByLength : kByNothing;
   Ints lengths = call.get_or(call.op().has_parameter("n") ? "n" : "s", Ints{});
-  Ints all(lengths.empty() ? call.self().rank() - (call.get<bool>("is_complex") ? 1 : 0) : lengths.size());
+  Ints all(lengths.empty() ? logical_rank(call) : lengths.size());
   std::iota(all.begin(), all.end(), -std::ssize(all));
   const Ints dims = call.get_or("dim", all);
   lengths.resize(dims.size(), -1);
@@ -126,7 +133,7 @@ Results short_time_transform(Call& call) {
 template <bool IsInverse>
 Results shift(Call& call) {
   Traced x = call.self();
-  Ints all(x.rank() - (call.get<bool>("is_complex") ? 1 : 0));
+  Ints all(logical_rank(call));
   std::iota(all.begin(), all.end(), 0);
   for (const int64_t given : call.get_or("dim", all)) {
     const int64_t dim = wrap_dim(given, std::ssize(all));

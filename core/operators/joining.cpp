@@ -63,7 +63,8 @@ Results concatenate(Call& call) {
   int64_t total = 0;
   for (const ValueId tensor : tensors) {
     const int64_t size = builder[tensor].size(dim);
-    total += shape.at(dim) = size;
+    total = std::min(total + size, kMaxElements + 1);
+    shape.at(dim) = size;
     check(builder[tensor].shape() == shape, "cannot join {} and {} along dim {}", first.shape(),
           builder[tensor].shape(), dim);
   }

@@ -12,7 +12,8 @@ namespace {
 Results reorder(Call& call) {
   const Ints& dims = call.get<Ints>("order");
   const DimOrder order(dims.begin(), dims.end());
-  check(is_dim_order(order, call.self().shape().size()), "{} is not an order of {} dims", dims, call.self().rank());
+  check(std::ranges::equal(order, dims) && is_dim_order(order, call.self().shape().size()),
+        "{} is not an order of {} dims", dims, call.self().rank());
   const Traced result = call.keep(call.self().type());
   call.builder().graph()[result].order = order;
   return result;

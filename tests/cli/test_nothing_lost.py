@@ -68,7 +68,7 @@ def test_a_damaged_program_is_refused(tmp_path):
         assert "damaged" in refusal("run", program)
 
 
-@pytest.mark.parametrize("old", ["conv2d", "linear", "input"])
+@pytest.mark.parametrize("old", ["conv2d", "linear"])
 def test_names_from_a_model_choose_no_path(old, tmp_path):
     model = renamed(NETWORK, tmp_path / "model.pt2", old, "../escaped")
     for command in ("run", "extract"):

@@ -31,6 +31,8 @@ FAULTS = {
     "crashes": ("crash", "Aborted while running"),
     "crashes_in_visitor": ("crash", "while lowering"),
     "crashes_on_load": ("crash", "while loading the plugin"),
+    "exits_on_load": ("crash", "exit with status 0 while loading the plugin"),
+    "hangs_on_load": ("hang", "still running after 1 s"),
     "exits": ("crash", "exit with status 0"),
     "hangs": ("hang", "still running after 1 s"),
     "fails_to_run": ("accepts what it cannot run", "too large"),
@@ -89,7 +91,9 @@ def test_every_faulty_plugin_is_listed_here():
 def test_the_fault_is_caught_and_named(name):
     fault, words = FAULTS[name]
     # A race shows in only a few cases of a hundred if the threads share a core.
-    arguments = {"hangs": (*RELU, "--timeout", 1), "races": (*RELU[:2], "--cases", 1000)}.get(name, RELU)
+    arguments = (*RELU[:2], "--cases", 1000) if name == "races" else RELU
+    if fault == "hang":
+        arguments += ("--timeout", 1)
     report = ferrule_json("conformance", faulty(name), *arguments, status=1)
     assert {failure["fault"] for failure in report["failures"]} == {fault}
     assert any(words in failure["message"] for failure in report["failures"])

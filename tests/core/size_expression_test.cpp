@@ -32,7 +32,7 @@ TEST(SizeExpression, RefusesWhatItCannotEvaluate) {
   EXPECT_THROW(value_of("Symbol('u0', integer=True)"), UnknownSymbol);
   EXPECT_REFUSAL(value_of("Gamma(Integer(1))"), "Gamma");
   EXPECT_REFUSAL(value_of("Add(Integer(1), "), "damaged");
-  EXPECT_REFUSAL(value_of(std::string(100'000, '(')), "nested");
+  EXPECT_REFUSAL(value_of(std::string(100'000, '(')), "the limit of 200 levels");
 }
 
 }  // namespace

@@ -15,9 +15,14 @@ def edited(source, target, suffix, change):
 
 
 def renamed(source, target, old, new):
-    """A copy in whose graph a name is another, wherever a string ends in it."""
-    ending = json.dumps(new)[1:].encode()
-    return edited(source, target, "models/model.json", lambda text: text.replace(f'{old}"'.encode(), ending))
+    """A copy in whose graph a name is another."""
+    name, other = f'"{old}"'.encode(), json.dumps(new).encode()
+
+    def rename(text):
+        assert name in text
+        return text.replace(name, other)
+
+    return edited(source, target, "models/model.json", rename)
 
 
 def regraphed(source, target, change):
