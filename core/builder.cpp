@@ -22,6 +22,7 @@ Ints inverse_of(const Ints& permutation) {
 double number_of(const Argument& argument) {
   if (const auto* flag = std::get_if<bool>(&argument)) return *flag ? 1 : 0;
   if (const auto* integer = std::get_if<int64_t>(&argument)) return static_cast<double>(*integer);
+  check(std::holds_alternative<double>(argument), "an argument must be a number");
   return std::get<double>(argument);
 }
 
@@ -123,6 +124,8 @@ Call::Call(Builder& builder, const Operator& op, std::vector<Argument> arguments
     arguments_[position] = parameter.coerce(std::move(arguments_[position]));
   }
 }
+
+void Call::refuse_argument(std::string_view name) { fail("the argument {} is missing or of the wrong type", name); }
 
 bool Call::has(std::string_view name) {
   return op_->has_parameter(name) && !std::holds_alternative<None>((*this)[name]);

@@ -133,14 +133,16 @@ class Call {
 
   template <class T>
   T& get(std::string_view name) {
-    return std::get<T>((*this)[name]);
+    T* value = std::get_if<T>(&(*this)[name]);
+    if (value == nullptr) refuse_argument(name);
+    return *value;
   }
   template <class T>
   T get_or(std::string_view name, T fallback) {
     return has(name) ? get<T>(name) : std::move(fallback);
   }
   /// The first argument, whatever it is called.
-  Traced self() { return (*builder_)[std::get<ValueId>(arguments_.front())]; }
+  Traced self() { return tensor(op_->parameters.front().name); }
   Traced tensor(std::string_view name) { return (*builder_)[get<ValueId>(name)]; }
   std::optional<Traced> optional_tensor(std::string_view name);
   double number(std::string_view name);
@@ -156,6 +158,8 @@ class Call {
 
  private:
   friend class Builder;
+
+  [[noreturn]] static void refuse_argument(std::string_view name);
 
   Builder* builder_;
   const Operator* op_;

@@ -30,6 +30,7 @@ FerruleStatus status_of(const Body& body) noexcept {
 template <class Handle, class Make>
 Handle* handle_of(const Make& make) noexcept {
   Handle* handle = nullptr;
+  // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): status_of handles it
   status_of([&] { handle = new Handle(make()); });
   return handle;
 }

@@ -57,6 +57,7 @@ void list_operators(const Arguments& arguments) {
   for (const PluginInfo& plugin : chosen_plugins(find_plugins(arguments).screened(), arguments)) {
     json["backends"][plugin.name] = presentation::operators_json(plugin);
     std::vector<std::vector<std::string>> rows;
+    rows.reserve(plugin.operators.size());
     for (const OperatorInfo& op : plugin.operators) {
       rows.push_back({op.target, fmt::to_string(fmt::join(dtype_names(op), " "))});
     }

@@ -32,7 +32,7 @@ auto without_gil(const Body& body) {
 
 /// A model's names and a path's bytes need not be UTF-8.
 nb::object text_of(std::string_view text) {
-  return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+  return nb::steal(PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "backslashreplace"));
 }
 
 nb::object message_of(std::string_view text) { return text_of(presentation::printable(text, true)); }

@@ -144,7 +144,7 @@ std::optional<Difference> Inspector::mismatch_of(const Values& together, const V
                                                  const Backend& backend) const {
   for (const auto& [id, actual] : together) {
     const core::Tensor& expected = alone.at(id);
-    const Difference difference = difference_of(graph_[id], actual, expected);
+    Difference difference = difference_of(graph_[id], actual, expected);
     // A backend may round less often between nodes that it has together.
     constexpr double kLowestCoarseSnr = 20;
     const DType dtype = actual.type.dtype;

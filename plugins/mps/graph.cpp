@@ -15,6 +15,29 @@ void check_payload(bool holds, const char* broken) {
   if (!holds) throw Error(std::string("the MPS payload is damaged: ") + broken);
 }
 
+/// The verifier leaves out the alignment of 8-byte items, and unpacking copies a list for each table that shares it.
+void check_lists(const wire::Graph& graph, size_t allowance) {
+  const auto check_one = [&]<class Item>(const flatbuffers::Vector<Item>* list) {
+    if (list == nullptr || list->size() == 0) return;
+    check_payload(reinterpret_cast<uintptr_t>(list->Data()) % alignof(Item) == 0, "a list is not aligned");
+    check_payload(list->size() <= allowance, "its tables repeat each other");
+    allowance -= list->size();
+  };
+  const auto check = [&](const auto*... lists) { (check_one(lists), ...); };
+  check_payload(graph.tensors() != nullptr, "it has no tensors");
+  for (const wire::Tensor* tensor : *graph.tensors()) check(tensor->data(), tensor->shape());
+  if (graph.nodes() == nullptr) return;
+  for (const wire::Node* node : *graph.nodes()) {
+    check(node->inputs());
+    if (const auto* kind = node->kind_as_Convolution()) check(kind->stride(), kind->padding(), kind->dilation());
+    if (const auto* kind = node->kind_as_Pool())
+      check(kind->kernel(), kind->stride(), kind->padding(), kind->dilation());
+    if (const auto* kind = node->kind_as_Reduce()) check(kind->dims());
+    if (const auto* kind = node->kind_as_Transpose()) check(kind->dims());
+    if (const auto* kind = node->kind_as_Pad()) check(kind->before());
+  }
+}
+
 Graph decode(const plugin::Payload& payload) {
   const auto* bytes = reinterpret_cast<const uint8_t*>(payload.bytes.data());
   check_payload(payload.bytes.size() < FLATBUFFERS_MAX_BUFFER_SIZE, "it is too large");
@@ -22,13 +45,7 @@ Graph decode(const plugin::Payload& payload) {
   if (payload.version != kPayloadVersion)
     throw plugin::Incompatible("the payload is from another version of the mps plugin");
   check_payload(wire::VerifyGraphBuffer(verifier), "its FlatBuffer does not verify");
-  // Unpacking copies a list once for each table that shares it.
-  size_t listed = 0;
-  const auto count = [&](const auto* list) { listed += list == nullptr ? 0 : list->size(); };
-  if (const auto* tensors = wire::GetGraph(bytes)->tensors()) {
-    for (const wire::Tensor* tensor : *tensors) count(tensor->data()), count(tensor->shape());
-  }
-  check_payload(listed <= payload.bytes.size(), "its tensors repeat each other");
+  check_lists(*wire::GetGraph(bytes), payload.bytes.size());
   Graph graph;
   wire::GetGraph(bytes)->UnPackTo(&graph);
   check_payload(graph.version == payload.version, "it has the wrong version");

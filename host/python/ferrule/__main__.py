@@ -14,7 +14,7 @@ def main() -> NoReturn:
     # Python ignores these two, and the command would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
-    command = installation_prefix() / "bin/ferrule"
+    command = str(installation_prefix() / "bin/ferrule")
     os.execve(command, [command, *sys.argv[1:]], os.environ | {"FERRULE_PLUGIN_PATH": ":".join(paths)})
 
 
