@@ -139,6 +139,10 @@ Argument Parameter::coerce(Argument argument) const {
     if (type == Type::kInts && list->size() == 1 && length > 1) return Ints(length, list->front());
   }
   check(has_type(argument, type), "the argument {} must be of type {}", name, type_name);
+  const auto* tensors = std::get_if<ValueIds>(&argument);
+  const bool has_gap = tensors != nullptr && std::ranges::count(*tensors, kNoValue) > 0;
+  check(argument != Argument(kNoValue) && (!has_gap || type_name.starts_with("Tensor?[")),
+        "the argument {} lacks a tensor", name);
   return argument;
 }
 

@@ -187,7 +187,8 @@ class Checker {
   void differs_only_in(int64_t along, size_t index) const {
     Ints other = shape(index);
     check(other.size() == result_.size(), "the ranks differ");
-    other[dim(along)] = result_[along];
+    dim(along);
+    other[along] = result_[along];
     check(other == result_, "the shapes differ off the dim");
   }
 

@@ -105,6 +105,15 @@ std::string with_mutated_json(std::span<const uint8_t> text, Random& random) {
   return root.dump(-1, ' ', true, Json::error_handler_t::replace);
 }
 
+/// Keeps the operator's name, and makes one choice anew or many.
+void mutate_choices(std::span<uint8_t> input, Random& random) {
+  const auto name_size = static_cast<size_t>(std::ranges::find(input, '\n') - input.begin()) + 1;
+  if (name_size >= input.size()) return;
+  const std::span<uint8_t> choices = input.subspan(name_size);
+  for (size_t count = random() % 2 == 0 ? 1 : random() % choices.size(); count > 0; --count)
+    choices[random() % choices.size()] = random() % 3 == 0 ? 0 : static_cast<uint8_t>(random());
+}
+
 size_t mutate(std::span<uint8_t> room, size_t size, Random& random) {
   const std::span<uint8_t> input = room.first(size);
   if (target_name == "graph" || target_name == "xnnpack" || target_name == "mps") {
@@ -117,9 +126,8 @@ size_t mutate(std::span<uint8_t> room, size_t size, Random& random) {
     mutate_table(input, random);
   } else if (target_name == "tosa" || (target_name == "archive" && random() % 2 == 0)) {
     mutate_in_place(input, random);
-  } else if (const auto end = std::ranges::find(input, '\n'); target_name == "operator" && input.end() - end > 1) {
-    input[static_cast<size_t>(end - input.begin()) + 1 + random() % (input.end() - end - 1)] =
-        static_cast<uint8_t>(random());
+  } else if (target_name == "operator" || target_name == "rule") {
+    mutate_choices(input, random);
   } else {
     return LLVMFuzzerMutate(room.data(), size, room.size());
   }

@@ -95,8 +95,8 @@ Seeds seeds_of(const std::string& target) {
   } else if (target == "graph") {
     for (const Buffer& json : entries(fixtures(".pt2"), "models/model.json"))
       seeds.push_back(core::trim_exported_program(json.text()));
-  } else if (target == "operator") {
-    for (const auto& [name, op] : core::builtin_operators()) seeds.push_back(name + '\n' + std::string(32, '\0'));
+  } else if (target == "operator" || target == "rule") {
+    for (const auto& [name, op] : core::builtin_operators()) seeds.push_back(name + '\n' + std::string(64, '\0'));
   } else if (target == "size_expression") {
     seeds = {"Add(Mul(Integer(2), Symbol('s0', positive=True)), Rational(1, 2))", "Float('1.5', precision=53)",
              "Piecewise(ExprCondPair(int_oo, Equality(Symbol('s1'), 0)), ExprCondPair(FloorDiv(oo, 3), true))",

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/npy.hpp"
+#include "core/passes/passes.hpp"
 #include "core/pt2/pickle.hpp"
 #include "core/pt2/signature.hpp"
 #include "core/pt2/trace.hpp"
@@ -83,6 +84,9 @@ void operator_call(const Buffer& input) {
   compile_and_call(model, {backend});
 }
 
+/// Many times quicker without the call, and so it gets deeper into the rules.
+void rule(const Buffer& input) { core::verify(operator_call_of(input.text()).model.graph); }
+
 void size_expression(const Buffer& text) {
   core::nearest_integer(core::evaluate(text.text(), {{"s0", 7}, {"s1", 0}, {core::size_symbol("x", 0), INT64_MAX}}));
 }
@@ -107,10 +111,17 @@ void npy(const Buffer& file) {
 }  // namespace
 
 const std::map<std::string, Target, std::less<>>& targets() {
-  static const std::map<std::string, Target, std::less<>> all{
-      {"archive", any_file}, {"graph", graph}, {"operator", operator_call}, {"size_expression", size_expression},
-      {"pickle", pickle},    {"npy", npy},     {"program", program},        {"tosa", any_file},
-      {"xnnpack", any_file}, {"mps", any_file}};
+  static const std::map<std::string, Target, std::less<>> all{{"archive", any_file},
+                                                              {"graph", graph},
+                                                              {"operator", operator_call},
+                                                              {"rule", rule},
+                                                              {"size_expression", size_expression},
+                                                              {"pickle", pickle},
+                                                              {"npy", npy},
+                                                              {"program", program},
+                                                              {"tosa", any_file},
+                                                              {"xnnpack", any_file},
+                                                              {"mps", any_file}};
   return all;
 }
 
