@@ -7,7 +7,7 @@ import signal
 
 import pytest
 from support.archives import renamed
-from support.command import FILES, TEST_PLUGINS, ferrule, ferrule_json, refusal
+from support.command import FILES, OPERATORS, TEST_PLUGINS, ferrule, ferrule_json, refusal
 
 NETWORK = FILES / "network.pt2"
 SPLIT = ("--backends", "tosa", "--pin", "aten.max_pool2d=cpu")
@@ -22,7 +22,7 @@ def contents_of(folder):
     ("arguments", "name"),
     [
         (("compile", NETWORK), "model.frl"),
-        (("run", FILES / "structured.pt2"), "."),
+        (("run", OPERATORS / "conv_3d.pt2"), "."),  # Its last output is the largest.
         (("extract", NETWORK, *SPLIT), "."),
     ],
     ids=["compile", "run", "extract"],

@@ -8,7 +8,7 @@ import subprocess
 from xml.etree import ElementTree
 
 import pytest
-from support.command import BUILD, PLUGINS, TEST_PLUGINS, ferrule, ferrule_json, refusal
+from support.command import BUILD, PATIENT, PLUGINS, TEST_PLUGINS, ferrule, ferrule_json, refusal
 
 RELU = ("--filter", "aten.relu", "--cases", 300)
 # For each faulty plugin: the kind of fault to be reported, and words of its message.
@@ -32,7 +32,7 @@ FAULTS = {
     "crashes_in_visitor": ("crash", "while lowering"),
     "crashes_on_load": ("crash", "while loading the plugin"),
     "exits_on_load": ("crash", "exit with status 0 while loading the plugin"),
-    "hangs_on_load": ("hang", "still running after 1 s"),
+    "hangs_on_load": ("hang", "still loading the plugin after 1 s"),
     "exits": ("crash", "exit with status 0"),
     "hangs": ("hang", "still running after 1 s"),
     "fails_to_run": ("accepts what it cannot run", "too large"),
@@ -59,7 +59,7 @@ def faulty(name):
 
 @pytest.mark.parametrize("name", sorted(path.stem.removeprefix("libferrule_") for path in PLUGINS.iterdir()))
 def test_each_shipped_plugin_conforms(name):
-    report = ferrule_json("conformance", name)
+    report = ferrule_json("conformance", name, *PATIENT)
     assert report["passed"] >= 500
     assert (report["failed"], report["crashed"], report["notes"]) == (0, 0, [])
 

@@ -19,3 +19,10 @@ def test_matches_pytorch_from_the_archive_and_from_a_program_file(name, form, ba
     for model, arguments in ((folder / form, placement), (tmp_path / "model.frl", ["--strict"])):
         (output,) = outputs_of(model, tmp_path, "-i", folder / "input.npy", *arguments)
         assert_model_matches(output, np.load(folder / "expected.npy"))
+
+
+@pytest.mark.parametrize("backend", ["cpu", "onednn", "xnnpack", "tosa", "mps"])
+def test_verify_raises_no_false_alarm(backend):
+    folder = models.exported("mobilenet_v3_small")
+    assert backends_of(folder / "model.pt2", "--backends", backend)["aten.convolution.default"] == {backend}
+    ferrule("verify", folder / "model.pt2", "-i", folder / "input.npy", "--backends", backend)

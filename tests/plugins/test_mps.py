@@ -4,7 +4,16 @@ import json
 import subprocess
 
 import pytest
-from support.command import OPERATORS, ROOT, assert_matches_fixture, backends_of, ferrule, ferrule_json, refusal
+from support.command import (
+    OPERATORS,
+    PATIENT,
+    ROOT,
+    assert_matches_fixture,
+    backends_of,
+    ferrule,
+    ferrule_json,
+    refusal,
+)
 
 ON_MPS = ("--backends", "mps")
 HALF = ("--option", "mps.precision=fp16")
@@ -66,7 +75,7 @@ def test_it_takes_transposed_convolutions_and_indices():
 
 
 def test_it_conforms_in_half_precision():
-    report = ferrule_json("conformance", "mps", *HALF)
+    report = ferrule_json("conformance", "mps", *HALF, *PATIENT)
     assert (report["failed"], report["crashed"]) == (0, 0)
     assert report["passed"] > 500
 

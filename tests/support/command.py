@@ -16,6 +16,8 @@ QUANTIZED = ROOT / "tests/fixtures/quantized"
 FILES = ROOT / "tests/fixtures/files"
 STATE_CALLS = 3
 IS_SANITIZED = BUILD.name == "sanitizers"
+# For conformance: an emulated backend's largest cases are no hangs, under a sanitizer or on a busy machine.
+PATIENT = ("--timeout", 120)
 
 
 def ferrule(*arguments, status=0, program=BUILD / "bin/ferrule", environment=None, **options):
