@@ -28,6 +28,11 @@ if(hwy_FOUND)
   # The kernels keep vectors in arrays, which sizeless ones (SVE, RVV) cannot be. SSSE3 adds nothing to the baseline.
   target_compile_definitions(ferrule_simd_kernels PRIVATE
     "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
+  # NEON is Arm's baseline, so this turns off Highway's dispatch there. With the target attributes that it adds, GCC
+  # could not construct a std::array of vectors.
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+    target_compile_definitions(ferrule_simd_kernels PRIVATE TOOLCHAIN_MISS_SYS_AUXV_H)
+  endif()
   target_link_libraries(ferrule_simd_kernels PUBLIC ferrule_kernels hwy::hwy)
 
   add_library(ferrule_step_kernels STATIC steps/elementwise.cpp steps/layers.cpp steps/movement.cpp steps/step_list.cpp)

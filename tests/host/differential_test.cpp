@@ -17,6 +17,8 @@ Plan mixed_plan(core::Graph graph, BackendSet& backends, std::mt19937_64& random
   std::vector<std::string> names{"cpu", "onednn", "xnnpack", "tosa", "mps", "reference"};
   for (size_t place = 0; place < names.size(); ++place)
     std::swap(names[place], names[place + random() % (names.size() - place)]);
+  // It takes few operators, and so would seldom get one.
+  if (random() % 4 == 0) std::iter_swap(names.begin(), std::ranges::find(names, "onednn"));
   names.resize(1 + random() % names.size());
   Preference preference;
   for (uint32_t handle = 0; handle < graph.origins.size(); ++handle) {
