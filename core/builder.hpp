@@ -108,7 +108,6 @@ class Checkpoint {
  public:
   explicit Checkpoint(Graph& graph) : graph_(&graph), values_(graph.values.size()), nodes_(graph.nodes.size()) {}
 
-  size_t first_new_value() const { return values_; }
   size_t first_new_node() const { return nodes_; }
   void roll_back() const;
 
