@@ -17,7 +17,6 @@ add_library(ferrule_host_internals STATIC
   integer_nodes.cpp
   lowering.cpp
   memory_plan.cpp
-  model_file.cpp
   node_info.cpp
   oracle.cpp
   partition.cpp

@@ -24,7 +24,7 @@ Backend::Instance::~Instance() {
   if (abi.destroy != nullptr) abi.destroy(abi.state);
 }
 
-Backend::Backend(const PluginLibrary& library, const OptionValues& options, Services& services) : services_(&services) {
+Backend::Backend(const PluginLibrary& library, const OptionValues& options, const Services& services) {
   for (const auto& [key, value] : options) find_option(library, key);
   std::vector<const char*> values;
   for (const OptionInfo& option : library.options) {
@@ -50,8 +50,6 @@ bool Backend::declares(std::string_view target) const {
   const auto found = visitors_.find(target);
   return found != visitors_.end() && (found->second.row.dtypes | found->second.row.quantized_dtypes) != 0;
 }
-
-std::set<const void*> Backend::take_released() const { return services_->take_released(); }
 
 void Backend::read_capabilities() {
   const FerruleBackend& abi = instance_.abi;

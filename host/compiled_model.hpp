@@ -22,19 +22,13 @@ class CompiledModel {
   /// Has no lowerings.
   const core::Model& model() const { return model_; }
   std::shared_ptr<const core::Lowering> lowering() const;
-  /// Loads the executors of all that was lowered ahead, unless they are loaded. Lives as long as this object.
+  /// Loads the executors of all that was lowered ahead, at the first call. Lives as long as this object.
   const Plan& plan();
   /// Lowers and loads the shapes if they are new, which holds up no call for shapes that are not.
   std::shared_ptr<const Plan> plan_for(const core::Shapes& shapes);
   /// Writes what was lowered ahead.
   void save(const std::filesystem::path& path) const;
   std::vector<std::byte> serialize() const;
-  /// Whatever reads weights other than by running one of this model's plans must be the body of this. Throws if they
-  /// have changed on disk.
-  template <class Body>
-  auto reading(const Body& body) const {
-    return file_.while_unchanged(body);
-  }
   /// The simplified graph, before placement.
   core::Graph graph_at(const core::Shapes& shapes);
   /// New instances with the same settings, which need no lock of this object's.
@@ -52,19 +46,15 @@ class CompiledModel {
     uint64_t last_use = 0;
   };
 
-  void lower_ahead();
-  void load_ahead();
   core::Shapes shapes_from(const NamedShapes& named) const;
   core::Model with_lowerings() const;
   core::Graph trace_at(const core::Shapes& shapes);
   Lowered lower_at(const core::Shapes& shapes, bool tunes = false);
   std::shared_ptr<const Plan> loaded_plan(const core::Shapes& shapes);
-  std::shared_ptr<const Plan> load_plan(Lowered lowered);
   void load(Variant& variant);
   void drop_old_variants();
 
   core::Model model_;
-  core::Buffer file_;  ///< empty unless the model lies in a mapped file
   std::vector<std::string> named_backends_;
   bool may_lack_named_backends_ = false;  ///< They were named for a stored program, perhaps on another machine.
   std::vector<core::Pin> pins_;

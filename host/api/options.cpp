@@ -49,11 +49,6 @@ Options& Options::forbid_new_shapes(bool forbids) {
   return *this;
 }
 
-Options& Options::defer_loading(bool defers) {
-  impl_->defers_loading = defers;
-  return *this;
-}
-
 Options& Options::set(std::string_view key, std::string value) {
   impl_->set_option(key, std::move(value));
   return *this;
