@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/check.hpp"
+#include "core/interrupt.hpp"
 #include "host/pins.hpp"
 #include "host/session.hpp"
 
@@ -34,6 +35,7 @@ Lowered lower_on(const core::Graph& graph, BackendSet& backends, const Candidate
     const Lowerer lowerer(lowering->graph);
     const size_t known_bans = bans.size();
     const auto attempt = [&](const Backend& backend, core::NodeRange nodes, const auto& work) {
+      core::check_interrupt();
       try {
         work();
       } catch (const Error& error) {
@@ -112,10 +114,12 @@ Plan load(Lowered lowered, BackendSet& backends) {
       if (partition.payload.has_value() != backend.info().is_graph_backend)
         throw Incompatible("it is another kind of backend now");
       if (partition.payload) {
+        core::check_interrupt();
         plan.tasks.push_back(lowerer.load_payload(backend, partition.nodes(), *partition.payload));
         continue;
       }
       for (const core::NodeRange step : partition.steps) {
+        core::check_interrupt();
         auto prepared = lowered.prepared.extract(step.begin);
         plan.tasks.push_back(prepared ? std::move(prepared.mapped()) : lowerer.prepare_step(backend, step));
       }

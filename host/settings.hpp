@@ -26,6 +26,7 @@ struct Settings {
   std::string model_name;
   std::vector<NamedShapes> shapes;  ///< to lower ahead
   bool allows_new_shapes = true;
+  bool defers_loading = false;
   int threads = 0;
   std::function<void(LogLevel, std::string_view)> log;
   /// Sees every refusal during placement, also those that no node of the result records.

@@ -25,7 +25,7 @@ typedef struct FerruleTensor FerruleTensor;
 const char* ferrule_version(void);
 /* Of the last call that failed on this thread, until the next one does. */
 const char* ferrule_last_error(void);
-/* For the tensors of the whole process. 0, the default, means the physical memory. */
+/* For the tensors of the whole process. 0, the default, means the physical memory or the container's limit. */
 void ferrule_set_memory_limit(size_t bytes);
 /* NULL for an unknown one. */
 const char* ferrule_dtype_name(FerruleDType dtype);

@@ -33,12 +33,23 @@ FERRULE_EXPORT std::string_view version();
 /// The folder that holds this Ferrule's `bin`, `lib` and `share`.
 FERRULE_EXPORT std::filesystem::path installation_prefix();
 
-/// The most that all tensors in this process may take, besides mapped weights. What needs more is refused. 0, the
-/// default, means the machine's physical memory.
+/// The most that all tensors in this process may take, besides the weights in a model's file. What needs more is
+/// refused. 0, the default, means the machine's physical memory, or the container's limit if that is lower.
 FERRULE_EXPORT void set_memory_limit(size_t bytes);
 
 /// Writes beside the path and then renames, as Ferrule does with all its files: a failure leaves an earlier one whole.
 FERRULE_EXPORT void write_file(const std::filesystem::path& path, std::string_view contents);
+
+/// Does the work, during which Ferrule calls `check` on this thread between the steps of compiling, tuning, verifying
+/// and running, so it should be quick. It stops the work by throwing anything but an Error, and that reaches the
+/// caller.
+FERRULE_EXPORT void interruptibly(const std::function<void()>& check, const std::function<void()>& work);
+
+/// Waits until no other thread is compiling, loading, saving or verifying, and lets none start until
+/// `resume_compiling` is called on this thread. The pairs nest. fork() does this itself, so that a child finds no lock
+/// taken. Call it first if you fork while you hold a lock that a log handler or an interrupt check needs.
+FERRULE_EXPORT void pause_compiling();
+FERRULE_EXPORT void resume_compiling();
 
 /// A dense array in C order. Copies of a Tensor share their elements.
 class FERRULE_EXPORT Tensor {
@@ -84,7 +95,8 @@ class FERRULE_EXPORT Tensor {
 
 enum class LogLevel : uint8_t { kDebug, kInfo, kWarning };
 
-/// How to compile and run. Each setter returns the object, so that calls can be chained.
+/// How to compile and run. Each setter returns the object, so that calls can be chained. Names may be in any letter
+/// case, and have spaces around them.
 class FERRULE_EXPORT Options {
  public:
   Options();
@@ -109,9 +121,13 @@ class FERRULE_EXPORT Options {
   Options& shapes(std::map<std::string, std::vector<int64_t>> by_input);
   /// Makes a call fail if its shapes were not lowered ahead.
   Options& forbid_new_shapes(bool forbids = true);
+  /// Loads no executor until a runner needs it, which saves time and memory where a program is only explained or saved.
+  /// The model's file must then stay as it is until the first runner is made.
+  Options& defer_loading(bool defers = true);
   /// Sets a backend's option. The key is "backend.option".
   Options& set(std::string_view key, std::string value);
-  /// The most threads that one call may use. 0, the default, means one for each core.
+  /// The most threads that one call may use. 0, the default, means OMP_NUM_THREADS if that is set, and else one for
+  /// each core that the process may use, within the container's CPU quota.
   Options& threads(int count);
   /// Takes the messages of Ferrule and its plugins, one at a time. By default, warnings go to stderr.
   Options& log(std::function<void(LogLevel, std::string_view)> handler);
@@ -123,7 +139,8 @@ class FERRULE_EXPORT Options {
 };
 
 /// The plugins found in a list of folders, each loaded when it is first needed: a .frl needs only its own backends.
-/// Cheap to copy, and safe to share between threads.
+/// A file that was not shipped with Ferrule is first tried in a child process, so one that crashes, exits or hangs on
+/// loading is only a failure. Cheap to copy, and safe to share between threads.
 class FERRULE_EXPORT Registry {
  public:
   enum class Search : uint8_t {
@@ -135,7 +152,7 @@ class FERRULE_EXPORT Registry {
   /// A plugin's own file can stand in place of a folder.
   explicit Registry(const std::vector<std::filesystem::path>& folders = {}, Search search = Search::kInstalled);
 
-  /// Tries each file in a child process. Those that crash or hang on loading are failures of the new registry.
+  /// Tries every file now, the shipped ones too. Those that crash or hang on loading are failures of the new registry.
   Registry screened(std::chrono::milliseconds time_limit = std::chrono::seconds(10)) const;
 
   /// In the order found, with their default options.
@@ -194,8 +211,9 @@ class FERRULE_EXPORT Program {
 };
 
 /// Compiles a .pt2 or loads a .frl, told apart by content. A .frl keeps its placement unless the options name
-/// backends or change a compile-time option. The file stays mapped: replace it if need be, but do not write over it.
-/// Plugins that fail to load are logged as warnings.
+/// backends or change a compile-time option. Plugins that fail to load are logged as warnings.
+/// Whatever happens to the file afterwards, the program keeps its answers. If it was written over, what must read it
+/// again (new shapes, save, verify, extract) may fail with an error.
 FERRULE_EXPORT Program compile(const Registry& registry, const std::filesystem::path& model,
                                const Options& options = {});
 
@@ -210,16 +228,22 @@ class FERRULE_EXPORT Runner {
   Runner& operator=(Runner&& other) noexcept;
   ~Runner();
 
-  /// Returns new tensors. An input is changed only if the model writes to it.
+  /// Returns new tensors. An input is changed only if the model writes to it, and must then overlap no other input.
   std::vector<Tensor> run(std::span<const Tensor> inputs);
   std::vector<Tensor> run(std::initializer_list<Tensor> inputs) { return run({inputs.begin(), inputs.size()}); }
-  /// Writes into the caller's tensors. Allocates nothing, unless the shapes are new to the runner.
+  /// Writes into the caller's tensors. They may overlap the inputs that are only read, but not each other. Allocates
+  /// nothing, unless the shapes are new to the runner.
   void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
 
   /// Makes one call to warm up and then so many more, and says when each step ran in each of those.
   std::vector<StepProfile> profile(std::span<const Tensor> inputs, size_t calls);
 
-  /// Sets the buffers that the model changes back to their exported values.
+  /// Copies of the buffers that the model changes.
+  std::vector<Tensor> state() const;
+  /// Takes on what `state` returned for any runner of the same model.
+  void set_state(std::span<const Tensor> state);
+  /// Sets those buffers back to their exported values. If a call stops when it has updated only some of them, `run`
+  /// and `state` fail until this or `set_state` is called.
   void reset();
   /// From any thread: makes the call that is running now fail soon. The runner stays usable.
   void cancel();
