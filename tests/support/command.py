@@ -57,16 +57,46 @@ def outputs_of(model, folder, *arguments, **options):
     return [np.load(folder / f"output_{index}.npy") for index in range(len(list(folder.glob("output_*.npy"))))]
 
 
+def typical_sizes(expected):
+    """For each element, the size of the numbers around it, which no outlier moves.
+
+    That is the median of the magnitudes that are finite and not zero: along the line through the element that has the
+    largest one, or over the whole tensor if that is more.
+    """
+    sizes = np.where(np.isfinite(expected), np.abs(expected), 0).astype(float)
+    if not sizes.any():
+        return sizes
+
+    def median(numbers, axis):
+        zeros = np.sum(numbers == 0, axis, keepdims=True)
+        return np.take_along_axis(np.sort(numbers, axis), (zeros + numbers.shape[axis] - 1) // 2, axis)
+
+    typical = np.full(sizes.shape, median(sizes.ravel(), 0)[0])
+    for axis in range(sizes.ndim):
+        typical = np.maximum(typical, median(sizes, axis))
+    return typical
+
+
+def assert_within(actual, expected, allowed, label=""):
+    """`allowed` is each element's own tolerance. Infinities and NaNs must match."""
+    actual, expected, allowed = np.broadcast_arrays(actual.astype(float), expected.astype(float), allowed)
+    with np.errstate(invalid="ignore"):
+        is_close = np.isfinite(expected) & (np.abs(actual - expected) <= allowed)
+    off = np.argwhere(~(is_close | (actual == expected) | (np.isnan(actual) & np.isnan(expected))))
+    lines = [
+        f"{list(at)} is {actual[at]:.8g}, not {expected[at]:.8g} ± {allowed[at]:.2g}"
+        for at in map(tuple, off[:5].tolist())
+    ]
+    assert not lines, f"{label}: {len(off)} of {expected.size} elements are off: " + "; ".join(lines)
+
+
 def assert_operator_matches(actual, expected, dtype, label=""):
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), label
     if expected.dtype.kind != "f":
         np.testing.assert_array_equal(actual, expected, label)
         return
-    largest = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
-    relative, absolute = {"float16": (0, 2e-3 * largest), "bfloat16": (0, 2e-2 * largest)}.get(
-        dtype, (1e-4, 1e-5 * max(largest, 1))
-    )
-    np.testing.assert_allclose(actual.astype(float), expected.astype(float), relative, absolute, err_msg=label)
+    relative, absolute = {"float16": (2e-3, 1e-5), "bfloat16": (2e-2, 1e-5)}.get(dtype, (1e-4, 1e-5))
+    assert_within(actual, expected, relative * np.abs(expected.astype(float)) + absolute, label)
 
 
 def assert_matches_fixture(name, model, folder, *arguments, propagates_nan=True, **options):
@@ -94,4 +124,5 @@ def assert_within_steps(name, outputs):
 
 def assert_model_matches(actual, expected):
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
-    np.testing.assert_allclose(actual, expected, 0, 5e-4 * np.abs(expected).max(), equal_nan=False)
+    assert not np.isnan(expected).any()
+    assert_within(actual, expected, 5e-4 * np.maximum(np.abs(expected), typical_sizes(expected)))
