@@ -37,6 +37,7 @@ ValueIds Graph::results() const {
   ValueIds all = outputs;
   for (const State& state : states) all.push_back(state.output);
   for (const InputWrite& write : input_writes) all.push_back(write.value);
+  for (const Check& entry : checks) all.push_back(entry.condition);
   return all;
 }
 

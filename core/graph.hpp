@@ -78,6 +78,12 @@ struct InputWrite {
   ValueId value;
 };
 
+/// One of the model's own assertions on a tensor's contents. A call in which it is false fails.
+struct Check {
+  ValueId condition;  ///< a 0-d bool
+  std::string message;
+};
+
 /// Deques, so that references survive while a pass adds to the graph.
 struct Graph {
   std::deque<Value> values;
@@ -86,6 +92,7 @@ struct Graph {
   ValueIds outputs;  ///< may repeat, and may be inputs or constants
   std::vector<State> states;
   std::vector<InputWrite> input_writes;
+  std::vector<Check> checks;
   std::vector<Origin> origins;
 
   Value& operator[](ValueId id) { return values[index_of(id)]; }
@@ -95,7 +102,7 @@ struct Graph {
   ValueId add_value(std::string name, TensorType type);
   ValueId add_constant(std::string name, Tensor tensor);
 
-  /// What must exist when a call ends: the outputs, then the new states and inputs.
+  /// What must exist when a call ends: the outputs, then the new states and inputs, then the checks' conditions.
   ValueIds results() const;
   Shapes input_shapes() const;
   const std::string& name_of(const Node& node) const { return (*this)[node.outputs.front()].name; }
@@ -120,6 +127,7 @@ void for_each_result(Graph& graph, const Function& function) {
   for (ValueId& output : graph.outputs) function(output);
   for (State& state : graph.states) function(state.output);
   for (InputWrite& write : graph.input_writes) function(write.value);
+  for (Check& check : graph.checks) function(check.condition);
 }
 
 }  // namespace ferrule::core

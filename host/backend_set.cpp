@@ -40,7 +40,7 @@ Candidates BackendSet::candidates(const std::vector<std::string>& names) {
   };
   for (const std::string& name : names) add(&get(name));
   if (names.empty()) {
-    found.goes_by_estimates = true;
+    found.goes_by_estimates = found.is_default = true;
     for (const Catalog::Entry& entry : catalog_->open_all()) {
       if (entry.defaults.execution == Execution::kNative && !entry.defaults.operators.empty())
         add(&get(entry.library.name));

@@ -23,6 +23,7 @@ struct Candidates {
   std::map<uint32_t, size_t> pins{};    ///< the backend for each pinned debug handle
   std::map<uint32_t, size_t> wishes{};  ///< likewise, but a node that is declined there is placed as usual
   bool goes_by_estimates = false;
+  bool is_default = false;  ///< True if the user named no backend.
 };
 
 /// The backends of one program, each made when it is first needed.

@@ -78,13 +78,18 @@ Session::Session(const Plan& plan, std::shared_ptr<RunnerState> state)
     if (plan.memory.updates_in_place[index].empty() && buffers.next.data() == nullptr)
       buffers.next = core::Buffer::allocate(buffers.current.size());
   }
+  std::vector<size_t> known_after(graph_.values.size());
   for (const Task& task : plan.tasks) {
     core::in_context(describe(graph_, task), [&] { contexts_.emplace_back(task); });
-    for (const ValueId output : task.outputs) is_computed_[index_of(output)] = true;
+    for (const ValueId output : task.outputs) {
+      is_computed_[index_of(output)] = true;
+      known_after[index_of(output)] = contexts_.size();
+    }
     if ((task.backend->abi().flags & FERRULE_TAKES_PLAIN_BUFFERS) != 0) continue;
     for (const ValueId id : task.inputs) needs_padding_[index_of(id)] = true;
     for (const ValueId id : task.outputs) needs_padding_[index_of(id)] = true;
   }
+  for (const core::Check& check : graph_.checks) checks_.emplace(known_after[index_of(check.condition)], &check);
 }
 
 std::byte* Session::home_of(ValueId id) const {
@@ -142,13 +147,21 @@ void Session::run_task(size_t index) {
   core::check(!state_->is_cancelled, "the run was cancelled");
 }
 
+/// As early as possible, because what follows a check may fail less clearly on the same input.
+void Session::enforce_checks(size_t finished_tasks) const {
+  for (auto [entry, end] = checks_.equal_range(finished_tasks); entry != end; ++entry)
+    core::check(*addresses_[index_of(entry->second->condition)] != std::byte{}, "{}", entry->second->message);
+}
+
 void Session::run(std::span<const Binding> inputs, std::span<const Binding> outputs, Watcher* watcher) {
   state_->is_cancelled = false;
   bind(inputs, outputs);
+  enforce_checks(0);
   for (size_t task = 0; task < contexts_.size(); ++task) {
     if (watcher != nullptr) watcher->before(*this, plan_.tasks[task]);
     run_task(task);
     if (watcher != nullptr) watcher->after(*this, plan_.tasks[task]);
+    enforce_checks(task + 1);
   }
 
   const auto deliver = [&](ValueId id, std::byte* to) { copy(addresses_[index_of(id)], size_of(id), to); };

@@ -88,6 +88,7 @@ class Session {
  private:
   void bind(std::span<const Binding> inputs, std::span<const Binding> outputs);
   void run_task(size_t index);
+  void enforce_checks(size_t finished_tasks) const;
   size_t size_of(core::ValueId id) const { return graph_.values[index_of(id)].type.byte_count(); }
   std::byte* home_of(core::ValueId id) const;
 
@@ -100,6 +101,8 @@ class Session {
   std::shared_ptr<RunnerState> state_;
   std::vector<RunnerState::Buffers*> states_;
   std::vector<TaskContext> contexts_;
+  /// By the number of tasks after which the condition is known.
+  std::multimap<size_t, const core::Check*> checks_;
 };
 
 /// Notes when each task of the plan ran in the last call.

@@ -16,7 +16,7 @@ struct ProgramHeader {
       "\x89"
       "FERRULE";
   /// Changes only if an older reader would misread a newer file.
-  static constexpr uint32_t kVersion = 1;
+  static constexpr uint32_t kVersion = 2;
 
   std::array<char, 8> magic;
   uint32_t version;

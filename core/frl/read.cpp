@@ -71,6 +71,10 @@ class Reader {
     }
     for (const frl::InputWrite write : list_of(stored.input_writes()))
       graph.input_writes.push_back({write.input(), ValueId{write.value()}});
+    if (stored.checks() != nullptr) {
+      for (const frl::Check* entry : *stored.checks())
+        graph.checks.push_back({ValueId{entry->condition()}, text_of(entry->message())});
+    }
     in_context(kDamaged, [&] { verify(graph); });
     return graph;
   }
@@ -221,8 +225,8 @@ std::vector<TensorType> border_of(const Graph& graph, bool has_free_dims) {
 Buffer table_of(const Buffer& file) {
   ProgramHeader header{};
   std::memcpy(&header, file.slice(0, sizeof(header)).data(), sizeof(header));
-  check(header.version == ProgramHeader::kVersion,
-        "the program file is damaged or has format version {}; this Ferrule reads version {}", header.version,
+  check(header.version >= 1 && header.version <= ProgramHeader::kVersion,
+        "the program file is damaged or has format version {}; this Ferrule reads versions 1 to {}", header.version,
         ProgramHeader::kVersion);
   check(file.size() >= header.file_size, "the program file is damaged or truncated: it has {} of its {} bytes",
         file.size(), header.file_size);

@@ -107,6 +107,10 @@ class Writer {
                             segment_of(state.initial));
   }
 
+  Offset<frl::Check> add(const Check& entry) {
+    return frl::CreateCheck(builder_, static_cast<uint32_t>(entry.condition), add(entry.message));
+  }
+
   Offset<frl::Graph> add(const Graph& graph) {
     const auto values = add_all(graph.values);
     const auto nodes = add_all(graph.nodes);
@@ -114,10 +118,11 @@ class Writer {
     const auto outputs = numbers_of<uint32_t>(graph.outputs);
     const auto states = add_all(graph.states);
     const auto origins = add_all(graph.origins);
+    const auto checks = add_all(graph.checks);
     std::vector<frl::InputWrite> writes;
     writes.reserve(graph.input_writes.size());
     for (const auto& [input, value] : graph.input_writes) writes.emplace_back(input, static_cast<uint32_t>(value));
-    return frl::CreateGraphDirect(builder_, &values, &nodes, &inputs, &outputs, &states, &origins, &writes);
+    return frl::CreateGraphDirect(builder_, &values, &nodes, &inputs, &outputs, &states, &origins, &writes, &checks);
   }
 
   Offset<frl::Source> add(const Source& source) {

@@ -96,6 +96,8 @@ void verify(const Graph& graph) {
     check(input < graph.inputs.size() && graph[graph.inputs[input]].type == graph[value].type,
           "input {} is missing or changes its type", input);
   }
+  for (const Check& entry : graph.checks)
+    check(graph[entry.condition].type == TensorType{DType::kBool, {}}, "the condition of a check is no single bool");
 }
 
 }  // namespace ferrule::core

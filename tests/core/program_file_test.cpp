@@ -78,9 +78,9 @@ TEST_F(ProgramFile, AMalformedGraphWithAGoodChecksumNeverCrashesTheReader) {
 }
 
 TEST_F(ProgramFile, ANewerVersionIsRefusedInWords) {
-  header_.version = 2;
+  header_.version = ProgramHeader::kVersion + 1;
   std::memcpy(bytes_.mutable_data(), &header_, sizeof(header_));
-  EXPECT_REFUSAL(read_program(bytes_, {}), "format version 2");
+  EXPECT_REFUSAL(read_program(bytes_, {}), "format version 3");
 }
 
 }  // namespace
