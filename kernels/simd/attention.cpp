@@ -75,7 +75,8 @@ void apply_masks(const Attention& shape, const Attender::Buffers& buffers, const
   }
   if (shape.is_causal && first_key + keys > first + 1) {
     change([lead = first_key - first](int64_t key, Vector score) FERRULE_INLINE {
-      return score + hn::IfThenElseZero(hn::Iota(kTag, 0) < splat(static_cast<float>(lead + key)), splat(-kInfinity));
+      // Replaced and not added to, because the hidden key may hold a NaN.
+      return hn::IfThenElse(hn::Iota(kTag, 0) < splat(static_cast<float>(lead + key)), splat(-kInfinity), score);
     });
   }
 }
@@ -105,10 +106,15 @@ void weigh(const Panel& panel, int64_t at, int64_t keys, int64_t summed_rows, fl
   for (int64_t row = 0; row < summed_rows; ++row) store(load(sums + row * width) * fading, sums + row * width);
 }
 
+/// How many keys, from the first on, some query of the panel may see.
+int64_t visible_keys(const Attention& shape, const Panel& panel) {
+  return shape.is_causal ? std::min(shape.keys, panel.first + panel.count) : shape.keys;
+}
+
 void attend_to_block(const Attender& plan, const Attender::Buffers& buffers, const Panel& panel, int64_t first_key,
                      float* scores) {
   const Attention& shape = plan.shape;
-  const int64_t keys = std::min(plan.block_keys, shape.keys - first_key);
+  const int64_t keys = std::min(plan.block_keys, visible_keys(shape, panel) - first_key);
   multiply({buffers.key + shape.key.starts[panel.head] + first_key * shape.key.row_stride, plan.key_rows.data(), keys,
             plan.key_steps.data(), shape.depth, panel.queries, panel.width, Finish{}, scores, panel.width, scores});
   for (int64_t at = 0; at < panel.width; at += kLanes) {
@@ -147,7 +153,8 @@ void attend(const Attender& plan, const Attender::Buffers& buffers, int64_t head
   for (int64_t query = first; query < end; query += 2 * kLanes) start(shape, buffers.query, panel_at(query));
   for (int64_t key = 0; key < shape.keys; key += plan.block_keys) {
     for (int64_t query = first; query < end; query += 2 * kLanes) {
-      if (!shape.is_causal || key < query + 2 * kLanes) attend_to_block(plan, buffers, panel_at(query), key, scratch);
+      const Panel panel = panel_at(query);
+      if (key < visible_keys(shape, panel)) attend_to_block(plan, buffers, panel, key, scratch);
     }
   }
   for (int64_t query = first; query < end; query += 2 * kLanes) finish(shape, panel_at(query), buffers.output);

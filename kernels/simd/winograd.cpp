@@ -1,7 +1,9 @@
 #include "kernels/simd/winograd.hpp"
 
+#include <bit>
 #include <cmath>
 
+#include "kernels/simd/product.hpp"
 #include "kernels/simd/sharing.hpp"
 
 #include "kernels/simd/activation.hpp"
@@ -137,52 +139,138 @@ HWY_INLINE std::array<int64_t, Side * Side> square_at(const Winograd& shape, con
   return pixels;
 }
 
-template <class Form>
-void transform_input_as(const Winograd& shape, int64_t tile, const float* input, float* planes, int64_t plane) {
-  constexpr int64_t kSpan = Form::kSide + 2;
-  const int64_t channels = shape.input.shape[1];
-  const auto square = square_at<kSpan>(shape, shape.input, tile, shape.top, shape.left);
-  std::array<const float*, kSpan * kSpan> pixels;
-  for (int64_t at = 0; at < kSpan * kSpan; ++at) pixels[at] = square[at] < 0 ? zero_pixel() : input + square[at];
-  for (int64_t next = 0; next < channels; next += kLanes) {
-    const int64_t channel = std::min(next, channels - kLanes);
-    float* target = planes + channel;
-    transform_square<kSpan, kSpan>([](const Line<kSpan>& line) FERRULE_INLINE { return Form::of_input(line); },
-                                   [&](int64_t at) FERRULE_INLINE { return load(pixels[at] + channel); },
-                                   [&](int64_t /*at*/, Vector x)
-                                       FERRULE_INLINE { store(x, std::exchange(target, target + plane)); });
-  }
+/// The larger of two sizes, which are not below zero. They are compared as integers, so that NaN is the largest.
+HWY_INLINE Vector larger(Vector left, Vector right) {
+  const hn::RebindToUnsigned<Tag> bits;
+  return hn::BitCast(kTag, hn::Max(hn::BitCast(bits, left), hn::BitCast(bits, right)));
 }
 
-void transform_input(const Winograd& shape, int64_t tile, const float* input, float* planes, int64_t plane) {
-  (shape.side == Small::kSide ? transform_input_as<Small> : transform_input_as<Large>)(shape, tile, input, planes,
-                                                                                       plane);
+HWY_INLINE float largest_lane(Vector sizes) {
+  const hn::RebindToUnsigned<Tag> bits;
+  return std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(bits, hn::BitCast(bits, sizes))));
 }
 
-/// The transforms would spread a NaN or an infinity over the whole tile, so such a tile is worked out directly.
-template <int64_t Side>
-HWY_NOINLINE void convolve_directly(const Winograd& shape, const WinogradConvolver::Buffers& buffers, int64_t tile,
-                                    int64_t first_channel, Line<Side * Side>& results) {
-  const auto square = square_at<Side + 2>(shape, shape.input, tile, shape.top, shape.left);
-  const Index& strides = shape.weight.strides;
-  for (int64_t pixel = 0; pixel < Side * Side; ++pixel) {
-    std::array<float, kLanes> sums{};
-    for (int64_t lane = 0; lane < std::min(kLanes, shape.weight.shape[0] - first_channel); ++lane) {
-      for (int64_t tap = 0; tap < 9; ++tap) {
-        const int64_t start = square[(pixel / Side + tap / 3) * (Side + 2) + pixel % Side + tap % 3];
-        const float* filter =
-            buffers.weights + (first_channel + lane) * strides[0] + tap / 3 * strides[2] + tap % 3 * strides[3];
-        for (int64_t at = 0; start >= 0 && at < shape.weight.shape[1] && !std::isnan(sums[lane]); ++at)
-          sums[lane] += buffers.input[start + at] * filter[at * strides[1]];
+/// Calls `body(channel)` for each vector of a pixel. The last may overlap the one before.
+template <class Body>
+HWY_INLINE void for_each_channel(int64_t channels, const Body& body) {
+  for (int64_t next = 0; next < channels; next += kLanes) body(std::min(next, channels - kLanes));
+}
+
+void measure_channels(const Winograd& shape, float* packed) {
+  // With this floor, a pixel that could overflow in the transforms has a size above kLargestEvenSize.
+  constexpr float kSmallest = 1e-9F;
+  const Panels panels(shape.weight.shape[0]);
+  const int64_t channels = shape.weight.shape[1];
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    Vector largest = splat(kSmallest);
+    for (int64_t panel = 0; panel < panels.count; ++panel) {
+      const int64_t width = panels.width(panel);
+      const float* steps = packed + shape.direct_offset() + panels.first(panel) * 9 * channels;
+      for (int64_t step = channel; step < 9 * channels; step += channels) {
+        for (int64_t at = 0; at < width; at += kLanes)
+          largest = larger(largest, hn::Abs(load(steps + step * width + at)));
       }
     }
-    results[pixel] = load(sums.data());
+    packed[shape.sizes_offset() + channel] = largest_lane(largest);
   }
 }
 
+/// The pixels that a tile of outputs reads, row by row.
+template <int64_t Side>
+struct Square {
+  static constexpr int64_t kSpan = Side + 2;
+
+  HWY_INLINE Square(const Winograd& shape, int64_t tile, const float* input)
+      : channels(shape.input.shape[1]),
+        height(std::min(Side, shape.output.shape[2] - tile / shape.tiles_across() % shape.tiles_down() * Side)),
+        width(std::min(Side, shape.output.shape[3] - tile % shape.tiles_across() * Side)) {
+    const auto starts = square_at<kSpan>(shape, shape.input, tile, shape.top, shape.left);
+    for (int64_t at = 0; at < kSpan * kSpan; ++at) pixels[at] = starts[at] < 0 ? zero_pixel() : input + starts[at];
+  }
+
+  /// A number's size is the most that it can add to an output: its magnitude times its channel's largest weight.
+  HWY_INLINE float largest_size(const float* weight_sizes) const {
+    Vector largest = splat(0);
+    for_each_channel(channels, [&](int64_t channel) FERRULE_INLINE {
+      Line<2> magnitudes{splat(0), splat(0)};
+      FERRULE_UNROLL for (int64_t at = 0; at < kSpan * kSpan; ++at) {
+        magnitudes[at % 2] = larger(magnitudes[at % 2], hn::Abs(load(pixels[at] + channel)));
+      }
+      largest = larger(largest, larger(magnitudes[0], magnitudes[1]) * load(weight_sizes + channel));
+    });
+    return largest_lane(largest);
+  }
+
+  HWY_INLINE bool reaches(int64_t pixel, const float* weight_sizes, float size) const {
+    for (int64_t next = 0; next < channels; next += kLanes) {
+      const int64_t channel = std::min(next, channels - kLanes);
+      if (!hn::AllFalse(kTag, hn::Abs(load(pixels[pixel] + channel)) * load(weight_sizes + channel) >= splat(size)))
+        return true;
+    }
+    return false;
+  }
+
+  /// True if every output's window has a number that is not much smaller than the tile's largest.
+  HWY_INLINE bool is_even(const float* weight_sizes) const {
+    constexpr float kLargestEvenSize = 1e25F;
+    constexpr float kGreatestRatio = 16;
+    const float largest = largest_size(weight_sizes);
+    if (!(largest <= kLargestEvenSize)) return false;
+
+    // A bit for each output that is not yet known to have one. The middle pixels lie in the most windows, so they are
+    // tried first, and nearly always suffice.
+    const auto outputs_in = [](int64_t top, int64_t bottom, int64_t left, int64_t right) {
+      constexpr uint64_t kFirstOfEachRow = 0x0101010101010101;
+      const auto bits = [](int64_t begin, int64_t end) { return (uint64_t{1} << end) - (uint64_t{1} << begin); };
+      return (bits(8 * top, 8 * bottom) & kFirstOfEachRow) * bits(left, right);
+    };
+    uint64_t open = outputs_in(0, height, 0, width);
+    const auto try_pixel = [&](int64_t row, int64_t column) FERRULE_INLINE {
+      const uint64_t readers =
+          outputs_in(std::max<int64_t>(row - 2, 0), row + 1, std::max<int64_t>(column - 2, 0), column + 1);
+      if ((open & readers) != 0 && reaches(row * kSpan + column, weight_sizes, largest / kGreatestRatio))
+        open &= ~readers;
+    };
+    FERRULE_UNROLL for (int64_t at = 0; at < 4; ++at) try_pixel(Side / 2 + at / 2, Side / 2 + at % 2);
+    for (int64_t at = 0; at < kSpan * kSpan && open != 0; ++at) try_pixel(at / kSpan, at % kSpan);
+    return open == 0;
+  }
+
+  int64_t channels;
+  int64_t height;  ///< of the outputs that lie in the image
+  int64_t width;
+  std::array<const float*, kSpan * kSpan> pixels;
+};
+
 template <class Form>
-void transform_sums_as(const Winograd& shape, const WinogradConvolver::Buffers& buffers, int64_t tile,
-                       int64_t first_channel, int64_t channels, const float* planes, int64_t plane) {
+bool read_tile_as(const Winograd& shape, const WinogradConvolver::Buffers& buffers, int64_t tile, float* planes,
+                  int64_t plane, float* copy) {
+  constexpr int64_t kSpan = Form::kSide + 2;
+  const Square<Form::kSide> square(shape, tile, buffers.input);
+  if (HWY_UNLIKELY(!square.is_even(buffers.packed + shape.sizes_offset()))) {
+    for (const float* pixel : square.pixels) copy = std::copy_n(pixel, square.channels, copy);
+    return false;
+  }
+  for_each_channel(square.channels, [&](int64_t channel) FERRULE_INLINE {
+    float* target = planes + channel;
+    transform_square<kSpan, kSpan>([](const Line<kSpan>& line) FERRULE_INLINE { return Form::of_input(line); },
+                                   [&](int64_t at) FERRULE_INLINE { return load(square.pixels[at] + channel); },
+                                   [&](int64_t /*at*/, Vector x)
+                                       FERRULE_INLINE { store(x, std::exchange(target, target + plane)); });
+  });
+  return true;
+}
+
+/// Transforms an even tile into the planes and returns true, or writes the pixels of an uneven one to `copy`.
+bool read_tile(const Winograd& shape, const WinogradConvolver::Buffers& buffers, int64_t tile, float* planes,
+               int64_t plane, float* copy) {
+  return (shape.side == Small::kSide ? read_tile_as<Small> : read_tile_as<Large>)(shape, buffers, tile, planes, plane,
+                                                                                  copy);
+}
+
+template <class Form, bool IsEven>
+void write_tile_as(const Winograd& shape, const WinogradConvolver::Buffers& buffers, int64_t tile,
+                   int64_t first_channel, int64_t channels, const float* sums, int64_t stride) {
   constexpr int64_t kSide = Form::kSide;
   constexpr int64_t kPixels = kSide * kSide;
   const auto square = square_at<kSide>(shape, shape.output, tile, 0, 0);
@@ -193,13 +281,13 @@ void transform_sums_as(const Winograd& shape, const WinogradConvolver::Buffers& 
   float* const output = buffers.output + first_channel;
   for_each_vector(channels, [&](int64_t channel, int64_t count) FERRULE_INLINE {
     Line<kPixels> results;
-    transform_square<kSide + 2, kSide>([](const Line<kSide + 2>& line) FERRULE_INLINE { return Form::of_sums(line); },
-                                       [&](int64_t at) FERRULE_INLINE { return load(planes + at * plane + channel); },
-                                       [&](int64_t at, Vector x) FERRULE_INLINE { results[at] = x; });
-    // Every position counts for at least one of the corners.
-    const Vector corners = (results[0] + results[kSide - 1]) + (results[kPixels - kSide] + results[kPixels - 1]);
-    if (HWY_UNLIKELY(!hn::AllFalse(kTag, hn::IsNaN(corners * splat(0)))))
-      convolve_directly<kSide>(shape, buffers, tile, first_channel + channel, results);
+    const auto read = [&](int64_t at) FERRULE_INLINE { return load(sums + at * stride + channel); };
+    if constexpr (IsEven) {
+      transform_square<kSide + 2, kSide>([](const Line<kSide + 2>& line) FERRULE_INLINE { return Form::of_sums(line); },
+                                         read, [&](int64_t at, Vector x) FERRULE_INLINE { results[at] = x; });
+    } else {
+      for (int64_t at = 0; at < kPixels; ++at) results[at] = read(at);
+    }
     const Vector bias = finish.bias != nullptr ? load(finish.bias + channel, count) : splat(0);
     for (int64_t at = 0; at < kPixels; ++at) {
       if (square[at] < 0) continue;
@@ -213,10 +301,12 @@ void transform_sums_as(const Winograd& shape, const WinogradConvolver::Buffers& 
   }
 }
 
-void transform_sums(const Winograd& shape, const WinogradConvolver::Buffers& buffers, int64_t tile,
-                    int64_t first_channel, int64_t channels, const float* planes, int64_t plane) {
-  (shape.side == Small::kSide ? transform_sums_as<Small>
-                              : transform_sums_as<Large>)(shape, buffers, tile, first_channel, channels, planes, plane);
+/// The sums lie `stride` apart: one for each position of an even tile, and one for each output of an uneven one.
+void write_tile(const Winograd& shape, const WinogradConvolver::Buffers& buffers, int64_t tile, bool is_even,
+                int64_t first_channel, int64_t channels, const float* sums, int64_t stride) {
+  const auto small = is_even ? write_tile_as<Small, true> : write_tile_as<Small, false>;
+  const auto large = is_even ? write_tile_as<Large, true> : write_tile_as<Large, false>;
+  (shape.side == Small::kSide ? small : large)(shape, buffers, tile, first_channel, channels, sums, stride);
 }
 
 }  // namespace
@@ -227,8 +317,9 @@ HWY_AFTER_NAMESPACE();
 namespace ferrule::kernels::simd {
 
 HWY_EXPORT(pack_panel);
-HWY_EXPORT(transform_input);
-HWY_EXPORT(transform_sums);
+HWY_EXPORT(measure_channels);
+HWY_EXPORT(read_tile);
+HWY_EXPORT(write_tile);
 
 namespace {
 
@@ -253,6 +344,33 @@ std::optional<Winograd> Winograd::best_for(const Convolution& convolution, const
   return large.cycles() < small.cycles() ? large : small;
 }
 
+bool Winograd::suits(const float* weights) const {
+  const Index& strides = weight.strides;
+  const auto is_any = [](int64_t count, const auto& holds) {
+    for (int64_t at = 0; at < count; ++at) {
+      if (holds(at)) return true;
+    }
+    return false;
+  };
+  const auto tap_of = [&](int64_t filter, int64_t channel, int64_t tap) {
+    return weights[filter * strides[0] + channel * strides[1] + tap / 3 * strides[2] + tap % 3 * strides[3]];
+  };
+  // A filter of whole numbers, or of simple fractions such as a blur's, sums whole pixels exactly.
+  const auto is_exact = [&](int64_t filter) {
+    const auto any_weight = [&](const auto& holds) {
+      return is_any(9 * weight.shape[1], [&](int64_t at) { return holds(tap_of(filter, at / 9, at % 9)); });
+    };
+    return !any_weight([](float number) { return number * 256 != std::trunc(number * 256); }) &&
+           any_weight([](float number) { return number != 0; });
+  };
+  // A masked convolution's outputs must not depend at all on the pixels under its blank taps.
+  const auto is_blank = [&](int64_t tap) {
+    return !is_any(weight.shape[0] * weight.shape[1],
+                   [&](int64_t at) { return tap_of(at / weight.shape[1], at % weight.shape[1], tap) != 0; });
+  };
+  return !is_any(weight.shape[0], is_exact) && !is_any(9, is_blank);
+}
+
 double Winograd::cycles() const {
   // With fewer tiles than this, the products wait for the weights to come from memory.
   constexpr int64_t kFewestTiles = 20;
@@ -265,14 +383,13 @@ double Winograd::cycles() const {
        static_cast<double>(tiles() * kTransformCost * (inputs + outputs))));
 }
 
-size_t Winograd::packed_size() const {
-  return static_cast<size_t>(positions() * Panels(weight.shape[0]).padded * weight.shape[1]) * sizeof(float);
-}
-
 void Winograd::pack(plugin::Host host, const float* weights, float* packed) const {
   host.parallel_for(Panels(weight.shape[0]).count, 1, [&](int64_t begin, int64_t end) {
     for (int64_t panel = begin; panel < end; ++panel) HWY_DYNAMIC_DISPATCH(pack_panel)(*this, panel, weights, packed);
   });
+  simd::pack(host, weight.at(weights).permuted(std::array<int64_t, 4>{0, 2, 3, 1}).unsqueezed(0),
+             packed + direct_offset());
+  HWY_DYNAMIC_DISPATCH(measure_channels)(*this, packed);
 }
 
 WinogradConvolver::WinogradConvolver(plugin::Host host, const Winograd& shape)
@@ -286,44 +403,99 @@ WinogradConvolver::WinogradConvolver(plugin::Host host, const Winograd& shape)
   for (int64_t row = 0; row < blocking_.most_rows(); ++row) rows_.push_back(row * channels);
   for (int64_t step = 0; step < channels; ++step) steps_.push_back(step);
 
+  const int64_t span = shape.side + 2;
+  for (int64_t tile = 0; tile < blocking_.most_rows(); ++tile) {
+    for (int64_t pixel = 0; pixel < shape.side * shape.side; ++pixel)
+      direct_rows_.push_back(((tile * span + pixel / shape.side) * span + pixel % shape.side) * channels);
+  }
+  for (int64_t step = 0; step < 9 * channels; ++step)
+    direct_steps_.push_back(step / (3 * channels) * span * channels + step % (3 * channels));
+
   input_plane_ = plane_for(blocking_.most_rows() * channels);
   sum_plane_ = plane_for(blocking_.most_rows() * sum_width_);
 }
 
-void WinogradConvolver::operator()(const Buffers& buffers) const {
+/// The tiles of one block as a worker has read them, and its part of the scratch memory.
+struct WinogradConvolver::Tiles {
+  struct List {
+    std::array<int64_t, kLargestBlock.rows> numbers;
+    int64_t count = 0;
+  };
+
+  float* planes;  ///< [positions, even tiles, channels]
+  float* sums;
+  float* pixels;  ///< [uneven tiles, positions, channels]
+  int64_t first = -1;
+  List even{};
+  List uneven{};
+};
+
+void WinogradConvolver::read_tiles(const Buffers& buffers, const Block& block, Tiles& tiles) const {
+  tiles.first = block.first_row;
+  tiles.even.count = tiles.uneven.count = 0;
+  for (int64_t tile = block.first_row; tile < block.first_row + block.height; ++tile) {
+    const bool is_even =
+        HWY_DYNAMIC_DISPATCH(read_tile)(shape_, buffers, tile, tiles.planes + rows_[tiles.even.count], input_plane_,
+                                        tiles.pixels + shape_.positions() * rows_[tiles.uneven.count]);
+    Tiles::List& list = is_even ? tiles.even : tiles.uneven;
+    list.numbers[list.count++] = tile;
+  }
+}
+
+void WinogradConvolver::convolve_even(const Buffers& buffers, const Block& block, const Tiles& tiles) const {
   const int64_t depth = std::ssize(steps_);
   const int64_t positions = shape_.positions();
   const auto panel_at = [&](int64_t position, int64_t panel) {
     return buffers.packed + (position * panels_.padded + panels_.first(panel)) * depth;
   };
-  share(host_, workers_, blocking_.count(), [&](Share& items) {
-    float* const inputs = buffers.scratch + items.worker() * floats_for_each();
-    float* const sums = inputs + positions * input_plane_;
-    int64_t transformed = -1;
-    while (const std::optional<int64_t> item = items.next()) {
-      const auto [group, first_tile, tiles, first_panel, end_panel] = blocking_[*item];
-      if (first_panel == end_panel) continue;
-      for (int64_t tile = 0; tile < tiles && transformed != first_tile; ++tile)
-        HWY_DYNAMIC_DISPATCH(transform_input)(shape_, first_tile + tile, buffers.input, inputs + rows_[tile],
-                                              input_plane_);
-      transformed = first_tile;
+  const int64_t first_channel = panels_.first(block.first_panel);
+  for (int64_t position = 0; position < positions; ++position) {
+    const float* after = position + 1 < positions ? panel_at(position + 1, block.first_panel)
+                                                  : panel_at(0, block.end_panel % panels_.count);
+    for (int64_t panel = block.first_panel; panel < block.end_panel; ++panel) {
+      multiply({tiles.planes + position * input_plane_, rows_.data(), tiles.even.count, steps_.data(), depth,
+                panel_at(position, panel), panels_.width(panel), Finish{},
+                tiles.sums + position * sum_plane_ + panels_.first(panel) - first_channel, sum_width_,
+                panel + 1 < block.end_panel ? panel_at(position, panel + 1) : after});
+    }
+  }
+  for (int64_t at = 0; at < tiles.even.count; ++at) {
+    HWY_DYNAMIC_DISPATCH(write_tile)(shape_, buffers, tiles.even.numbers[at], true, first_channel,
+                                     panels_.columns_of(block.first_panel, block.end_panel),
+                                     tiles.sums + at * sum_width_, sum_plane_);
+  }
+}
 
-      const int64_t first_channel = panels_.first(first_panel);
-      for (int64_t position = 0; position < positions; ++position) {
-        const float* after =
-            position + 1 < positions ? panel_at(position + 1, first_panel) : panel_at(0, end_panel % panels_.count);
-        for (int64_t panel = first_panel; panel < end_panel; ++panel) {
-          multiply({inputs + position * input_plane_, rows_.data(), tiles, steps_.data(), depth,
-                    panel_at(position, panel), panels_.width(panel), Finish{},
-                    sums + position * sum_plane_ + panels_.first(panel) - first_channel, sum_width_,
-                    panel + 1 < end_panel ? panel_at(position, panel + 1) : after});
-        }
-      }
-      for (int64_t tile = 0; tile < tiles; ++tile) {
-        HWY_DYNAMIC_DISPATCH(transform_sums)(shape_, buffers, first_tile + tile, first_channel,
-                                             panels_.columns_of(first_panel, end_panel), sums + tile * sum_width_,
-                                             sum_plane_);
-      }
+void WinogradConvolver::convolve_uneven(const Buffers& buffers, const Block& block, const Tiles& tiles) const {
+  const int64_t depth = std::ssize(direct_steps_);
+  const int64_t outputs = shape_.side * shape_.side;
+  const auto panel_at = [&](int64_t panel) {
+    return buffers.packed + shape_.direct_offset() + panels_.first(panel) * depth;
+  };
+  const int64_t first_channel = panels_.first(block.first_panel);
+  for (int64_t panel = block.first_panel; panel < block.end_panel; ++panel) {
+    multiply({tiles.pixels, direct_rows_.data(), tiles.uneven.count * outputs, direct_steps_.data(), depth,
+              panel_at(panel), panels_.width(panel), Finish{}, tiles.sums + panels_.first(panel) - first_channel,
+              sum_width_, panel_at(panel + 1)});
+  }
+  for (int64_t at = 0; at < tiles.uneven.count; ++at) {
+    HWY_DYNAMIC_DISPATCH(write_tile)(shape_, buffers, tiles.uneven.numbers[at], false, first_channel,
+                                     panels_.columns_of(block.first_panel, block.end_panel),
+                                     tiles.sums + at * outputs * sum_width_, sum_width_);
+  }
+}
+
+void WinogradConvolver::operator()(const Buffers& buffers) const {
+  share(host_, workers_, blocking_.count(), [&](Share& items) {
+    float* const planes = buffers.scratch + items.worker() * floats_for_each();
+    float* const sums = planes + shape_.positions() * input_plane_;
+    Tiles tiles{planes, sums, sums + shape_.positions() * sum_plane_};
+    while (const std::optional<int64_t> item = items.next()) {
+      const Block block = blocking_[*item];
+      if (block.first_panel == block.end_panel) continue;
+      if (tiles.first != block.first_row) read_tiles(buffers, block, tiles);
+      if (tiles.even.count > 0) convolve_even(buffers, block, tiles);
+      if (tiles.uneven.count > 0) convolve_uneven(buffers, block, tiles);
     }
   });
 }

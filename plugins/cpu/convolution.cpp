@@ -36,8 +36,8 @@ void run_winograd(Visit& visit, const Layer& layer, const simd::Winograd& shape)
   const simd::WinogradConvolver convolver(visit.host(), shape);
   visit.run(
       [=](const Call& call) {
-        convolver({call.input<float>(input), call.input<float>(weight), packed.in(call), finisher.in(call),
-                   call.scratch<float>(), call.output<float>()});
+        convolver({call.input<float>(input), packed.in(call), finisher.in(call), call.scratch<float>(),
+                   call.output<float>()});
       },
       convolver.scratch_floats() * sizeof(float));
 }
@@ -104,7 +104,9 @@ void visit_convolution(Visit& visit, const Node& node) {
 
   const auto winograd =
       simd::Winograd::best_for(layer.geometry, layer.input_view, layer.weight_view, layer.output_view);
-  if (winograd && layer.weight.is_constant() && winograd->cycles() < 0.9 * layer.product_on(layer.input_view).cycles())
+  if (winograd && layer.weight.is_constant() &&
+      winograd->cycles() < 0.9 * layer.product_on(layer.input_view).cycles() &&
+      winograd->suits(layer.weight.constant<float>()))
     return run_winograd(visit, layer, *winograd);
 
   run_direct(visit, layer);
