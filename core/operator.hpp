@@ -29,6 +29,7 @@ struct Operator {
     kAlways,
     kIfViewable,   ///< as reshape
     kIfUnchanged,  ///< as contiguous: when it has nothing to do
+    kIfNotSummed,  ///< as einsum: when it only rearranges its one operand
   };
 
   /// Checks a call and brings it into its one spelling. It ends with Call::keep, Call::keep_whole, or the results of

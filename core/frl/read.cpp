@@ -208,15 +208,16 @@ class Reader {
   std::vector<Buffer> segments_;
 };
 
-/// The types that must be the same in every lowering. Of free shapes only the rank must.
+/// The types that must be the same in every lowering. Of free shapes only the inputs' ranks must: a squeeze drops a
+/// free dim that is 1.
 std::vector<TensorType> border_of(const Graph& graph, bool has_free_dims) {
   std::vector<TensorType> types;
-  for (const ValueIds& ids : {graph.inputs, graph.outputs}) {
-    for (const ValueId id : ids) {
-      TensorType& type = types.emplace_back(graph[id].type);
-      if (has_free_dims) std::ranges::fill(type.shape, 0);
-    }
+  for (const ValueId id : graph.inputs) {
+    TensorType& type = types.emplace_back(graph[id].type);
+    if (has_free_dims) std::ranges::fill(type.shape, 0);
   }
+  for (const ValueId id : graph.outputs)
+    types.push_back(has_free_dims ? TensorType{graph[id].type.dtype, {}} : graph[id].type);
   for (const State& state : graph.states) types.push_back(graph[state.input].type);
   return types;
 }

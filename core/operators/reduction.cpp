@@ -232,7 +232,7 @@ std::vector<Row> reduction_operators() {
       {kSpelling, "aten.nanmean.default", kSum, passing_over_nan<true>},
       {kSpelling, "aten.count_nonzero.default", kAny, count_nonzero},
       {kSpelling, "aten.count_nonzero.dim_IntList", kAny, count_nonzero},
-      {kSpelling, "aten.sum_to_size.default", "Tensor self, int[] size", sum_to_size},
+      {kSpelling, "aten.sum_to_size.default", "Tensor self, int[] size", sum_to_size, kIfUnchanged},
   };
 }
 

@@ -60,8 +60,12 @@ ValueIds call_on_complex(Builder& builder, const Node& call, const std::vector<b
   const Traced c = builder.tensor_of(reals.arguments[1], a.dtype());
   const Traced d = builder.tensor_of(imaginaries.arguments[1], a.dtype());
   if (name == "mul") return {pair(a * c - b * d, a * d + b * c)};
-  const Traced norm = c * c + d * d;
-  return {pair((a * c + b * d) / norm, (b * c - a * d) / norm)};
+  // The divisor is scaled first, because its square may overflow or underflow.
+  const Traced scale = maximum(abs(c), abs(d));
+  const Traced x = c / scale;
+  const Traced y = d / scale;
+  const Traced norm = c * x + d * y;
+  return {pair((a * x + b * y) / norm, (b * x - a * y) / norm)};
 }
 
 }  // namespace ferrule::core

@@ -7,6 +7,7 @@
 #include <memory>
 #include <memory_resource>
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <utility>
 
 #include "core/check.hpp"
@@ -126,6 +127,7 @@ RecordedTensor parse_tensor(const ArenaJson& meta) {
     tensor.shape = parse_list(meta.at("sizes"), parse_symbolic);
     tensor.strides = parse_list(meta.at("strides"), parse_symbolic);
     check(tensor.strides.size() == tensor.shape.size(), "the strides do not fit the shape");
+    if (const auto device = meta.find("device"); device != meta.end()) tensor.is_on_cpu = device->at("type") == "cpu";
     tensor.storage_offset = parse_symbolic(meta.at("storage_offset"));
     if (tensor.is_complex) add_dim_of_parts(tensor);
   } catch (const Error& error) {
@@ -253,10 +255,22 @@ void inline_block(const ArenaJson& wrapper, const Origin& origin, const Scope& o
           {{to[index], "aten.alias.default", origin.module_path}, {{"self", TensorName{from[index]}}}, {to[index]}});
     }
   };
+  const auto pass_number = [&](const ArenaJson& from, const Scope& source, const ArenaJson& to, const Scope& target) {
+    if (!alternative(to).second.contains("as_name")) return;
+    const std::string name = target.name_of(alternative(to).second.at("as_name"));
+    program.nodes.push_back(
+        {{name, "_operator.pos", origin.module_path}, {{"a", parse_argument(from, source)}}, {}, name});
+  };
   const ArenaJson& inputs = inner.graph->at("inputs");
-  for (size_t index = 0; index < inputs.size(); ++index)
-    pass(tensor_names(arguments.at(place + 1 + index).at("arg"), outer), tensor_names(inputs.at(index), inner));
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    const ArenaJson& given = arguments.at(place + 1 + index).at("arg");
+    pass(tensor_names(given, outer), tensor_names(inputs.at(index), inner));
+    pass_number(given, outer, inputs.at(index), inner);
+  }
   parse_graph(inner, program);
+  const ArenaJson& outputs = inner.graph->at("outputs");
+  for (size_t index = 0; index < std::min(outputs.size(), wrapper.at("outputs").size()); ++index)
+    pass_number(outputs.at(index), inner, wrapper.at("outputs").at(index), outer);
   const auto results_of = [](const ArenaJson& owner, const Scope& scope) {
     TensorNames names;
     for (const ArenaJson& output : owner.at("outputs"))
@@ -347,13 +361,46 @@ void trim_graph(ArenaJson& graph) {
   }
 }
 
+/// PyTorch 2.6 writes Infinity, -Infinity and NaN bare, which is no JSON. Later releases write them as strings.
+std::optional<std::string> with_quoted_infinities(std::string_view text) {
+  if (text.find("Infinity") == std::string_view::npos && text.find("NaN") == std::string_view::npos) return {};
+  std::string quoted;
+  size_t copied = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '"') {
+      for (++at; at < text.size() && text[at] != '"'; ++at) at += text[at] == '\\' ? 1 : 0;
+      continue;
+    }
+    for (const std::string_view word : {"-Infinity", "Infinity", "NaN"}) {
+      if (at < copied || !text.substr(at).starts_with(word)) continue;
+      fmt::format_to(std::back_inserter(quoted), "{}\"{}\"", text.substr(copied, at - copied), word);
+      copied = at + word.size();
+    }
+  }
+  return copied == 0 ? std::nullopt : std::optional(quoted.append(text.substr(copied)));
+}
+
+/// Early releases wrote the version as one number, and the first none at all.
+void check_schema_version(const ArenaJson& root) {
+  const ArenaJson version = root.value("schema_version", ArenaJson(0));
+  const int64_t major = parse_integer(version.is_object() ? version.at("major") : version);
+  check(
+      major >= kSchemaMajor,
+      "the archive was saved by a PyTorch before 2.6 (its export schema has version {}); export the model again with a "
+      "later one",
+      major);
+  check(major == kSchemaMajor, "the export schema has version {}, and this Ferrule reads version {} (PyTorch 2.6 on)",
+        major, kSchemaMajor);
+}
+
 template <class Read>
 auto read_json(std::string_view text, const Read& read) {
   const std::unique_ptr<std::pmr::monotonic_buffer_resource, void (*)(std::pmr::monotonic_buffer_resource*)> emptier(
       &json_arena, [](auto* arena) { arena->release(); });
   check_json(text);
   try {
-    return read(ArenaJson::parse(text));
+    const std::optional<std::string> quoted = with_quoted_infinities(text);
+    return read(ArenaJson::parse(quoted ? std::string_view(*quoted) : text));
   } catch (const ArenaJson::exception& error) {
     fail("the archive's JSON is damaged or from an unknown PyTorch: {}", error.what());
   }
@@ -382,9 +429,7 @@ const RecordedTensor& ExportedProgram::tensor(const std::string& name) const {
 
 ExportedProgram parse_exported_program(std::string_view json) {
   return read_json(json, [](const ArenaJson& root) {
-    const int64_t major = parse_integer(root.at("schema_version").at("major"));
-    check(major == kSchemaMajor, "the export schema has version {}, and this Ferrule reads version {} (PyTorch 2.6 on)",
-          major, kSchemaMajor);
+    check_schema_version(root);
     const Scope scope{&root.at("graph_module").at("graph")};
     ExportedProgram program;
     parse_signature(root.at("graph_module").at("signature"), scope, program);

@@ -31,7 +31,8 @@ struct RecordedTensor {
   std::vector<Symbolic> strides;
   Symbolic storage_offset;
   bool is_complex = false;  ///< The rest then describes it as view_as_real shows it.
-  std::string problem;      ///< why Ferrule cannot hold it, if so
+  bool is_on_cpu = true;
+  std::string problem;  ///< why Ferrule cannot hold it, if so
 
   /// Throws the problem, if there is one.
   TensorType type_at(const Symbols& symbols) const;

@@ -1,6 +1,7 @@
 #include "core/pt2/import.hpp"
 
 #include <algorithm>
+#include <boost/algorithm/string/predicate.hpp>
 #include <map>
 
 #include "core/check.hpp"
@@ -53,37 +54,41 @@ Layout choose_model(const Zip& zip, std::string_view name) {
     if (layout.model == name) return layout;
     names.push_back(layout.model);
   }
+  const auto is_alike = [&](const Layout& layout) { return boost::iequals(layout.model, name); };
+  if (std::ranges::count_if(found, is_alike) == 1) return *std::ranges::find_if(found, is_alike);
   check(name.empty(), "the archive has no model called {}; it has {}", name, fmt::join(names, ", "));
   fail("the archive holds {} models ({}); choose one with --model", names.size(), fmt::join(names, ", "));
 }
 
-std::map<std::string, Tensor> read_weights(const Zip& zip, const Layout& layout, const ExportedProgram& program) {
-  std::map<std::string, Tensor> pickled;
-  std::map<std::string, StoredWeight> raw;
-  for (const auto& [folder, flat_name] : {std::pair("weights", "state_dict"), std::pair("constants", "constants")}) {
+/// Those that the program names, by path.
+std::map<std::string, StoredTensor> find_weights(const Zip& zip, const Layout& layout, const ExportedProgram& program) {
+  std::map<std::string, StoredTensor> weights;
+  for (const bool is_constant : {false, true}) {
+    const char* folder = is_constant ? "constants" : "weights";
     const std::string index = fmt::format("{0}data/{1}/{2}_{1}_config.json", layout.root, folder, layout.model);
-    const std::string saved = layout.saved(folder, flat_name);
+    const std::string saved = layout.saved(folder, is_constant ? "constants" : "state_dict");
+    std::map<std::string, StoredWeight> raw;
+    std::map<std::string, StoredTensor> pickled;
     if (zip.contains(index)) {
-      for (auto& [path, weight] : parse_weight_index(zip.read(index, kMaxJsonSize).text())) {
-        weight.file = fmt::format("{}data/{}/{}", layout.root, folder, weight.file);
-        raw.emplace(path, std::move(weight));
-      }
+      raw = parse_weight_index(zip.read(index, kMaxJsonSize).text());
     } else if (zip.contains(saved) && zip.read(saved).size() > 0) {
-      pickled.merge(in_context(saved, [&] { return read_saved_dictionary(zip.read(saved)); }));
+      pickled = in_context(saved, [&] { return read_saved_dictionary(zip.read(saved)); });
+    }
+    const auto read = [&](const std::string& path) -> StoredTensor {
+      if (pickled.contains(path)) return pickled.at(path);
+      const auto& [file, tensor] = raw.at(path);
+      TensorType type = tensor.type_at({});
+      return {file, zip.read(fmt::format("{}data/{}/{}", layout.root, folder, file)), std::move(type),
+              integers_at(tensor.strides, {}), nearest_integer(tensor.storage_offset.at({}))};
+    };
+    for (const auto& entry : program.weights) {
+      const std::string& path = entry.second;
+      if (weights.contains(path) || (!raw.contains(path) && !pickled.contains(path))) continue;
+      (weights[path] = in_context("weight " + path, [&] { return read(path); })).is_constant = is_constant;
     }
   }
-
-  const auto read = [&](const std::string& path) {
-    if (pickled.contains(path)) return pickled.at(path);
-    check(raw.contains(path), "the archive does not hold it");
-    const auto& [file, tensor] = raw.at(path);
-    TensorType type = tensor.type_at({});
-    return Tensor::gather(zip.read(file), std::move(type), integers_at(tensor.strides, {}),
-                          nearest_integer(tensor.storage_offset.at({})));
-  };
-  std::map<std::string, Tensor> weights;
-  for (const auto& entry : program.weights)
-    weights[entry.second] = in_context("weight " + entry.second, [&] { return read(entry.second); });
+  for (const auto& [name, path] : program.weights)
+    check(weights.contains(path), "weight {}: the archive does not hold it", path);
   return weights;
 }
 
@@ -113,9 +118,12 @@ Model import_pt2(const Buffer& file, const OperatorTable& custom_operators, std:
   const Buffer json = zip.read(layout.graph(), kMaxJsonSize);
   Source source{parse_exported_program(json.text()), {}};
   const ExportedProgram& program = source.program;
-  source.weights = read_weights(zip, layout, program);
+  const std::map<std::string, StoredTensor> weights = find_weights(zip, layout, program);
+  for (const auto& entry : weights)
+    source.weights[entry.first] = in_context("weight " + entry.first, [&] { return entry.second.gather(); });
   Model model;
   model.graph = trace(source, example_shapes(program), custom_operators);
+  check_states_are_apart(model.graph, weights);
   model.signature = signature_of(program);
   read_samples(zip, layout, model);
   if (std::ranges::any_of(program.inputs,

@@ -189,8 +189,8 @@ class SavedFile {
 
   const Object& contents() const { return *contents_; }
 
-  std::vector<Tensor> tensors_in(const Object& start) {
-    std::vector<Tensor> tensors;
+  std::vector<StoredTensor> tensors_in(const Object& start) {
+    std::vector<StoredTensor> tensors;
     for (std::vector<const Object*> pending{&start}; !pending.empty(); ++visited_) {
       // A container that holds itself would never end.
       check(visited_ + pending.size() <= 16 * pickle_.size(), "{}", kDamagedPickle);
@@ -212,12 +212,16 @@ class SavedFile {
     return names[0].substr(0, names[0].rfind(kPickle));
   }
 
-  Tensor rebuild(const Object& tensor) {
+  StoredTensor rebuild(const Object& tensor) {
     const Object& storage = tensor.at(0);
     const auto* type = std::ranges::find(kStorageTypes, storage.at(1).text, &StorageType::first);
     check(type != kStorageTypes.end(), "{}", kDamagedPickle);
-    return Tensor::gather(zip_.read(folder_ + "data/" + storage.at(2).text), {type->second, tensor.at(2).integers()},
-                          tensor.at(3).integers(), tensor.at(1).integer);
+    const std::string& name = storage.at(2).text;
+    return {name,
+            zip_.read(folder_ + "data/" + name),
+            {type->second, tensor.at(2).integers()},
+            tensor.at(3).integers(),
+            tensor.at(1).integer};
   }
 
   Zip zip_;
@@ -232,14 +236,16 @@ class SavedFile {
 
 std::vector<Tensor> read_saved_tensors(const Buffer& file) {
   SavedFile saved(file);
-  return saved.tensors_in(saved.contents());
+  std::vector<Tensor> tensors;
+  for (const StoredTensor& tensor : saved.tensors_in(saved.contents())) tensors.push_back(tensor.gather());
+  return tensors;
 }
 
-std::map<std::string, Tensor> read_saved_dictionary(const Buffer& file) {
+std::map<std::string, StoredTensor> read_saved_dictionary(const Buffer& file) {
   SavedFile saved(file);
-  std::map<std::string, Tensor> tensors;
+  std::map<std::string, StoredTensor> tensors;
   for (size_t key = 0; key < saved.contents().items.size(); key += 2) {
-    for (Tensor& tensor : saved.tensors_in(saved.contents().at(key + 1)))
+    for (StoredTensor& tensor : saved.tensors_in(saved.contents().at(key + 1)))
       tensors.emplace(saved.contents().at(key).text, std::move(tensor));
   }
   return tensors;

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/tensor.hpp"
+#include "core/pt2/storage.hpp"
 
 namespace ferrule::core {
 
@@ -13,6 +13,6 @@ namespace ferrule::core {
 std::vector<Tensor> read_saved_tensors(const Buffer& file);
 
 /// Likewise, for a file that holds a state_dict.
-std::map<std::string, Tensor> read_saved_dictionary(const Buffer& file);
+std::map<std::string, StoredTensor> read_saved_dictionary(const Buffer& file);
 
 }  // namespace ferrule::core

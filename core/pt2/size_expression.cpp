@@ -5,7 +5,9 @@
 #include <cctype>
 #include <charconv>
 #include <cmath>
+#include <functional>
 #include <numeric>
+#include <optional>
 #include <vector>
 
 #include "core/check.hpp"
@@ -22,6 +24,11 @@ struct Function {
 };
 
 constexpr double truth(bool holds) { return holds ? 1 : 0; }
+
+template <class Operation>
+double on_bits(double x, double y) {
+  return static_cast<double>(Operation()(nearest_integer(x), nearest_integer(y)));
+}
 
 constexpr auto kFunctions = std::to_array<Function>({
     {" Add + ", [](double x, double y) { return x + y; }},
@@ -42,6 +49,11 @@ constexpr auto kFunctions = std::to_array<Function>({
     {" StrictGreaterThan > ", [](double x, double y) { return truth(x > y); }},
     {" And and ", [](double x, double y) { return truth(x != 0 && y != 0); }},
     {" Or or ", [](double x, double y) { return truth(x != 0 || y != 0); }},
+    {" BitwiseFn_bitwise_and & ", on_bits<std::bit_and<>>},
+    {" BitwiseFn_bitwise_or | ", on_bits<std::bit_or<>>},
+    {" BitwiseFn_bitwise_xor ^ ", on_bits<std::bit_xor<>>},
+    {" LShift << ", [](double x, double y) { return x * std::exp2(y); }},
+    {" RShift >> ", [](double x, double y) { return std::floor(x / std::exp2(y)); }},
     // A branch of a Piecewise is NaN unless it applies.
     {" ExprCondPair ", [](double x, double y) { return y != 0 ? x : NAN; }},
     {" Piecewise ", [](double x, double y) { return std::isnan(x) ? y : x; }},
@@ -62,23 +74,12 @@ struct Infix {
 };
 
 constexpr int kNotPrecedence = 3;
-constexpr int kNegationPrecedence = 7;
+constexpr int kComparisonPrecedence = 4;
+constexpr int kNegationPrecedence = 11;
 /// A sign stands before any that it starts with.
-constexpr auto kInfixes = std::to_array<Infix>({{"or", 1},
-                                                {"and", 2},
-                                                {"==", 4},
-                                                {"!=", 4},
-                                                {"<=", 4},
-                                                {">=", 4},
-                                                {"<", 4},
-                                                {">", 4},
-                                                {"+", 5},
-                                                {"-", 5},
-                                                {"**", 8},
-                                                {"*", 6},
-                                                {"//", 6},
-                                                {"/", 6},
-                                                {"%", 6}});
+constexpr auto kInfixes = std::to_array<Infix>(
+    {{"or", 1}, {"and", 2}, {"<<", 8}, {">>", 8}, {"==", 4}, {"!=", 4},  {"<=", 4}, {">=", 4},  {"<", 4},  {">", 4},
+     {"|", 5},  {"^", 6},   {"&", 7},  {"+", 9},  {"-", 9},  {"**", 12}, {"*", 10}, {"//", 10}, {"/", 10}, {"%", 10}});
 
 double call(std::string_view name, const std::vector<double>& arguments) {
   const std::string word = fmt::format(" {} ", name);
@@ -121,11 +122,23 @@ class Evaluation {
   double expression(int precedence) {
     check(++depth_ <= kMaxExpressionDepth, "a size expression is past the limit of {} levels", kMaxExpressionDepth);
     double value = operand();
+    std::optional<double> compared;  // In `a < b < c`, the second comparison starts from b.
     while (accept("")) {
       const auto* infix = std::ranges::find_if(kInfixes, [&](Infix row) { return rest_.starts_with(row.sign); });
       if (infix == kInfixes.end() || infix->precedence <= precedence) break;
       accept(infix->sign);
-      value = call(infix->sign, {value, expression(infix->precedence)});
+      // A power binds from the right.
+      const double right = expression(infix->sign == "**" ? kNegationPrecedence : infix->precedence);
+      const bool compares = infix->precedence == kComparisonPrecedence;
+      value = compares && compared ? truth(value != 0 && call(infix->sign, {*compared, right}) != 0)
+                                   : call(infix->sign, {value, right});
+      compared = compares ? std::optional(right) : std::nullopt;
+    }
+    if (precedence == 0 && accept("if ")) {
+      const bool holds = expression(0) != 0;
+      expect_that(accept("else "));
+      const double otherwise = expression(0);
+      if (!holds) value = otherwise;
     }
     --depth_;
     return value;

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "core/check.hpp"
+#include "core/pt2/guards.hpp"
 
 namespace ferrule::core {
 namespace {
@@ -65,16 +66,19 @@ std::map<std::string, Shape> by_name(const ExportedProgram& program, const Shape
   return named;
 }
 
-/// Of a size that grows with each of its symbols. PyTorch traces as if no size were 0 or 1, but lets those through.
+/// Of a size that grows with each of its symbols. PyTorch traces as if no size were 0 or 1, but lets those through
+/// where the size's own lower bound is at most 2.
 SymbolRange range_of(const ExportedProgram& program, const Symbolic& size) {
+  Symbols zeros;
   Symbols lowest;
   Symbols highest;
   while (const std::optional<std::string> symbol = unknown_in(size, lowest)) {
     const SymbolRange range = program.ranges.contains(*symbol) ? program.ranges.at(*symbol) : SymbolRange{};
-    lowest[*symbol] = range.minimum > 2 ? range.minimum : 0;
+    zeros[*symbol] = 0;
+    lowest[*symbol] = range.minimum;
     highest[*symbol] = range.maximum;
   }
-  const int64_t low = nearest_integer(size.at(lowest));
+  const int64_t low = nearest_integer(size.at(size.at(lowest) > 2 ? lowest : zeros));
   const int64_t high = nearest_integer(size.at(highest));
   return {std::max<int64_t>(std::min(low, high), 0), std::max(low, high)};
 }
@@ -94,16 +98,6 @@ void check_size(const ExportedProgram& program, const Symbolic& size, int64_t gi
   const std::string& source = bound == binding.sources.end() ? what : bound->second;
   check(source != what, "{} is {}, which the export does not allow; it allows {}", what, given, wanted);
   fail("{} is {}, but must be {} to fit {}", what, given, wanted, source);
-}
-
-void check_guard(const std::string& guard, const Symbols& symbols) {
-  double holds = 1;
-  try {
-    holds = evaluate(guard, symbols);
-  } catch (const Error&) {
-    return;  // It is about something other than sizes, such as strides.
-  }
-  check(holds != 0, "the model was exported only for inputs with {}", guard);
 }
 
 }  // namespace
@@ -133,10 +127,9 @@ Symbols bind_symbols(const ExportedProgram& program, const Shapes& shapes) {
     const std::string& input = program.inputs[index];
     for (size_t dim = 0; dim < shapes[index].size(); ++dim) {
       check_size(program, program.tensor(input).shape[dim], shapes[index][dim], dim_of(input, dim), binding);
-      binding.symbols[size_symbol(input, dim)] = shapes[index][dim];
     }
   }
-  for (const std::string& guard : program.guards) check_guard(guard, binding.symbols);
+  check_guards(program, shapes, example_shapes(program));
   return binding.symbols;
 }
 

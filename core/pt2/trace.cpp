@@ -2,14 +2,17 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <ranges>
 #include <unordered_set>
 #include <utility>
 
 #include "core/builder.hpp"
 #include "core/check.hpp"
+#include "core/interrupt.hpp"
 #include "core/pt2/aliases.hpp"
 #include "core/pt2/complex.hpp"
+#include "core/pt2/numbers.hpp"
 #include "core/pt2/targets.hpp"
 
 namespace ferrule::core {
@@ -17,7 +20,15 @@ namespace {
 
 using namespace std::string_view_literals;
 
-/// Size arithmetic, whose results are on record, and checks.
+constexpr std::string_view kAssertNumber = "aten._assert_scalar.default";
+constexpr std::string_view kConstrainRange = "aten.sym_constrain_range";
+
+bool is_assertion(const ExportedNode& node) {
+  const std::string& target = node.origin.target;
+  return target == kAssertNumber || target.starts_with("aten._assert_async.") || target.starts_with(kConstrainRange);
+}
+
+/// Size arithmetic, whose results are on record, and checks of what the record says anyway.
 bool makes_no_tensor(const ExportedNode& node) {
   return !node.number_output.empty() ||
          std::ranges::any_of(std::array{"_operator."sv, "math."sv, "torch.sym_"sv, "aten.sym_"sv, "aten._assert_"sv},
@@ -31,16 +42,6 @@ bool is_storage_hint(std::string_view name) {
   return std::ranges::find(kNames, name) != kNames.end();
 }
 
-/// Python's arithmetic, for the numbers that `item` takes out of tensors.
-const std::map<std::string_view, std::string_view>& number_operators() {
-  static const std::map<std::string_view, std::string_view> operators{
-      {"_operator.add", "aten.add.Tensor"},       {"_operator.sub", "aten.sub.Tensor"},
-      {"_operator.mul", "aten.mul.Tensor"},       {"_operator.truediv", "aten.div.Tensor"},
-      {"_operator.neg", "aten.neg.default"},      {"_operator.floordiv", "aten.floor_divide.default"},
-      {"_operator.mod", "aten.remainder.Tensor"}, {"torch.sym_float", "aten.alias.default"}};
-  return operators;
-}
-
 TensorNames names_in(const ExportedArgument& argument) {
   if (const auto* tensor = std::get_if<TensorName>(&argument)) return {tensor->name};
   const auto* list = std::get_if<TensorNames>(&argument);
@@ -52,6 +53,21 @@ std::string tensor_argument(const ExportedNode& node, const std::string& paramet
   const TensorNames names = node.arguments.contains(parameter) ? names_in(node.arguments.at(parameter)) : TensorNames{};
   check(!names.empty(), "the argument {} must be a tensor", parameter);
   return names[std::min(index, names.size() - 1)];
+}
+
+/// The parameter whose memory an operator's result may share.
+const std::string& viewed_parameter(const Operator& op) {
+  return op.parameters[op.aliasing == Operator::Aliasing::kIfNotSummed ? 1 : 0].name;
+}
+
+/// How many dims of an einsum's one operand go into a diagonal. Any more that its result lacks were summed.
+size_t repeated_subscripts(const ExportedNode& node) {
+  const auto& equation = std::get<std::string>(std::get<Argument>(node.arguments.at("equation")));
+  size_t count = 0;
+  for (size_t at = 0; at < std::min(equation.find('-'), equation.size()); ++at) {
+    if (std::isalpha(static_cast<unsigned char>(equation[at])) != 0 && equation.find(equation[at]) < at) ++count;
+  }
+  return count;
 }
 
 const std::string& first_result(const ExportedNode& node) {
@@ -97,7 +113,8 @@ class Tracer {
       aliases_.define(name, weights_[name] = graph_.add_constant(path, source_.weights.at(path)));
     }
     for (const ExportedNode& node : program_.nodes) {
-      check_assertion(node);
+      check_interrupt();
+      check_size_assertion(node);
       trace_or_list(node);
     }
     report_problems();
@@ -116,20 +133,6 @@ class Tracer {
     return {graph_, static_cast<uint32_t>(graph_.origins.size() - 1), origin.name};
   }
 
-  /// Each state gets memory of its own, so a write would not show in another weight of the same storage.
-  void check_is_apart(const std::string& state) const {
-    const std::string& path = program_.weights.at(state);
-    const auto bytes = source_.weights.at(path).buffer.bytes();
-    for (const auto& [name, other_path] : program_.weights) {
-      const auto other = source_.weights.at(other_path).buffer.bytes();
-      const bool overlaps = std::less()(bytes.data(), other.data() + other.size()) &&
-                            std::less()(other.data(), bytes.data() + bytes.size());
-      check(name == state || !overlaps || !used_.contains(name),
-            "the model writes to {}, which shares its memory with {}; keep one buffer, and take views of it in forward",
-            path, other_path);
-    }
-  }
-
   /// A weight that the model has changed is no constant, and a changed input goes back to the caller.
   void find_updates(Builder& builder) {
     const auto new_value = [&](const std::string& name, const auto& updates, const std::string& key, ValueId old) {
@@ -141,7 +144,6 @@ class Tracer {
     for (const auto& [name, input] : weights_) {
       const ValueId output = new_value(name, program_.buffer_updates, program_.weights.at(name), input);
       if (output == kNoValue) continue;
-      check_is_apart(name);
       graph_.states.push_back({input, output, std::exchange(graph_[input].constant, {}).value_or(Buffer())});
     }
     for (uint32_t index = 0; index < graph_.inputs.size(); ++index) {
@@ -158,9 +160,9 @@ class Tracer {
     return aliases_.read(name, builder);
   }
 
-  /// Only those on sizes: one on a tensor's contents is not checked.
-  void check_assertion(const ExportedNode& node) const try {
-    if (node.origin.target != "aten._assert_scalar.default" || !node.arguments.contains("self")) return;
+  /// An assertion on sizes is settled here, and one on a tensor's contents is left to trace_assertion.
+  void check_size_assertion(const ExportedNode& node) const try {
+    if (node.origin.target != kAssertNumber || !node.arguments.contains("self") || reads_traced_number(node)) return;
     const auto* condition = std::get_if<SymbolicArgument>(&node.arguments.at("self"));
     if (condition == nullptr || condition->items.empty()) return;
     check(condition->items[0].at(symbols_) != 0, "these input shapes break the model's own check {}",
@@ -169,8 +171,36 @@ class Tracer {
     return;
   }
 
+  void trace_assertion(const ExportedNode& node) {
+    Builder builder = builder_for(node.origin);
+    const auto operand = [&](const char* name) {
+      return node.arguments.contains(name) ? resolve(node.arguments.at(name), true, builder) : Argument();
+    };
+    const auto require = [&](const Argument& condition, std::string_view message) {
+      if (condition == Argument(true)) return;
+      graph_.checks.push_back({builder.tensor_of(condition, DType::kBool).view({}),
+                               fmt::format("the inputs break the model's own check {}: {}",
+                                           node.origin.describe(node.origin.name), message)});
+    };
+    if (!node.origin.target.starts_with(kConstrainRange)) {
+      const Argument message = operand("assert_msg");
+      const auto* text = std::get_if<std::string>(&message);
+      return require(operand("self"), text != nullptr ? *text : "a tensor that must not be zero is zero");
+    }
+    if (!reads_traced_number(node)) return;
+    const bool is_size = node.origin.target.ends_with("for_size.default");
+    for (const auto& [name, comparison] : {std::pair("min", "_operator.ge"), std::pair("max", "_operator.le")}) {
+      Argument bound = operand(name);
+      if (bound == Argument() && is_size && name == "min"sv) bound = int64_t{0};
+      if (bound == Argument()) continue;
+      require(call_number_operator(builder, comparison, {{"a", operand("size")}, {"b", bound}}),
+              fmt::format("a number is past its {} of {}", name, number_of(bound)));
+    }
+  }
+
   void trace_or_list(const ExportedNode& node) {
     try {
+      if (is_assertion(node)) return trace_assertion(node);
       if (makes_no_tensor(node)) return trace_number(node);
       return is_moving_slice(node) ? trace_node(as_narrow(node)) : trace_node(node);
     } catch (const PastLimit& error) {
@@ -211,6 +241,13 @@ class Tracer {
     return std::ranges::any_of(node.arguments, [&](const auto& entry) { return is_traced_number(entry.second); });
   }
 
+  bool reads_squeezed(const ExportedNode& node) const {
+    const auto is_squeezed = [&](const std::string& name) { return squeezed_.contains(name); };
+    return !squeezed_.empty() && std::ranges::any_of(node.arguments, [&](const auto& entry) {
+      return std::ranges::any_of(names_in(entry.second), is_squeezed);
+    });
+  }
+
   /// A decomposition writes `narrow(dim, position.item(), length)` as a slice, whose length only the record tells.
   bool is_moving_slice(const ExportedNode& node) const {
     return (node.origin.target == "aten.slice.Tensor" || node.origin.target == "aten.slice_scatter.default") &&
@@ -235,18 +272,18 @@ class Tracer {
     const std::string& target = node.origin.target;
     if (target == "aten.item.default" || target == "aten._local_scalar_dense.default") {
       Builder builder = builder_for(node.origin);
-      const Traced number = builder[read(tensor_argument(node, "self"), builder)].view({});
-      numbers_[node.number_output] = number.to(is_float(number.dtype()) ? DType::kFloat64 : DType::kInt64);
-    } else if (number_operators().contains(target) && reads_traced_number(node)) {
+      numbers_[node.number_output] = as_number(builder[read(tensor_argument(node, "self"), builder)]);
+    } else if (is_number_operator(target) && reads_traced_number(node)) {
       Builder builder = builder_for(node.origin);
-      std::vector<Argument> operands;
-      operands.reserve(node.arguments.size());
+      std::map<std::string, Argument> operands;
       try {
-        for (const auto& [name, argument] : node.arguments) operands.push_back(resolve(argument, true, builder));
+        for (const auto& [name, argument] : node.arguments) operands[name] = resolve(argument, true, builder);
       } catch (const UnknownSymbol&) {
-        return;  // It may serve only an assertion.
+        return;  // Whatever needs the result is refused in its turn.
       }
-      numbers_[node.number_output] = builder.call(number_operators().at(target), operands);
+      numbers_[node.number_output] = call_number_operator(builder, target, operands);
+    } else if (target == "aten.sym_size.int") {
+      check(!reads_squeezed(node), "reads a size of a tensor from which a squeeze dropped a free dim of 1");
     }
   }
 
@@ -296,7 +333,11 @@ class Tracer {
   bool shares_storage(const ExportedNode& node, const Operator& op, const std::string& result) const {
     if (op.aliasing == Operator::Aliasing::kNever) return false;
     if (op.aliasing == Operator::Aliasing::kAlways) return true;
-    const std::string self = tensor_argument(node, op.parameters[0].name);
+    const std::string self = tensor_argument(node, viewed_parameter(op));
+    if (op.aliasing == Operator::Aliasing::kIfNotSummed) {
+      return names_in(node.arguments.at("tensors")).size() == 1 &&
+             recorded(result).shape.size() + repeated_subscripts(node) == recorded(self).shape.size();
+    }
     if (op.aliasing == Operator::Aliasing::kIfViewable) {
       return is_contiguous(recorded(self).shape, strides_of(self)) ||
              !is_contiguous(recorded(result).shape, strides_of(result));
@@ -304,6 +345,7 @@ class Tracer {
     const auto copy = node.arguments.find("copy");
     const auto* flag = copy == node.arguments.end() ? nullptr : std::get_if<Argument>(&copy->second);
     return recorded(self) == recorded(result) && strides_of(self) == strides_of(result) &&
+           program_.tensor(self).is_on_cpu == program_.tensor(result).is_on_cpu &&
            (flag == nullptr || *flag == Argument(false));
   }
 
@@ -376,6 +418,9 @@ class Tracer {
         uncomputed_[name] = fmt::format("using result {} of {}", index + 1, op.name);
         continue;
       }
+      if ((op.name.starts_with("aten.squeeze.") || reads_squeezed(node)) &&
+          graph_[results[index]].type.shape != recorded(name).shape)
+        squeezed_.insert(name);
       // An in-place view, such as unsqueeze_, changes no element.
       const bool is_in_place = !target.written_argument.empty();
       if (is_in_place && op.aliasing == Operator::Aliasing::kNever) {
@@ -385,7 +430,7 @@ class Tracer {
       const Traced value = checked(builder[results[index]], name, index);
       aliases_.define(name, value);
       if (target.is_copy_of_view || !shares_storage(node, op, name)) continue;
-      const std::string base = tensor_argument(node, is_in_place ? "self" : op.parameters[0].name, index);
+      const std::string base = tensor_argument(node, is_in_place ? "self" : viewed_parameter(op), index);
       if (goes_by_parts) {
         aliases_.freeze(name);
         aliases_.freeze(base);
@@ -397,7 +442,8 @@ class Tracer {
 
   /// `result` is the name under which an in-place operator returns its target.
   void write(const std::string& target, const std::string& result, Traced value) {
-    const TensorType type = recorded(target);
+    const TensorType type = value.builder()[read(target, value.builder())].type();
+    if (squeezed_.contains(target)) squeezed_.insert(result);
     value = checked(value.to(type.dtype).expand(type.shape), result, 0);
     aliases_.write(target, value, value.builder());
     aliases_.define_view(result, target, value, graph_, graph_.nodes.size());
@@ -405,7 +451,8 @@ class Tracer {
 
   /// The precision of a norm's statistics, which come after its result, depends on the device.
   Traced checked(Traced value, const std::string& name, size_t index) const {
-    const TensorType expected = recorded(name);
+    TensorType expected = recorded(name);
+    if (squeezed_.contains(name)) expected.shape = value.shape();
     if (index > 0 && is_float(value.dtype()) && is_float(expected.dtype)) value = value.to(expected.dtype);
     if (value.type() != expected)
       fail("Ferrule makes this {}, but PyTorch recorded {}", value.type().to_string(), expected.to_string());
@@ -421,6 +468,8 @@ class Tracer {
   Aliases aliases_;
   std::map<std::string, ValueId> weights_;
   std::map<std::string, ValueId> numbers_;
+  /// The record assumes that no free dim is 1. If one is, a squeeze drops it, and these tensors have other shapes.
+  std::unordered_set<std::string> squeezed_;
   std::map<std::string, std::string> uncomputed_;
   std::map<std::pair<std::string, std::string>, std::vector<std::string>> problems_;  ///< nodes, by target and reason
 };

@@ -26,6 +26,11 @@ TEST(SizeExpression, ReadsGuardsWithPythonsPrecedence) {
   EXPECT_EQ(value_of("1 + L['Pair'][0].first.size()[1] // 4 * 2 ** 3 - 2 - 1"), 6);
   EXPECT_EQ(value_of("not 1 > 2 and (0 or max(3, 4) != 3)"), 1);
   EXPECT_EQ(value_of("-2 ** 2"), -4);
+  EXPECT_EQ(value_of("2 ** 3 ** 2"), 512);
+  EXPECT_EQ(value_of("2 <= 7 <= 5"), 0);
+  EXPECT_EQ(value_of("5 > 4 > 3"), 1);
+  EXPECT_EQ(value_of("1 | 13 & 6 << 1 ^ 64 >> 1 + 1"), 29);
+  EXPECT_EQ(value_of("(1 if 2 > 3 else 4 if 1 else 5) + 1"), 5);
 }
 
 TEST(SizeExpression, RefusesWhatItCannotEvaluate) {

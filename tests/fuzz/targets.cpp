@@ -97,7 +97,7 @@ void pickle(const Buffer& input) {
       plain_zip({{"a/data.pkl", std::string(input.text())}, {"a/data/0", storage}, {"a/data/1", storage}});
   const Buffer file = Buffer::copy_of(std::as_bytes(std::span(zip)));
   core::read_saved_tensors(file);
-  core::read_saved_dictionary(file);
+  for (const auto& [path, tensor] : core::read_saved_dictionary(file)) tensor.gather();
 }
 
 void npy(const Buffer& file) {
