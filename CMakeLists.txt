@@ -30,7 +30,7 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 set(FERRULE_PLUGIN_FOLDER ${PROJECT_BINARY_DIR}/lib/ferrule/plugins)
 
 find_package(fmt REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(Threads REQUIRED)
 
 # Lets the target, and whatever links it, include "<folder>/...". The source root is on no include path, so a layer
 # can include only the layers that it links.

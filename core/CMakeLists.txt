@@ -1,3 +1,4 @@
+find_package(Boost REQUIRED)
 find_package(FlatBuffers REQUIRED)
 find_package(nlohmann_json REQUIRED)
 # Its checksum is much faster than that of zlib, and every weight goes through it. Debian 12 has no CMake package.
@@ -12,6 +13,7 @@ add_library(ferrule_core STATIC
   frl/write.cpp
   graph.cpp
   limits.cpp
+  machine.cpp
   narrow_indices.cpp
   npy.cpp
   operator.cpp
@@ -58,13 +60,16 @@ add_library(ferrule_core STATIC
   pt2/aliases.cpp
   pt2/complex.cpp
   pt2/exported_program.cpp
+  pt2/guards.cpp
   pt2/import.cpp
+  pt2/numbers.cpp
   pt2/other_files.cpp
   pt2/pickle.cpp
   pt2/signature.cpp
   pt2/size_expression.cpp
   pt2/source.cpp
   pt2/stack_trace.cpp
+  pt2/storage.cpp
   pt2/targets.cpp
   pt2/trace.cpp
   pt2/zip.cpp
@@ -76,5 +81,5 @@ ferrule_layer(ferrule_core core)
 ferrule_flatbuffer(ferrule_core frl/program.fbs)
 target_link_libraries(ferrule_core
   PUBLIC Ferrule::plugin_api fmt::fmt
-  PRIVATE nlohmann_json::nlohmann_json ${DEFLATE_LIBRARY})
+  PRIVATE Boost::headers nlohmann_json::nlohmann_json ${DEFLATE_LIBRARY})
 target_include_directories(ferrule_core SYSTEM PRIVATE ${DEFLATE_INCLUDE_DIR})

@@ -1,10 +1,9 @@
 #include "core/limits.hpp"
 
-#include <unistd.h>
-
 #include <atomic>
 
 #include "core/check.hpp"
+#include "core/machine.hpp"
 
 namespace ferrule::core {
 namespace {
@@ -24,9 +23,9 @@ void check_room(size_t used, size_t bytes) {
 void set_memory_limit(size_t bytes) { chosen_limit = bytes; }
 
 size_t memory_limit() {
-  static const auto physical = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  static const size_t usable = usable_memory();
   const size_t chosen = chosen_limit;
-  return chosen == 0 ? physical : chosen;
+  return chosen == 0 ? usable : chosen;
 }
 
 void check_memory(size_t bytes) { check_room(used_memory, bytes); }

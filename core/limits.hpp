@@ -31,7 +31,7 @@ struct PastLimit : Error {
   using Error::Error;
 };
 
-/// For the whole process. 0 means the machine's physical memory, which is the default.
+/// For the whole process. 0, the default, means all that the machine or its container allows.
 void set_memory_limit(size_t bytes);
 size_t memory_limit();
 

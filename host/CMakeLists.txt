@@ -17,6 +17,7 @@ add_library(ferrule_host_internals STATIC
   integer_nodes.cpp
   lowering.cpp
   memory_plan.cpp
+  nan_rules.cpp
   node_info.cpp
   oracle.cpp
   partition.cpp
@@ -27,6 +28,7 @@ add_library(ferrule_host_internals STATIC
   plugin_library.cpp
   services.cpp
   session.cpp
+  thread_pool.cpp
   tuning.cpp
   verify/difference.cpp
   verify/excerpt.cpp
@@ -38,7 +40,7 @@ target_include_directories(ferrule_host_internals PUBLIC include)
 target_compile_definitions(ferrule_host_internals PRIVATE BOOST_DLL_USE_STD_FS)
 target_link_libraries(ferrule_host_internals
   PUBLIC ferrule_core range-v3::range-v3
-  PRIVATE Boost::headers nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+  PRIVATE Boost::headers nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS presentation/page.html)
 file(READ presentation/page.html page)

@@ -5,9 +5,11 @@
 
 #include "core/builder.hpp"
 #include "core/check.hpp"
+#include "core/interrupt.hpp"
 #include "core/narrow_indices.hpp"
 #include "core/work.hpp"
 #include "host/integer_nodes.hpp"
+#include "host/nan_rules.hpp"
 
 namespace ferrule::host {
 namespace {
@@ -23,6 +25,21 @@ bool wants_narrow_indices(const Backend& backend) {
          std::ranges::none_of(backend.info().operators, has_int64);
 }
 
+/// True for each node that the model's outputs, state or written inputs depend on. The rest serve only its checks.
+std::vector<bool> nodes_behind_results(const core::Graph& graph) {
+  std::vector<bool> is_needed(graph.values.size());
+  const core::ValueIds results = graph.results();
+  for (const ValueId id : std::span(results).first(results.size() - graph.checks.size()))
+    is_needed[index_of(id)] = true;
+  std::vector<bool> nodes(graph.nodes.size());
+  for (size_t index = nodes.size(); index-- > 0;) {
+    const core::Node& node = graph.nodes[index];
+    nodes[index] = std::ranges::any_of(node.outputs, [&](ValueId id) -> bool { return is_needed[index_of(id)]; });
+    if (nodes[index]) for_each_input(node, [&](ValueId id) { is_needed[index_of(id)] = true; });
+  }
+  return nodes;
+}
+
 class Placer {
  public:
   Placer(core::Graph graph, const Candidates& candidates, const Bans& bans, const core::Evaluator& evaluate)
@@ -31,6 +48,8 @@ class Placer {
         bans_(bans),
         evaluate_(evaluate),
         users_(graph_),
+        nan_rules_(graph_),
+        is_behind_results_(nodes_behind_results(graph_)),
         states_(graph_.nodes.size()) {
     for (const Backend* backend : candidates.backends) wants_narrow_indices_.push_back(wants_narrow_indices(*backend));
   }
@@ -38,6 +57,7 @@ class Placer {
   /// Returns the debug handles of the integer nodes that were declined after all, once their dim orders were known.
   std::set<uint32_t> place_nodes() {
     for (size_t node = 0, count = graph_.nodes.size(); node < count; ++node) {
+      core::check_interrupt();
       if (const std::optional<size_t> backend = pin_of(node)) {
         place_pinned(node, *backend);
       } else if (const std::optional<size_t> wish = wish_for(node); !wish || !offer(node, *wish).empty()) {
@@ -76,8 +96,10 @@ class Placer {
     size_t replaced;
   };
 
-  /// A cast, quantize or dequantize of the model's own inputs or outputs may fall back even when placement is strict.
+  /// The model's checks may fall back even when placement is strict, as may a cast, quantize or dequantize of its own
+  /// inputs or outputs.
   bool is_at_border(size_t index) const {
+    if (!is_behind_results_[index]) return true;
     const core::Node& node = graph_.nodes[index];
     if (node.op->name != core::kCast && !is_quantization_border(*node.op)) return false;
     return users_.is_result(node.outputs.front()) || std::ranges::count(graph_.inputs, node.inputs().front()) > 0;
@@ -152,9 +174,15 @@ class Placer {
     const Backend& candidate = *candidates_.backends[backend];
     const auto ban_on = [&](size_t index) { return bans_.find({&candidate, graph_.nodes[index].debug_handle}); };
     if (ban_on(node) != bans_.end()) return refuse(ban_on(node)->second);
+    const auto objection_to = [&](size_t index) {
+      return nan_rules_.objection_to(candidate, !candidates_.is_default || pin_of(index) == backend, graph_,
+                                     graph_.nodes[index]);
+    };
+    if (const auto objection = objection_to(node); objection && candidate.declares(graph_.nodes[node].op->name))
+      return refuse(*objection);
     const auto may_claim = [&](size_t other) {
       return !states_[other].step && !reserved.contains(other) && ban_on(other) == bans_.end() &&
-             pin_of(other).value_or(wish_for(other).value_or(backend)) == backend;
+             !objection_to(other) && pin_of(other).value_or(wish_for(other).value_or(backend)) == backend;
     };
     return visit(candidate, {graph_, users_, node, may_claim});
   }
@@ -343,6 +371,8 @@ class Placer {
   const core::Evaluator& evaluate_;
   std::vector<bool> wants_narrow_indices_;
   Users users_;
+  NanRules nan_rules_;
+  std::vector<bool> is_behind_results_;
   std::vector<NodeState> states_;
   std::deque<Step> steps_;
   std::vector<size_t> schedule_;

@@ -1,36 +1,24 @@
 #include "host/services.hpp"
 
-#include <omp.h>
-#include <pthread.h>
-
 #include <algorithm>
 #include <cstdio>
-#include <thread>
+#include <cstdlib>
+#include <sstream>
 
 #include "core/check.hpp"
+#include "core/machine.hpp"
 #include "host/abi_graph.hpp"
+#include "host/thread_pool.hpp"
 
 namespace ferrule::host {
 namespace {
 
-void parallel_for(const FerruleHost* host, int64_t count, int64_t grain,
-                  void (*task)(void*, int64_t, int64_t, uint32_t), void* user) {
-  const int64_t ranges = std::min<int64_t>(host->thread_count, count / std::max<int64_t>(grain, 1));
-  if (ranges <= 1) {
-    if (count > 0) task(user, 0, count, 0);
-    return;
-  }
-  const auto run = [&](int64_t range) {
-    task(user, count * range / ranges, count * (range + 1) / ranges, static_cast<uint32_t>(range));
-  };
-#ifdef FERRULE_PLAIN_THREADS  // ThreadSanitizer cannot see how OpenMP's threads wait for each other.
-  std::vector<std::jthread> threads;
-  for (int64_t range = 0; range < ranges; ++range) threads.emplace_back(run, range);
-#else
-  // Always the whole team: libgomp ends the threads that a smaller one leaves out.
-#pragma omp parallel for num_threads(host->thread_count) schedule(static, 1)
-  for (int64_t range = 0; range < ranges; ++range) run(range);
-#endif
+/// OpenMP's variable counts, because schedulers such as Ray and Slurm set it to a worker's share of the machine.
+int default_thread_count(int cores) {
+  const char* const text = std::getenv("OMP_NUM_THREADS");  // NOLINT(concurrency-mt-unsafe): Ferrule sets none
+  int wanted = 0;
+  if (text != nullptr) std::istringstream(text) >> wanted;
+  return wanted > 0 ? wanted : cores;
 }
 
 void release_constant(const FerruleHost* /*host*/, const FerruleValue* constant) {
@@ -45,13 +33,9 @@ void log_from_plugin(const FerruleHost* host, int32_t level, const char* message
 
 }  // namespace
 
-Services::Services(const Settings& settings) : log_(settings.log) {
-  // A child forked while OpenMP's threads exist would wait for them for ever.
-  [[maybe_unused]] static const int fork_handler =
-      pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
-
+Services::Services(const Settings& settings) : cores_(core::usable_cores()), log_(settings.log) {
   abi_.struct_size = sizeof(abi_);
-  abi_.thread_count = static_cast<uint32_t>(settings.threads > 0 ? settings.threads : omp_get_max_threads());
+  abi_.thread_count = static_cast<uint32_t>(settings.threads > 0 ? settings.threads : default_thread_count(cores_));
   abi_.memory_limit = core::memory_limit();
   abi_.host_data = this;
   abi_.log = &log_from_plugin;
@@ -74,6 +58,13 @@ void Services::log(LogLevel level, std::string_view message) {
 void Services::forget_unused_packings() {
   const std::scoped_lock lock(packed_mutex_);
   std::erase_if(packed_, [](const auto& entry) { return entry.second.original.expired(); });
+}
+
+void Services::parallel_for(const FerruleHost* host, int64_t count, int64_t grain,
+                            void (*task)(void*, int64_t, int64_t, uint32_t), void* user) noexcept {
+  const int64_t ranges = std::min<int64_t>(host->thread_count, count / std::max<int64_t>(grain, 1));
+  if (ranges > 1) return run_in_parallel({count, ranges, task, user}, services_of(host).cores_);
+  if (count > 0) task(user, 0, count, 0);
 }
 
 const void* Services::pack(const FerruleHost* host, const FerruleValue* constant, const char* packing, uint64_t size,

@@ -31,10 +31,13 @@ class Services {
   /// The original's address and view (dtype, shape and order), then the packing and its size.
   using PackingKey = std::tuple<const void*, std::string, std::string, uint64_t>;
 
+  static void parallel_for(const FerruleHost* host, int64_t count, int64_t grain,
+                           void (*task)(void*, int64_t, int64_t, uint32_t), void* user) noexcept;
   static const void* pack(const FerruleHost* host, const FerruleValue* constant, const char* packing, uint64_t size,
                           FerruleStatus (*fill)(void*, void*), void* user) noexcept;
 
   FerruleHost abi_{};
+  int cores_;
   std::function<void(LogLevel, std::string_view)> log_;
   std::mutex log_mutex_;
   std::map<PackingKey, Packed> packed_;

@@ -76,12 +76,14 @@ endif()
 # find_package(dnnl) aborts without OpenCL's development files.
 find_library(DNNL_LIBRARY dnnl)
 find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.hpp)
-if(DNNL_LIBRARY AND DNNL_INCLUDE_DIR)
-  ferrule_add_plugin(onednn onednn/convolution.cpp onednn/matrix.cpp onednn/plugin.cpp onednn/primitive.cpp)
+find_package(OpenMP COMPONENTS CXX)
+if(DNNL_LIBRARY AND DNNL_INCLUDE_DIR AND OpenMP_FOUND AND TARGET ferrule_simd_kernels)
+  ferrule_add_plugin(onednn
+    onednn/convolution.cpp onednn/layer.cpp onednn/matrix.cpp onednn/pieces.cpp onednn/plugin.cpp onednn/primitive.cpp)
   target_include_directories(ferrule_onednn SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
-  target_link_libraries(ferrule_onednn PRIVATE ${DNNL_LIBRARY} OpenMP::OpenMP_CXX)
+  target_link_libraries(ferrule_onednn PRIVATE ferrule_simd_kernels ${DNNL_LIBRARY} OpenMP::OpenMP_CXX)
 else()
-  message(NOTICE "oneDNN was not found, so the onednn plugin is left out")
+  message(NOTICE "oneDNN, OpenMP or Highway was not found, so the onednn plugin is left out")
 endif()
 
 find_library(XNNPACK_LIBRARY XNNPACK)

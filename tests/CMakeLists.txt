@@ -19,12 +19,13 @@ target_link_libraries(ferrule_fuzz PRIVATE ferrule_fuzz_targets nlohmann_json::n
 # Clang would put the C++ library ahead of the sanitizer, which must come first.
 target_link_options(ferrule_fuzz PRIVATE -fsanitize=fuzzer -rdynamic -nostdlib++)
 
-add_executable(ferrule_thread_tests host/threads_test.cpp)
+add_executable(ferrule_thread_tests host/thread_pool_test.cpp host/threads_test.cpp)
 target_compile_options(ferrule_thread_tests PRIVATE -O0)
-target_link_libraries(ferrule_thread_tests PRIVATE Ferrule::host GTest::gmock_main)
+target_link_libraries(ferrule_thread_tests PRIVATE ferrule_host_internals Ferrule::host GTest::gmock_main)
 
 add_executable(ferrule_tests
   conformance/recipes_test.cpp
+  core/machine_test.cpp
   core/npy_test.cpp
   core/operators_test.cpp
   core/passes_test.cpp
@@ -38,11 +39,14 @@ add_executable(ferrule_tests
   host/custom_operators_test.cpp
   host/differential_test.cpp
   host/memory_test.cpp
+  host/nan_rules_test.cpp
   host/partition_test.cpp
   host/placement_test.cpp
   host/session_test.cpp
   host/shapes_test.cpp
   plugins/cpu_test.cpp
+  plugins/onednn_test.cpp
+  plugins/winograd_test.cpp
   plugins/xnnpack_test.cpp
   support/graphs.cpp
   support/main.cpp)
@@ -50,7 +54,7 @@ add_dependencies(ferrule_tests ferrule_thread_tests)
 # Optimising the tests' own code would double their build time and save nothing.
 target_compile_options(ferrule_tests PRIVATE -O0)
 target_link_libraries(ferrule_tests PRIVATE
-  ferrule_fuzz_targets ferrule_tape_backend Ferrule::host GTest::gmock hwy::hwy rapidcheck)
+  ferrule_fuzz_targets ferrule_simd_kernels ferrule_tape_backend Ferrule::host GTest::gmock rapidcheck)
 
 add_executable(ferrule_write_cases support/write_cases.cpp)
 target_link_libraries(ferrule_write_cases PRIVATE ferrule_conformance)

@@ -1,13 +1,13 @@
 #include <utility>
 
-#include "primitive.hpp"
+#include "layer.hpp"
 #include "visitors.hpp"
 
 namespace ferrule::onednn {
 namespace {
 
 /// oneDNN wants [groups, outputs, inputs, ...], and no first dim if there is one group.
-Layout weight_layout(plugin::Value weight, int64_t groups, bool is_transposed) {
+View weight_view(plugin::Value weight, int64_t groups, bool is_transposed) {
   Dims shape = weight.shape();
   Dims strides = strides_of(shape, weight.order());
   shape[0] /= groups;
@@ -20,13 +20,12 @@ Layout weight_layout(plugin::Value weight, int64_t groups, bool is_transposed) {
     shape.insert(shape.begin(), groups);
     strides.insert(strides.begin(), group_stride);
   }
-  return strided(shape, strides);
+  return {shape, strides};
 }
 
 }  // namespace
 
 void visit_convolution(plugin::Visit& visit, const plugin::Node& node) {
-  const plugin::Epilogue epilogue = claim_fusable(visit, node);
   const plugin::Value input = node.value("input");
   const plugin::Value weight = node.value("weight");
   const bool is_transposed = node.flag("transposed");
@@ -41,13 +40,10 @@ void visit_convolution(plugin::Visit& visit, const plugin::Node& node) {
     window.padding_after[axis] -= node.integers("output_padding")[axis];
   }
   const DimOrder order = channels_last_order(input.rank());
-  const Layer layer{
-      is_transposed ? Layer::Kind::kTransposedConvolution : Layer::Kind::kConvolution,
-      {input, visit.take(input, order), dense(input.shape(), order)},
-      {weight, visit.take(weight, weight.order()), weight_layout(weight, node.integer("groups"), is_transposed)},
-      dense(node.output().shape(), order),
-      window};
-  run_layer(visit, epilogue, layer, node.optional_value("bias"), order);
+  const Problem problem{is_transposed ? Problem::Kind::kTransposedConvolution : Problem::Kind::kConvolution,
+                        View::dense(input.shape(), order), weight_view(weight, node.integer("groups"), is_transposed),
+                        View::dense(node.output().shape(), order), window};
+  run_layer(visit, node, {problem, input, weight, weight.order(), node.optional_value("bias"), order});
 }
 
 }  // namespace ferrule::onednn

@@ -8,8 +8,8 @@ namespace {
 
 plugin::Backend create(plugin::Host /*host*/, const plugin::Options& /*options*/) {
   const dnnl_version_t& version = *dnnl_version();
-  // NaN is not declared: a fused ReLU turns it into zero.
   plugin::Backend backend{.device = plugin::concatenate("CPU (oneDNN ", version.major, '.', version.minor, ')'),
+                          .flags = FERRULE_PROPAGATES_NAN | FERRULE_FORGETS_RELEASED_CONSTANTS,
                           .priority = -200,
                           .visitors = {{"aten.convolution.default", {DType::kFloat32}, visit_convolution}}};
   for (const char* target : plugin::kMatrixProductTargets)

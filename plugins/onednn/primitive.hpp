@@ -1,26 +1,27 @@
-// Builds one oneDNN primitive into a step. All differences between oneDNN 2 and 3 are kept in this file's source.
+// oneDNN's primitives, each on one thread. All differences between oneDNN 2 and 3 are kept in this file's source.
 #pragma once
 
 #include <oneapi/dnnl/dnnl.hpp>
-#include <optional>
+#include <string>
+#include <utility>
 #include <vector>
 
-#include "ferrule/plugin.hpp"
+#include "ferrule/dim_order.hpp"
 
 namespace ferrule::onednn {
 
 using Dims = dnnl::memory::dims;
 using Layout = dnnl::memory::desc;
 
-/// Float32, with these strides.
-Layout strided(const Dims& shape, const Dims& strides);
-Layout dense(const Dims& shape, const DimOrder& order);
+/// Where float32 elements lie in a buffer.
+struct View {
+  static View dense(const Dims& shape, const DimOrder& order) { return {shape, strides_of(shape, order)}; }
 
-/// A tensor argument, and how oneDNN should see its buffer.
-struct Operand {
-  plugin::Value value;
-  size_t input_index;
-  Layout layout;
+  Layout layout() const { return {shape, dnnl::memory::data_type::f32, strides}; }
+
+  Dims shape;
+  Dims strides;
+  int64_t offset = 0;
 };
 
 struct Window {
@@ -30,22 +31,38 @@ struct Window {
   Dims padding_after;
 };
 
-/// output = activation(layer(input, weight) + bias + residual)
-struct Layer {
+struct Problem {
   enum class Kind : uint8_t { kConvolution, kTransposedConvolution, kMatrixProduct };
 
   Kind kind;
-  Operand input;
-  Operand weight;
-  Layout output;
+  View input;
+  View weight;
+  View output;
   Window window{};
 };
 
-/// Claims the residual add and the activation behind the node.
-plugin::Epilogue claim_fusable(plugin::Visit& visit, const plugin::Node& node);
+/// The kernel that oneDNN has for the problem, which may add to what the output holds. Throws plugin::Declined if it
+/// has no fast one.
+dnnl::primitive_desc describe(const Problem& problem, const Layout& bias, bool adds_to_output);
+dnnl::primitive make_primitive(const dnnl::primitive_desc& description);
 
-/// Supplies the step, with its result in `order`. Declines if oneDNN has no fast kernel for it.
-void run_layer(plugin::Visit& visit, const plugin::Epilogue& epilogue, const Layer& layer,
-               const std::optional<plugin::Value>& bias, const DimOrder& order);
+/// Tells any two layouts apart.
+std::string fingerprint(const Layout& layout);
+
+/// A primitive with memory objects of its own, so that each runner can point them at its buffers.
+class Invocation {
+ public:
+  Invocation(dnnl::primitive primitive, const std::vector<std::pair<int, Layout>>& arguments);
+  static Invocation of_reorder(const Layout& from, const Layout& to);
+
+  /// One buffer for each argument, absent ones included. Goes through the C API, as the C++ one allocates.
+  void operator()(std::initializer_list<const void*> buffers);
+
+ private:
+  dnnl::primitive primitive_;
+  dnnl::stream stream_;
+  std::vector<dnnl::memory> memories_;
+  std::vector<dnnl_exec_arg_t> arguments_;
+};
 
 }  // namespace ferrule::onednn

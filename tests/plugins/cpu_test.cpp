@@ -1,12 +1,12 @@
 // The cpu backend's kernels at sizes that conformance cases do not reach, on each instruction set that this CPU has.
 #include <gtest/gtest.h>
-#include <hwy/targets.h>
 
 #include <cmath>
 
 #include "core/operators/notation.hpp"
 #include "support/expectations.hpp"
 #include "support/graphs.hpp"
+#include "support/instruction_sets.hpp"
 
 namespace ferrule::host {
 namespace {
@@ -15,6 +15,7 @@ using core::Ints;
 using core::None;
 using core::Shape;
 using core::Traced;
+using test::hold_to;
 using test::TestGraph;
 
 size_t count_of_departures(const std::vector<float>& actual, const std::vector<float>& expected, float allowed) {
@@ -29,21 +30,13 @@ size_t count_of_departures(const std::vector<float>& actual, const std::vector<f
   return count;
 }
 
-/// Keeps Highway to one instruction set, or with 0 to none.
-void hold_to(int64_t target) {
-  hwy::SetSupportedTargetsForTest(target);
-  hwy::GetChosenTarget().Update(hwy::SupportedTargets());
-}
-
 /// Checks that cpu alone matches reference, and returns its steps that are more than a change of layout. `allowed`
 /// replaces the tolerance for float32.
 size_t steps_on_cpu(const core::Model& model, float allowed = 0) {
   const std::vector<float> expected = test::run_on_reference(model);
   size_t steps = 0;
   int threads = 0;
-  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    if (target == HWY_SSSE3) continue;  // The kernels leave it out.
-    hold_to(target);
+  test::on_each_instruction_set([&](int64_t target) {
     Settings settings = test::on({"cpu"});
     settings.is_strict = true;
     settings.threads = 3 - threads++ % 3;
@@ -53,8 +46,7 @@ size_t steps_on_cpu(const core::Model& model, float allowed = 0) {
     steps = std::ranges::count_if(compiled.plan().tasks, [&](const Task& task) {
       return compiled.plan().graph().nodes[task.nodes.begin].op->name != core::kReorder;
     });
-  }
-  hold_to(0);
+  });
   return steps;
 }
 
@@ -136,6 +128,14 @@ TEST(Cpu, WinogradKeepsANaNToThePixelsThatSeeIt) {
   }
 }
 
+TEST(Cpu, AFilterOfOnesCountsExactly) {
+  TestGraph test;
+  const Traced valid = (test.input({1, 32, 24, 24}) > 0).to(DType::kFloat32);
+  const Traced ones = core::full(test.builder(), {32, 32, 3, 3}, 1, DType::kFloat32);
+  steps_on_cpu(test.returning({valid.call("aten.conv2d.default", {ones, None{}, 1, 1})}),
+               std::numeric_limits<float>::min());
+}
+
 TEST(Cpu, DepthwiseWindowsOfEveryKind) {
   for (const int64_t size : {2, 3, 5, 7, 9}) {
     for (const auto& [stride, dilation] : {std::pair(1, 1), {2, 1}, {3, 1}, {1, 2}}) {
@@ -189,6 +189,21 @@ TEST(Cpu, AttentionOverSeveralBlocksOfKeys) {
   for (const double fill : {-core::kInfinity, -1e9}) {
     steps_on_cpu(test.returning({query.slice(1, 0, 2).call(
         "ferrule.attention.default", {key, value, 0.2, test.input({147, 270}), ~visible, fill})}));
+  }
+}
+
+TEST(Cpu, ACausallyHiddenKeyIsNotRead) {
+  constexpr int64_t kLength = 150;
+  for (const int64_t hidden : {5, 31, 80, 149}) {
+    TestGraph test;
+    const Traced key = test.input({1, kLength, 4});
+    const core::Model model = test.returning({test.input({1, kLength, 4})
+                                                  .call("aten.scaled_dot_product_attention.default",
+                                                        {key, test.input({1, kLength, 4}), None{}, 0.0, true})});
+    sample_of(model, 0)[hidden * 4] = NAN;
+    EXPECT_EQ(std::ranges::count_if(test::run_on_reference(model), [](float x) { return std::isnan(x); }),
+              (kLength - hidden) * 4);
+    steps_on_cpu(model);
   }
 }
 

@@ -34,7 +34,7 @@ extern "C" {
 /* ---- Versions and limits ---------------------------------------------------------------------------------------- */
 
 #define FERRULE_ABI_MAJOR 1 /* The host refuses a plugin with another major version. */
-#define FERRULE_ABI_MINOR 0 /* Counts additions; any minor version loads. */
+#define FERRULE_ABI_MINOR 1 /* Counts additions; any minor version loads. */
 #define FERRULE_OPSET 1     /* A plugin is offered nothing newer than the operator set it was built for. */
 
 #define FERRULE_MAX_RANK 8
@@ -377,7 +377,7 @@ typedef struct FerruleGraphExecutor {
 
 #define FERRULE_PROPAGATES_NAN 1U      /* NaN goes through every operator as it does in PyTorch. */
 #define FERRULE_TAKES_PLAIN_BUFFERS 2U /* Needs no alignment or padding, so the caller's memory is never copied. */
-
+#define FERRULE_FORGETS_RELEASED_CONSTANTS 8U /* 1.1: no run reads a constant that its step packed or released. */
 /* Visitors also get dry runs of the dtypes that they do not declare, to say why not. A row may then declare none. */
 #define FERRULE_EXPLAINS_DTYPES 4U
 
