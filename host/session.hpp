@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -16,6 +17,11 @@ struct Binding {
   std::byte* data;
   bool is_padded;  ///< and aligned, as the plugin ABI promises
 };
+
+inline bool overlap(std::span<const std::byte> left, std::span<const std::byte> right) {
+  return !left.empty() && !right.empty() && std::less()(left.data(), right.data() + right.size()) &&
+         std::less()(right.data(), left.data() + left.size());
+}
 
 struct Interval {
   using Clock = std::chrono::steady_clock;
@@ -37,7 +43,7 @@ class TaskContext {
   std::vector<const void*> inputs;
   std::vector<void*> outputs;
 
-  /// Throws the plugin's message.
+  /// Throws the plugin's message. The plugin is told to stop once the flag is set, which an interrupt does too.
   void run(void* scratch, std::atomic<bool>& is_cancelled);
 
  private:
@@ -51,13 +57,17 @@ class RunnerState {
   struct Buffers {
     core::Buffer initial;
     core::Buffer current;
-    core::Buffer next{};  ///< only for a state that some session cannot update in place
+    core::Buffer next{};  ///< only for a state that some session backs up, or cannot update in place
   };
 
   Buffers& buffers_of(const core::Graph& graph, const core::State& state);
   void reset();
+  /// Throws if the states are half updated.
+  void check_is_whole() const;
 
   std::atomic<bool> is_cancelled = false;
+  /// Whether a call has written over some states and not yet brought them all up to date.
+  bool is_half_updated = false;
 
  private:
   std::map<std::string, Buffers> states_;
@@ -87,6 +97,10 @@ class Session {
 
  private:
   void bind(std::span<const Binding> inputs, std::span<const Binding> outputs);
+  void find_updates();
+  void begin_updates();
+  void undo_updates();
+  void run_tasks(Watcher* watcher);
   void run_task(size_t index);
   void enforce_checks(size_t finished_tasks) const;
   size_t size_of(core::ValueId id) const { return graph_.values[index_of(id)].type.byte_count(); }
@@ -100,6 +114,11 @@ class Session {
   std::vector<bool> needs_padding_;
   std::shared_ptr<RunnerState> state_;
   std::vector<RunnerState::Buffers*> states_;
+  /// The states are half updated from the start of the first of these tasks to the end of the second.
+  size_t first_update_ = SIZE_MAX;  ///< none if no state is updated in place
+  size_t last_update_ = SIZE_MAX;   ///< none if some state is updated only when the call ends
+  bool backs_up_ = false;    ///< whether the states that are updated in place are first copied to their second buffers
+  bool has_backup_ = false;  ///< in this call
   std::vector<TaskContext> contexts_;
   /// By the number of tasks after which the condition is known.
   std::multimap<size_t, const core::Check*> checks_;

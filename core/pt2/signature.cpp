@@ -104,8 +104,9 @@ class TreeReader {
   size_t next_tensor_ = 0;
 };
 
-std::string text_of(const Json& arguments, const Json& result) {
-  return Json{{"arguments", arguments}, {"result", result}}.dump(-1, ' ', true, Json::error_handler_t::replace);
+std::string text_of(const Json& arguments, size_t positional, const Json& result) {
+  const Json signature{{"arguments", arguments}, {"positional", positional}, {"result", result}};
+  return signature.dump(-1, ' ', true, Json::error_handler_t::replace);
 }
 
 }  // namespace
@@ -121,10 +122,13 @@ std::string signature_of(const ExportedProgram& program) try {
     const std::string name = place < call.names.size() ? call.names[place] : fmt::format("argument_{}", place);
     arguments.push_back({{"name", name}, {"value", tree}});
   }
+  // The keywords are recorded in the order in which the export was given them, which need not be that of `forward`.
+  const size_t positional = arguments.size();
   const Json& keywords = inputs.at(1);
   for (size_t index = 0; index < keywords.at("items").size(); ++index)
     arguments.push_back({{"name", keywords.at("keys").at(index)}, {"value", keywords.at("items").at(index)}});
-  return text_of(arguments, TreeReader(program, call.outputs).read(parse_shallow(call.output_spec, true).at(1)));
+  return text_of(arguments, positional,
+                 TreeReader(program, call.outputs).read(parse_shallow(call.output_spec, true).at(1)));
 } catch (const Json::exception& error) {
   fail("the model's signature is damaged: {}", error.what());
 }
@@ -135,7 +139,7 @@ std::string flat_signature_of(const Graph& graph) {
     arguments.push_back({{"name", graph[input].name}, {"value", tensor_leaf(arguments.size())}});
   Json items = Json::array();
   while (items.size() < graph.outputs.size()) items.push_back(tensor_leaf(items.size()));
-  return text_of(arguments, items.size() == 1 ? items[0] : Json{{"kind", "tuple"}, {"items", items}});
+  return text_of(arguments, arguments.size(), items.size() == 1 ? items[0] : Json{{"kind", "tuple"}, {"items", items}});
 }
 
 }  // namespace ferrule::core

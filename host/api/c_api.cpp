@@ -8,6 +8,7 @@
 #include "core/tensor.hpp"
 #include "ferrule/ferrule.h"
 #include "ferrule/ferrule.hpp"
+#include "host/api/fork_gate.hpp"
 #include "host/presentation/explanation.hpp"
 
 using ferrule::core::check;
@@ -105,6 +106,7 @@ struct FerruleRegistry {
 
   /// Made on demand, because it loads every plugin.
   const FerruleListing& listing() const {
+    const ferrule::ForkGate::Pass pass;
     std::call_once(is_listed, [&] { listed = std::make_unique<FerruleListing>(registry); });
     return *listed;
   }
@@ -294,6 +296,7 @@ const char* ferrule_program_signature(const FerruleProgram* program) { return pr
 const char* ferrule_program_explain(const FerruleProgram* program) {
   namespace presentation = ferrule::presentation;
   const FerruleStatus status = status_of([&] {
+    const ferrule::ForkGate::Pass pass;
     const std::scoped_lock lock(required(program)->explanation_mutex);
     if (program->explanation.empty())
       program->explanation = presentation::json_text(presentation::explanation_json(program->program.explain()));
@@ -331,5 +334,8 @@ FerruleStatus ferrule_runner_run(FerruleRunner* runner, FerruleTensor* const* in
   return status;
 }
 
-void ferrule_runner_reset(FerruleRunner* runner) { runner->runner.reset(); }
+void ferrule_runner_reset(FerruleRunner* runner) {
+  status_of([&] { required(runner)->runner.reset(); });
+}
+
 void ferrule_runner_cancel(FerruleRunner* runner) { runner->runner.cancel(); }

@@ -1,9 +1,11 @@
 #include <utility>
 
 #include "core/check.hpp"
+#include "core/interrupt.hpp"
 #include "core/pt2/signature.hpp"
 #include "core/pt2/source.hpp"
 #include "host/api/access.hpp"
+#include "host/api/fork_gate.hpp"
 #include "host/extract.hpp"
 #include "host/node_info.hpp"
 #include "host/verify/verify.hpp"
@@ -17,9 +19,16 @@ std::vector<TensorInfo> infos_of(const core::Graph& graph, const core::ValueIds&
   return infos;
 }
 
+std::string signature_for(const core::Model& model, const core::Graph& graph) {
+  if (model.signature.empty()) return flat_signature_of(graph);
+  // The export's own record says more than the signature that an earlier release stored.
+  return model.source ? signature_of(model.source->program) : model.signature;
+}
+
 /// `path` is only for messages, and may be empty.
 Program compile_file(const Registry& registry, const core::Buffer& file, const Options& options,
                      const std::string& path) {
+  const ForkGate::Pass pass;
   const host::Catalog& catalog = *Access::impl(registry);
   const host::Settings& settings = *Access::impl(options);
   const auto about_the_file = [&](const auto& body) {
@@ -49,7 +58,7 @@ Program Access::make_program(core::Model model, const Registry& registry, const 
   const core::Graph& graph = lowering->graph;
   impl->inputs = infos_of(graph, graph.inputs);
   impl->outputs = infos_of(graph, graph.outputs);
-  impl->signature = impl->model().signature.empty() ? flat_signature_of(graph) : impl->model().signature;
+  impl->signature = signature_for(impl->model(), graph);
   for (const core::InputWrite& write : graph.input_writes) impl->inputs[write.input].is_written = true;
   if (const auto& source = impl->model().source) {
     for (TensorInfo& input : impl->inputs) {
@@ -69,12 +78,21 @@ Program compile(const Registry& registry, std::span<const std::byte> model, cons
   return compile_file(registry, core::Buffer::copy_of(model), options, "");
 }
 
+void pause_compiling() { ForkGate::close(); }
+void resume_compiling() { ForkGate::open(); }
+
+void interruptibly(const std::function<void()>& check, const std::function<void()>& work) {
+  const core::InterruptScope scope(check);
+  work();
+}
+
 Program::Program(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
 
 const std::vector<TensorInfo>& Program::inputs() const { return impl_->inputs; }
 const std::vector<TensorInfo>& Program::outputs() const { return impl_->outputs; }
 
 std::vector<TensorInfo> Program::outputs_for(const std::vector<std::vector<int64_t>>& input_shapes) const {
+  const ForkGate::Pass pass;
   const auto plan = impl_->plan_for(input_shapes);
   return infos_of(plan->graph(), plan->graph().outputs);
 }
@@ -89,7 +107,10 @@ std::vector<Tensor> Program::sample_inputs() const {
   return samples;
 }
 
-std::vector<NodeInfo> Program::explain() const { return host::describe_nodes(*impl_->lowering()); }
+std::vector<NodeInfo> Program::explain() const {
+  const ForkGate::Pass pass;
+  return host::describe_nodes(*impl_->lowering());
+}
 
 const std::string& Program::signature() const { return impl_->signature; }
 bool Program::has_state() const { return !impl_->model().graph.states.empty(); }
@@ -103,13 +124,22 @@ Verification Program::verify(std::span<const Tensor> inputs, const VerifyOptions
     if (impl_->model().source) expected.type.shape = inputs[index].shape();  // Lowering checks it.
     check_type("input", expected, tensors.emplace_back(Access::as_core(inputs[index])).type);
   }
+  const ForkGate::Pass pass;
   return host::verify(*impl_, tensors, options);
 }
 
-void Program::save(const std::filesystem::path& path) const { impl_->save(path); }
-std::vector<std::byte> Program::serialize() const { return impl_->serialize(); }
+void Program::save(const std::filesystem::path& path) const {
+  const ForkGate::Pass pass;
+  impl_->save(path);
+}
+
+std::vector<std::byte> Program::serialize() const {
+  const ForkGate::Pass pass;
+  return impl_->serialize();
+}
 
 std::vector<std::filesystem::path> Program::extract(const std::filesystem::path& folder) const {
+  const ForkGate::Pass pass;
   return host::extract(*impl_, folder);
 }
 

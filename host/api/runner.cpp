@@ -1,9 +1,13 @@
+#include <atomic>
+#include <functional>
 #include <list>
 #include <range/v3/view/transform.hpp>
 #include <utility>
 
 #include "core/check.hpp"
+#include "core/interrupt.hpp"
 #include "host/api/access.hpp"
+#include "host/api/fork_gate.hpp"
 #include "host/node_info.hpp"
 #include "host/session.hpp"
 
@@ -31,11 +35,66 @@ void bind(const char* role, const core::Graph& graph, const core::ValueIds& ids,
   }
 }
 
+bool overlap(const Tensor& left, const Tensor& right) {
+  const auto bytes_of = [](const Tensor& tensor) {
+    const auto& [type, data, owner] = *Access::impl(tensor);
+    return std::span<const std::byte>(data, type.byte_count());
+  };
+  return host::overlap(bytes_of(left), bytes_of(right));
+}
+
+/// The graph reads every input as it was before the call, where PyTorch would see a write through the other name. And
+/// of two results in the same memory, one would be lost.
+void check_overlaps(const core::Graph& graph, std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
+  for (const auto& [written, value] : graph.input_writes) {
+    const std::string& name = graph[graph.inputs[written]].name;
+    for (size_t other = 0; other < inputs.size(); ++other) {
+      core::check(other == written || !overlap(inputs[written], inputs[other]),
+                  "the model writes to the input {}, so that must not share memory with the input {}", name,
+                  graph[graph.inputs[other]].name);
+    }
+    for (size_t output = 0; output < outputs.size(); ++output) {
+      const bool is_same = graph.outputs[output] == value && outputs[output].data() == inputs[written].data();
+      core::check(is_same || !overlap(inputs[written], outputs[output]),
+                  "the model writes to the input {}, so that must not share memory with output {}", name, output);
+    }
+  }
+}
+
+void check_are_apart(const core::Graph& graph, std::span<const Tensor> outputs) {
+  for (size_t second = 1; second < outputs.size(); ++second) {
+    for (size_t first = 0; first < second; ++first) {
+      const bool is_same =
+          graph.outputs[first] == graph.outputs[second] && outputs[first].data() == outputs[second].data();
+      core::check(is_same || !overlap(outputs[first], outputs[second]), "outputs {} and {} must not share memory",
+                  first, second);
+    }
+  }
+}
+
+/// Marks a runner as in use while it exists.
+class Turn {
+ public:
+  explicit Turn(std::atomic<bool>& is_busy) : is_busy_(&is_busy) {
+    core::check(!is_busy.exchange(true),
+                "the model is in the middle of another call: one that this handler interrupted, or one on another "
+                "thread, which never ends if the process was forked during it");
+  }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn() { *is_busy_ = false; }
+
+ private:
+  std::atomic<bool>* is_busy_;
+};
+
 }  // namespace
 
 struct Runner::Impl {
   /// Each holds an arena, so only the last few are kept.
   static constexpr size_t kKeptSessions = 4;
+
+  struct Cancelled : std::exception {};
 
   struct Shaped {
     Shaped(std::shared_ptr<const host::Plan> shared, const std::shared_ptr<host::RunnerState>& state)
@@ -47,12 +106,25 @@ struct Runner::Impl {
 
   explicit Impl(Program shared)
       : program(std::move(shared)), inputs(program.inputs().size()), outputs(program.outputs().size()) {
-    host::CompiledModel& model = *Access::impl(program);
-    sessions.emplace_front(model.plan_for(model.lowering()->graph.input_shapes()), state);
+    const ForkGate::Pass pass;
+    add_session(Access::impl(program)->lowering()->graph.input_shapes());
   }
 
-  /// Brings the session for these inputs to the front, and returns its graph.
+  void add_session(const core::Shapes& shapes) try {
+    const std::function<void()> check = [&] {
+      if (state->is_cancelled) throw Cancelled();
+    };
+    const core::InterruptScope scope(check);
+    const ForkGate::Pass pass;
+    sessions.emplace_front(Access::impl(program)->plan_for(shapes), state);
+    if (sessions.size() > kKeptSessions) sessions.pop_back();
+  } catch (const Cancelled&) {
+    core::fail("the run was cancelled");
+  }
+
+  /// Starts a call: brings the session for these inputs to the front, and returns its graph.
   const core::Graph& select(std::span<const Tensor> given) {
+    state->is_cancelled = false;
     check_count("input", program.inputs(), given);
     host::CompiledModel& model = *Access::impl(program);
     const auto found = std::ranges::find_if(sessions, [&](const Shaped& shaped) {
@@ -66,13 +138,35 @@ struct Runner::Impl {
     } else if (model.model().source) {
       core::Shapes shapes;
       for (const Tensor& tensor : given) shapes.push_back(tensor.shape());
-      sessions.emplace_front(model.plan_for(shapes), state);
-      if (sessions.size() > kKeptSessions) sessions.pop_back();
+      add_session(shapes);
     }
     return sessions.front().plan->graph();
   }
 
+  /// These two run the session that was selected.
+  void run_into(std::span<const Tensor> given, std::span<const Tensor> results) {
+    auto& [plan, session] = sessions.front();
+    const core::Graph& graph = plan->graph();
+    bind("input", graph, graph.inputs, given, inputs);
+    bind("output", graph, graph.outputs, results, outputs);
+    check_overlaps(graph, given, results);
+    session.run(inputs, outputs);
+  }
+
+  std::vector<Tensor> run(std::span<const Tensor> given) {
+    const core::Graph& graph = sessions.front().plan->graph();
+    std::vector<Tensor> results;
+    results.reserve(graph.outputs.size());
+    for (const core::ValueId output : graph.outputs)
+      results.push_back(Access::make_tensor(core::Tensor::allocate(graph[output].type)));
+    run_into(given, results);
+    return results;
+  }
+
+  const core::Graph& exported_graph() const { return Access::impl(program)->model().graph; }
+
   Program program;
+  std::atomic<bool> is_busy = false;
   std::shared_ptr<host::RunnerState> state = std::make_shared<host::RunnerState>();
   std::list<Shaped> sessions;  ///< the last used first
   std::vector<host::Binding> inputs;
@@ -85,25 +179,23 @@ Runner& Runner::operator=(Runner&& other) noexcept = default;
 Runner::~Runner() = default;
 
 std::vector<Tensor> Runner::run(std::span<const Tensor> inputs) {
-  const core::Graph& graph = impl_->select(inputs);
-  std::vector<Tensor> outputs;
-  outputs.reserve(graph.outputs.size());
-  for (const core::ValueId output : graph.outputs)
-    outputs.push_back(Access::make_tensor(core::Tensor::allocate(graph[output].type)));
-  run(inputs, outputs);
-  return outputs;
+  const Turn turn(impl_->is_busy);
+  impl_->select(inputs);
+  return impl_->run(inputs);
 }
 
 void Runner::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
+  const Turn turn(impl_->is_busy);
   const core::Graph& graph = impl_->select(inputs);
-  bind("input", graph, graph.inputs, inputs, impl_->inputs);
   check_count("output", impl_->program.outputs(), outputs);
-  bind("output", graph, graph.outputs, outputs, impl_->outputs);
-  impl_->sessions.front().session.run(impl_->inputs, impl_->outputs);
+  check_are_apart(graph, outputs);
+  impl_->run_into(inputs, outputs);
 }
 
 std::vector<StepProfile> Runner::profile(std::span<const Tensor> inputs, size_t calls) {
-  const std::vector<Tensor> outputs = run(inputs);
+  const Turn turn(impl_->is_busy);
+  impl_->select(inputs);
+  const std::vector<Tensor> outputs = impl_->run(inputs);
   auto& [plan, session] = impl_->sessions.front();
   const std::vector<NodeInfo> nodes = host::describe_nodes(*plan->lowering);
   std::vector<StepProfile> steps;
@@ -123,7 +215,37 @@ std::vector<StepProfile> Runner::profile(std::span<const Tensor> inputs, size_t 
   return steps;
 }
 
-void Runner::reset() { impl_->state->reset(); }
+std::vector<Tensor> Runner::state() const {
+  const Turn turn(impl_->is_busy);
+  impl_->state->check_is_whole();
+  const core::Graph& graph = impl_->exported_graph();
+  std::vector<Tensor> copies;
+  copies.reserve(graph.states.size());
+  for (const core::State& state : graph.states) {
+    const core::Buffer& current = impl_->state->buffers_of(graph, state).current;
+    copies.push_back(Access::make_tensor({graph[state.input].type, core::Buffer::copy_of(current.bytes())}));
+  }
+  return copies;
+}
+
+void Runner::set_state(std::span<const Tensor> state) {
+  const Turn turn(impl_->is_busy);
+  const core::Graph& graph = impl_->exported_graph();
+  core::check(state.size() == graph.states.size(), "the model has {} states, not {}", graph.states.size(),
+              state.size());
+  for (size_t index = 0; index < state.size(); ++index)
+    check_type("state", graph[graph.states[index].input], Access::impl(state[index])->type);
+  for (size_t index = 0; index < state.size(); ++index) {
+    const core::Buffer& current = impl_->state->buffers_of(graph, graph.states[index]).current;
+    std::copy_n(Access::impl(state[index])->data, current.size(), current.mutable_data());
+  }
+  impl_->state->is_half_updated = false;
+}
+
+void Runner::reset() {
+  const Turn turn(impl_->is_busy);
+  impl_->state->reset();
+}
 
 void Runner::cancel() { impl_->state->is_cancelled = true; }
 

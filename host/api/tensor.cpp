@@ -45,11 +45,19 @@ DType Tensor::dtype() const { return impl_->type.dtype; }
 const std::vector<int64_t>& Tensor::shape() const { return impl_->type.shape; }
 int64_t Tensor::element_count() const { return core::element_count(shape()); }
 void* Tensor::data() const { return impl_->data; }
-Tensor Tensor::to(DType dtype) const { return Access::make_tensor(Access::as_core(*this).to(dtype)); }
+
+Tensor Tensor::to(DType dtype) const {
+  core::Tensor source = Access::as_core(*this);
+  // The caller's true may be any byte but 0.
+  if (source.type.dtype == DType::kBool)
+    source = core::Tensor{{DType::kUInt8, shape()}, source.buffer}.to(DType::kBool);
+  return Access::make_tensor(source.to(dtype));
+}
 
 Tensor Tensor::fitted_to(const TensorInfo& input) const {
   if (dtype() == input.dtype || is_float(dtype()) != is_float(input.dtype)) return *this;
   Tensor converted = to(input.dtype);
+  if (dtype() == DType::kBool) return converted;
   const auto is_kept = [&](int64_t index) {
     return is_float(dtype())
                ? std::isinf(load_as<double>(dtype(), data(), index)) ==

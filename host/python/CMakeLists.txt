@@ -11,7 +11,8 @@ foreach(module ${modules})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/ferrule/${module} ${package}/${module} SYMBOLIC)
 endforeach()
 
-nanobind_add_module(ferrule_python NB_DOMAIN ferrule NOMINSIZE PROTECT_STACK NB_SUPPRESS_WARNINGS arrays.cpp module.cpp)
+nanobind_add_module(ferrule_python NB_DOMAIN ferrule NOMINSIZE PROTECT_STACK NB_SUPPRESS_WARNINGS
+  arrays.cpp interpreter.cpp module.cpp)
 set_target_properties(ferrule_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN/lib)
 target_link_libraries(ferrule_python PRIVATE Ferrule::host ferrule_presentation)
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 #include <span>
 
 #include "../presentation/text.hpp"
@@ -39,16 +40,36 @@ bool is_dense(const Array& array) {
   return reinterpret_cast<uintptr_t>(array.data()) % array.itemsize() == 0;
 }
 
-/// Copies the dims from `dim` in, and returns the end of what it wrote. The elements need not be aligned.
-template <size_t Size>
-std::byte* gather(const Array& array, size_t dim, const std::byte* from, std::byte* to) {
-  if (array.ndim() == 0) return std::copy_n(from, Size, to);
-  const int64_t step = array.stride(dim) * static_cast<int64_t>(Size);
+/// Calls the function with the address of each element in C order. The elements need not be aligned.
+template <class Function>
+void for_each_element(const Array& array, const std::byte* first, const Function& function, size_t dim = 0) {
+  if (array.ndim() == 0) return function(first);
+  const int64_t step = array.stride(dim) * static_cast<int64_t>(array.itemsize());
   const bool is_innermost = dim + 1 == array.ndim();
-  for (int64_t index = 0, count = array.shape_ptr()[dim]; index < count; ++index)
-    to = is_innermost ? std::copy_n(from + index * step, Size, to)
-                      : gather<Size>(array, dim + 1, from + index * step, to);
-  return to;
+  for (int64_t index = 0, count = array.shape_ptr()[dim]; index < count; ++index) {
+    if (is_innermost) {
+      function(first + index * step);
+    } else {
+      for_each_element(array, first + index * step, function, dim + 1);
+    }
+  }
+}
+
+const std::byte* start_of(const Array& array) { return static_cast<const std::byte*>(array.data()); }
+
+/// Whether any element of the array lies in the memory of the dense one.
+bool reaches_into(const Array& array, const Array& dense) {
+  const auto meets = [begin = start_of(dense), end = start_of(dense) + dense.nbytes()](const std::byte* start,
+                                                                                       size_t size) {
+    return std::less()(start, end) && std::less()(begin, start + size);
+  };
+  if (array.size() == 0 || dense.size() == 0) return false;
+  if (is_dense(array)) return meets(start_of(array), array.nbytes());
+  bool reaches = false;
+  for_each_element(array, start_of(array), [&, size = array.itemsize()](const std::byte* element) {
+    reaches = reaches || meets(element, size);
+  });
+  return reaches;
 }
 
 Tensor tensor_of(const Array& array, const TensorInfo& input) {
@@ -57,7 +78,9 @@ Tensor tensor_of(const Array& array, const TensorInfo& input) {
   if (array.size() > 0 && is_dense(array)) return Tensor::borrow(dtype, shape, const_cast<void*>(array.data()));
   Tensor copy(dtype, shape);
   dispatch(dtype, [&]<class T>(T) {
-    gather<sizeof(T)>(array, 0, static_cast<const std::byte*>(array.data()), static_cast<std::byte*>(copy.data()));
+    auto* next = static_cast<std::byte*>(copy.data());
+    for_each_element(array, start_of(array),
+                     [&](const std::byte* element) { next = std::copy_n(element, sizeof(T), next); });
   });
   return copy;
 }
@@ -69,7 +92,7 @@ Inputs::Inputs(const nb::list& objects, const std::vector<TensorInfo>& expected)
   for (const TensorInfo& input : expected) {
     const nb::handle object = objects[arrays_.size()];
     Array& array = arrays_.emplace_back();
-    if (!nb::try_cast(object, array, false)) {
+    if (!nb::try_cast(object, array, false) || (array.data() == nullptr && array.size() > 0)) {
       const std::string message =
           fmt::format("the input {} must be a NumPy array of numbers or a DLPack tensor on the CPU", input.name);
       throw nb::type_error(presentation::printable(message).c_str());
@@ -82,7 +105,20 @@ Inputs::Inputs(const nb::list& objects, const std::vector<TensorInfo>& expected)
   }
 }
 
+/// The runner checks this too, but cannot see where an input came from that is copied on its way there.
+void Inputs::check_overlaps() const {
+  const std::vector<TensorInfo>& inputs = *expected_;
+  for (size_t written = 0; written < inputs.size(); ++written) {
+    for (size_t other = 0; inputs[written].is_written && other < inputs.size(); ++other) {
+      if (other != written && reaches_into(arrays_[other], arrays_[written]))
+        throw Error(fmt::format("the model writes to the input {}, so that must not share memory with the input {}",
+                                inputs[written].name, inputs[other].name));
+    }
+  }
+}
+
 std::vector<Tensor> Inputs::tensors() const {
+  check_overlaps();
   std::vector<Tensor> tensors;
   tensors.reserve(arrays_.size());
   for (const TensorInfo& input : *expected_)

@@ -22,6 +22,8 @@ class Inputs {
   std::vector<Tensor> tensors() const;
 
  private:
+  void check_overlaps() const;
+
   std::vector<Array> arrays_;
   const std::vector<TensorInfo>* expected_;
 };

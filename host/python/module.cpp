@@ -8,12 +8,14 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "../presentation/capabilities.hpp"
 #include "../presentation/explanation.hpp"
 #include "../presentation/verification.hpp"
 #include "arrays.hpp"
+#include "interpreter.hpp"
 
 namespace ferrule::python {
 namespace {
@@ -22,13 +24,6 @@ namespace fs = std::filesystem;
 namespace nb = nanobind;
 using presentation::Json;
 using presentation::json_text;
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
-
-template <class Body>
-auto without_gil(const Body& body) {
-  const nb::gil_scoped_release released;
-  return body();
-}
 
 /// A model's names and a path's bytes need not be UTF-8.
 nb::object text_of(std::string_view text) {
@@ -43,8 +38,17 @@ void log_to_python(LogLevel level, std::string_view message) {
   try {
     nb::module_::import_("logging").attr("getLogger")("ferrule").attr(method)("%s", message_of(message));
   } catch (nb::python_error& error) {
-    error.discard_as_unraisable("Ferrule's log");  // It must not pass through a plugin.
+    // It must not pass through a plugin. Logging runs Python code, so Ctrl-C may be raised here.
+    if (error.matches(PyExc_KeyboardInterrupt)) {
+      PyErr_SetInterrupt();
+    } else {
+      error.discard_as_unraisable("Ferrule's log");
+    }
   }
+}
+
+std::span<char> bytes_of(const Tensor& tensor) {
+  return {static_cast<char*>(tensor.data()), static_cast<size_t>(tensor.element_count()) * size_of(tensor.dtype())};
 }
 
 std::string tensors_json(const std::vector<TensorInfo>& tensors) {
@@ -52,8 +56,11 @@ std::string tensors_json(const std::vector<TensorInfo>& tensors) {
   for (const TensorInfo& tensor : tensors) {
     Json free_dims = Json::array();
     for (const auto& [dim, minimum, maximum] : tensor.free_dims) free_dims.push_back({dim, minimum, maximum});
-    json.push_back(
-        {{"name", tensor.name}, {"dtype", name_of(tensor.dtype)}, {"shape", tensor.shape}, {"free_dims", free_dims}});
+    json.push_back({{"name", tensor.name},
+                    {"dtype", name_of(tensor.dtype)},
+                    {"shape", tensor.shape},
+                    {"free_dims", free_dims},
+                    {"is_written", tensor.is_written}});
   }
   return json_text(json);
 }
@@ -77,21 +84,19 @@ void bind_registry(nb::module_& module) {
   nb::class_<Registry>(module, "Registry")
       .def("__init__",
            [](Registry* self, const std::vector<fs::path>& paths) {
-             const nb::gil_scoped_release released;
-             new (self) Registry(paths, Registry::Search::kEnvironment);
+             without_gil([&] { new (self) Registry(paths, Registry::Search::kEnvironment); });
            })
-      .def(
-          "screened", [](const Registry& registry) { return registry.screened(); }, WithoutGil())
+      .def("screened", [](const Registry& registry) { return without_gil([&] { return registry.screened(); }); })
       .def("plugins",
            [](const Registry& registry) {
              Json json = Json::array();
-             for (const PluginInfo& plugin : registry.plugins())
+             for (const PluginInfo& plugin : without_gil([&] { return registry.plugins(); }))
                json.emplace_back(presentation::json_of(plugin))["operators"] = presentation::operators_json(plugin);
              return json_text(json);
            })
       .def("failures", [](const Registry& registry) {
         nb::list messages;
-        for (const auto& [path, reason, is_shadowed] : registry.failures()) {
+        for (const auto& [path, reason, is_shadowed] : without_gil([&] { return registry.failures(); })) {
           if (!is_shadowed) messages.append(message_of(path.string() + ": " + reason));
         }
         return messages;
@@ -115,12 +120,9 @@ void bind_options(nb::module_& module) {
 
 void bind_program(nb::module_& module) {
   using Bytes = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
-  module.def(
-      "compile_file",
-      [](const Registry& registry, const fs::path& path, const Options& options) {
-        return compile(registry, path, options);
-      },
-      WithoutGil());
+  module.def("compile_file", [](const Registry& registry, const fs::path& path, const Options& options) {
+    return without_gil([&] { return compile(registry, path, options); });
+  });
   module.def("compile_bytes", [](const Registry& registry, const Bytes& bytes, const Options& options) {
     return without_gil(
         [&] { return compile(registry, std::as_bytes(std::span(bytes.data(), bytes.size())), options); });
@@ -130,7 +132,7 @@ void bind_program(nb::module_& module) {
       .def("outputs", [](const Program& program) { return tensors_json(program.outputs()); })
       .def("signature", &Program::signature)
       .def("has_state", &Program::has_state)
-      .def("save", &Program::save, WithoutGil())
+      .def("save", [](const Program& program, const fs::path& path) { without_gil([&] { program.save(path); }); })
       .def("serialize",
            [](const Program& program) {
              const std::vector<std::byte> bytes = without_gil([&] { return program.serialize(); });
@@ -138,7 +140,7 @@ void bind_program(nb::module_& module) {
            })
       .def("explain",
            [](const Program& program, std::string_view title) {
-             const std::vector<NodeInfo> nodes = program.explain();
+             const std::vector<NodeInfo> nodes = without_gil([&] { return program.explain(); });
              return nb::make_tuple(text_of(presentation::explanation_text(nodes).str()),
                                    json_text(presentation::explanation_json(nodes)),
                                    presentation::explanation_page(nodes, title));
@@ -158,13 +160,29 @@ void bind_program(nb::module_& module) {
         const Inputs inputs(arrays, program.inputs());
         return arrays_of(without_gil([&] { return runner.run(inputs.tensors()); }));
       });
+}
+
+void bind_runner(nb::module_& module) {
   nb::class_<Runner>(module, "Runner")
-      .def("__init__",
-           [](Runner* self, const Program& program) {
-             const nb::gil_scoped_release released;
-             new (self) Runner(program);
+      .def("__init__", [](Runner* self, const Program& program) { without_gil([&] { new (self) Runner(program); }); })
+      .def("reset", &Runner::reset)
+      .def("state",
+           [](const Runner& runner) {
+             nb::list buffers;
+             for (const Tensor& tensor : runner.state())
+               buffers.append(nb::bytes(tensor.data(), bytes_of(tensor).size()));
+             return buffers;
            })
-      .def("reset", &Runner::reset);
+      .def("set_state", [](Runner& runner, const std::vector<nb::bytes>& buffers) {
+        const std::vector<Tensor> state = runner.state();
+        const auto fits = [](const Tensor& tensor, const nb::bytes& buffer) {
+          return bytes_of(tensor).size() == buffer.size();
+        };
+        if (!std::ranges::equal(state, buffers, fits)) throw Error("the state is that of another model");
+        for (size_t index = 0; index < state.size(); ++index)
+          std::copy_n(buffers[index].c_str(), buffers[index].size(), bytes_of(state[index]).data());
+        runner.set_state(state);
+      });
 }
 
 }  // namespace
@@ -178,9 +196,11 @@ NB_MODULE(_native,
   module.def("version", &ferrule::version);
   module.def("installation_prefix", &ferrule::installation_prefix);
   module.def("set_memory_limit", &ferrule::set_memory_limit,
-             "The most bytes that tensors may take. 0 means all memory.");
+             "The most bytes that tensors may take. 0 means all the memory that the process may use.");
   bind_error(module);
   bind_registry(module);
   bind_options(module);
   bind_program(module);
+  bind_runner(module);
+  watch_interpreter();
 }

@@ -69,6 +69,66 @@ TEST_F(Api, AnOutputMayBeAnInputsOwnMemory) {
   }
 }
 
+TEST_F(Api, AWrittenInputMayOverlapNoOtherTensor) {
+  Runner runner(compile(registry_, FIXTURES "/calls/write_then_read.pt2"));
+  std::array<int64_t, 9> memory{};
+  const auto at = [&](size_t start) { return Tensor::borrow(DType::kInt64, {3}, &memory.at(start)); };
+  EXPECT_REFUSAL(runner.run({at(0), at(0)}), "must not share memory with the input inputs_1");
+  EXPECT_REFUSAL(runner.run({at(2), at(0)}), "must not share memory with the input inputs_1");
+  EXPECT_REFUSAL(runner.run(std::array{at(0), at(6)}, std::array{at(2)}), "must not share memory with output 0");
+  EXPECT_THAT(memory, testing::Each(0));
+  runner.run(std::array{at(0), at(3)}, std::array{at(3)});
+  EXPECT_THAT(memory, testing::ElementsAre(1, 1, 1, 1, 1, 1, 0, 0, 0));
+}
+
+TEST_F(Api, TwoOutputsMayNotOverlap) {
+  const Program program = compile(registry_, FIXTURES "/operators/input_written.pt2");
+  const Tensor output(DType::kFloat32, {2, 3});
+  EXPECT_REFUSAL(Runner(program).run(program.sample_inputs(), std::array{output, output}),
+                 "outputs 0 and 1 must not share memory");
+}
+
+/// Stops the work at its first check, then at its second, and so on until it ends. Returns how often it was stopped.
+int interrupt_everywhere(const std::function<void()>& work) {
+  struct Stop : std::exception {};
+  for (int stops = 0;; ++stops) {
+    int checks = 0;
+    const auto check = [&] {
+      if (checks++ == stops) throw Stop();
+    };
+    try {
+      interruptibly(check, work);
+      EXPECT_LE(checks, stops) << "an interrupt was swallowed";
+      return stops;
+    } catch (const Stop&) {
+      continue;
+    }
+  }
+}
+
+TEST_F(Api, CompilingVerifyingAndRunningCanBeInterruptedAnywhere) {
+  for (const char* backend : {"cpu", "tosa"}) {
+    const Options options = Options().backends({backend}).strict();
+    std::optional<Program> program;
+    EXPECT_GT(interrupt_everywhere([&] { program = compile(registry_, FIXTURES "/files/network.pt2", options); }), 0);
+    Runner runner(program.value());
+    std::vector<Tensor> outputs;
+    EXPECT_GT(interrupt_everywhere([&] { outputs = runner.run({input_}); }), 2) << backend;
+    EXPECT_THAT(floats_of(outputs.at(0)), Pointwise(FloatNear(1e-5F), expected_));
+  }
+  EXPECT_GT(interrupt_everywhere([&] { EXPECT_TRUE(network_.verify({&input_, 1}).has_passed); }), 2);
+}
+
+TEST_F(Api, TheLoweringOfANewShapeCanBeInterruptedOrCancelled) {
+  const Program program = compile(registry_, FIXTURES "/files/even.pt2");
+  Runner runner(program);
+  const Tensor input(DType::kFloat32, {10});
+  EXPECT_REFUSAL(interruptibly([&] { runner.cancel(); }, [&] { runner.run({input}); }), "cancelled");
+  EXPECT_GT(interrupt_everywhere([&] { program.outputs_for({{12}}); }), 0);
+  EXPECT_THAT(floats_of(runner.run({input})[0]), testing::Each(1));
+  EXPECT_THAT(floats_of(runner.run({Tensor(DType::kFloat32, {12})})[0]), testing::Each(1));
+}
+
 TEST_F(Api, RefusesTensorsThatDoNotFit) {
   Runner runner(network_);
   const Tensor wrong(DType::kFloat32, {4});
@@ -121,8 +181,11 @@ TEST_F(Api, EachRunnerHasItsOwnStateAndCanResetIt) {
   EXPECT_EQ(first_of(runner), 6);
   Runner other(program);
   EXPECT_EQ(first_of(other), 4);
+  other.set_state(runner.state());
   runner.reset();
   EXPECT_EQ(first_of(runner), 4);
+  EXPECT_EQ(first_of(other), 8);
+  EXPECT_REFUSAL(other.set_state({&input_, 1}), "must be float32[3]");
 }
 
 TEST_F(Api, ARunnerOutlivesItsProgramAndRegistry) {
@@ -137,6 +200,26 @@ TEST_F(Api, AChildForkedAfterARunCanRunToo) {
   if (child == 0) {
     alarm(20);
     _exit(floats_of(runner.run({input_})[0]) == before ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+}
+
+TEST_F(Api, AForkWaitsForAnotherThreadsCompile) {
+  std::atomic<bool> has_started = false;
+  std::atomic<bool> has_chosen = false;
+  const auto log = [&](LogLevel, std::string_view message) {
+    has_started = true;
+    if (message.starts_with("chose")) has_chosen = true;
+  };
+  const std::jthread tuner([&] { compile(registry_, FIXTURES "/files/network.pt2", Options().tune().log(log)); });
+  while (!has_started) std::this_thread::yield();
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    Runner runner(compile(registry_, FIXTURES "/files/network.pt2", Options().threads(1)));
+    _exit(has_chosen && runner.run({input_}).size() == 1 ? 0 : 1);
   }
   int status = -1;
   waitpid(child, &status, 0);

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import pickle
 import subprocess
 import sys
 import venv
@@ -40,6 +41,58 @@ def test_tensors_of_any_dtype_and_strides_cross(ferrule, dtype):
         np.testing.assert_array_equal(
             model(given.requires_grad_(x.is_floating_point())), given.detach().flatten().float()
         )
+
+
+class Affine(torch.nn.Module):
+    def forward(self, x, mask=None, scale=None, shift=None, *, power=None):
+        return (x * scale + shift) ** power
+
+
+@pytest.mark.parametrize("is_strict", [False, True])
+def test_positions_follow_the_forward_of_a_live_program(ferrule, is_strict):
+    x, scale, shift, power = (torch.full((3,), value) for value in (2.0, 10.0, 1.0, 2.0))
+    keywords = {"power": power, "shift": shift, "scale": scale, "x": x}
+    model = ferrule.compile(torch.export.export(Affine(), (), keywords, strict=is_strict))
+    for form in (model, pickle.loads(pickle.dumps(model))):
+        assert form(x, None, scale, shift, power=power).tolist() == [441] * 3
+        with pytest.raises(TypeError, match="no argument 'mask'"):
+            form(x, scale, shift, power=power)
+        with pytest.raises(TypeError, match=r"give \['power'\] by keyword"):
+            form(x, None, scale, shift, power)
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of MaskedTensors")
+def test_a_tensor_whose_memory_is_not_its_value_is_resolved_or_refused(ferrule):
+    class Doubling(torch.nn.Module):
+        def forward(self, x):
+            return x.mul_(2)
+
+    reading, writing = (
+        ferrule.compile(torch.export.export(module, (torch.ones(3),))) for module in (torch.nn.Flatten(0), Doubling())
+    )
+    x = torch.tensor([1.0, 2, 3])
+    assert reading(torch.complex(x, x).conj().imag).tolist() == reading(torch._neg_view(x)).tolist() == [-1, -2, -3]
+    assert reading(torch.nn.Parameter(x)).tolist() == [1, 2, 3]
+    with pytest.raises(ferrule.Error, match="must be a writable float32 array"):
+        writing(torch._neg_view(x))
+    saved = torch.ones(3)
+    loss = (torch.nn.Parameter(x) * saved).sum()
+    writing(saved)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+    with torch.inference_mode():
+        assert writing(x.clone()).tolist() == [2, 4, 6]
+    unreadable = (
+        torch.masked.masked_tensor(x, x > 1),
+        torch._subclasses.FakeTensorMode().from_tensor(x),
+        torch._efficientzerotensor(3),
+        x.to_sparse(),
+        x.to("meta"),
+        torch.complex(x, x).conj(),
+    )
+    for tensor in unreadable:
+        with pytest.raises((TypeError, ferrule.Error), match="the input input"):
+            reading(tensor)
 
 
 def test_the_ray_example_scores_as_pytorch_does(tmp_path):

@@ -242,8 +242,9 @@ class FERRULE_EXPORT Runner {
   std::vector<Tensor> state() const;
   /// Takes on what `state` returned for any runner of the same model.
   void set_state(std::span<const Tensor> state);
-  /// Sets those buffers back to their exported values. If a call stops when it has updated only some of them, `run`
-  /// and `state` fail until this or `set_state` is called.
+  /// Sets those buffers back to their exported values. A call that fails or is stopped leaves them as they were, unless
+  /// they are too large to back up. If it has then updated only some, `run` and `state` fail until this or `set_state`
+  /// is called.
   void reset();
   /// From any thread: makes the call that is running now fail soon. The runner stays usable.
   void cancel();

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
+from ._forward import forward_order
 from ._model import Model
 from ._native import Error
 from ._options import Options
@@ -40,4 +41,4 @@ def compile(exported_program: "ExportedProgram", **options: Unpack[Options]) -> 
 
     archive = io.BytesIO()
     torch.export.save(exported_program, archive)
-    return Model(archive.getbuffer(), options)
+    return Model(archive.getbuffer(), options, forward_order=forward_order(exported_program))

@@ -1,16 +1,15 @@
 """The callable that `load` and `compile` return."""
 
 import json
-import threading
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from . import _native
 from ._options import Options, checked, native_options, not_stored
 from ._plugins import StrPath, find_plugins
 from ._reports import Explanation, TensorInfo, Verification, tensors_of
+from ._runners import State, runners_for
 from ._signature import Signature
 
 
@@ -20,7 +19,14 @@ class Model:
     inputs: tuple[TensorInfo, ...]
     outputs: tuple[TensorInfo, ...]
 
-    def __init__(self, source: Path | bytes | memoryview, options: Options, title: str = "model") -> None:
+    def __init__(
+        self,
+        source: Path | bytes | memoryview,
+        options: Options,
+        title: str = "model",
+        forward_order: tuple[str, ...] = (),
+        state: State = None,
+    ) -> None:
         """Use `ferrule.load` or `ferrule.compile`."""
         options = checked(options)
         registry = find_plugins(options["plugin_dirs"])
@@ -30,35 +36,23 @@ class Model:
             self._program = _native.compile_bytes(registry, source, native_options(options))
         self._options = not_stored(options)
         self._title = title
-        self._signature = Signature(self._program.signature())
-        self._idle_runners: list[_native.Runner] = []
-        # State lives in a runner, so such a model must never get a second one.
-        self._turn = threading.Lock() if self._program.has_state() else nullcontext()
+        self._forward_order = forward_order
         self.inputs = tensors_of(self._program.inputs())
         self.outputs = tensors_of(self._program.outputs())
+        self._signature = Signature(self._program.signature(), self.inputs, forward_order)
+        self._runners = runners_for(self._program, state)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Takes the module's arguments, and returns its result with a NumPy array for each tensor."""
         inputs = self._signature.flatten(args, kwargs)
-        with self._turn:
-            try:
-                runner = self._idle_runners.pop()
-            except IndexError:
-                runner = _native.Runner(self._program)
-            try:
-                outputs = self._program.run(runner, inputs)
-            finally:
-                self._idle_runners.append(runner)
-        return self._signature.result_of(inputs, outputs)
+        return self._signature.result_of(inputs, self._runners.run(inputs))
 
     def reset(self) -> None:
         """Sets the buffers that the model changes back to their exported values."""
-        with self._turn:
-            for runner in self._idle_runners.copy():
-                runner.reset()
+        self._runners.reset()
 
     def save(self, path: StrPath) -> None:
-        """Writes a .frl file. A failure leaves an earlier file whole."""
+        """Writes a .frl file, which has the exported state. A failure leaves an earlier file whole."""
         self._program.save(path)
 
     def explain(self) -> Explanation:
@@ -82,8 +76,18 @@ class Model:
         text, report = self._program.verify(self._signature.flatten(args, kwargs or {}), min_snr, reproducer)
         return Verification(text, **json.loads(report))
 
+    def __copy__(self) -> Self:
+        """Shares the weights, which never change, and goes on from this model's state with a state of its own."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _runners=runners_for(self._program, self._runners.state()))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self.__copy__()
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self._program.serialize(), self._options, self._title)
+        state = self._runners.state()
+        return Model, (self._program.serialize(), self._options, self._title, self._forward_order, state)
 
     def __repr__(self) -> str:
         inputs = ", ".join(f"{tensor.name!r}: {tensor.dtype}{list(tensor.shape)}" for tensor in self.inputs)

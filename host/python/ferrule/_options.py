@@ -25,10 +25,13 @@ class Options(TypedDict, total=False):
 
 
 def checked(options: Options) -> Options:
-    """A copy that the current folder no longer matters to."""
+    """A copy that neither the current folder nor later changes to the caller's dict matter to."""
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"unknown keywords {sorted(unknown)}; there are {list(Options.__annotations__)}")
-    return options | {"plugin_dirs": absolute_paths(options.get("plugin_dirs", ()))}
+    return options | {
+        "plugin_dirs": absolute_paths(options.get("plugin_dirs", ())),
+        "options": dict(options.get("options", {})),
+    }
 
 
 def not_stored(options: Options) -> Options:

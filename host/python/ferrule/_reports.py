@@ -12,11 +12,19 @@ class TensorInfo:
     shape: tuple[int, ...]
     free_dims: dict[int, tuple[int, int]]
     """The lowest and the highest size of each dim of an input that the export left free."""
+    is_written: bool = False
+    """Whether it is an input that the model writes to."""
 
 
 def tensors_of(text: str) -> tuple[TensorInfo, ...]:
     return tuple(
-        TensorInfo(t["name"], t["dtype"], tuple(t["shape"]), {dim: (low, high) for dim, low, high in t["free_dims"]})
+        TensorInfo(
+            t["name"],
+            t["dtype"],
+            tuple(t["shape"]),
+            {dim: (low, high) for dim, low, high in t["free_dims"]},
+            t["is_written"],
+        )
         for t in json.loads(text)
     )
 

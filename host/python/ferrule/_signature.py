@@ -1,15 +1,21 @@
 """Between a module's arguments and result, and a program's flat lists of tensors. docs/embedding.md has the format."""
 
 import json
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from ._arrays import as_array, is_array
 from ._native import Error
+from ._reports import TensorInfo
 from ._results import NamedTuple, Record
 
 Tree = dict[str, Any]
+
+_NONE: Tree = {"kind": "constant", "value": None}
+_log = logging.getLogger("ferrule")
 
 
 def _has(tree: Tree, kind: str) -> bool:
@@ -18,20 +24,6 @@ def _has(tree: Tree, kind: str) -> bool:
 
 def _fixed_value(leaf: Tree) -> Any:
     return float(leaf["value"]) if leaf["kind"] == "float" else leaf.get("value")
-
-
-def _as_array(value: Any) -> Any:
-    """Something that the extension can read, and the same object wherever that is so already."""
-    if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
-        # PyTorch does not export a tensor that is part of an autograd graph.
-        return value.detach() if getattr(value, "requires_grad", False) else value
-    array = np.asarray(value)
-    if array.dtype.isbuiltin == 1 and array.flags.aligned:
-        return array
-    # ml_dtypes gives NumPy a bfloat16 that DLPack does not know of.
-    copy = array.astype(np.float32 if array.dtype.name == "bfloat16" else array.dtype.newbyteorder("="))
-    copy.flags.writeable = False  # so that a model which writes to it is refused
-    return copy
 
 
 def _children(tree: Tree, value: Any, path: str) -> list[tuple[Any, str]]:
@@ -47,12 +39,12 @@ def _children(tree: Tree, value: Any, path: str) -> list[tuple[Any, str]]:
     return [(value[key], f"{path}[{key!r}]") for key in keys]
 
 
-def _flatten(tree: Tree, value: Any, path: str, arrays: list[Any]) -> None:
+def _flatten(tree: Tree, value: Any, path: str, tensors: list[Any]) -> None:
     if tree["kind"] == "tensor":
-        arrays.append(_as_array(value))
+        tensors.append(value)
     elif "items" in tree:
         for item, (child, child_path) in zip(tree["items"], _children(tree, value, path), strict=True):
-            _flatten(item, child, child_path, arrays)
+            _flatten(item, child, child_path, tensors)
     elif np.ndim(value) > 0 or (value != (fixed := _fixed_value(tree)) and str(value) != str(fixed)):
         raise Error(f"the argument {path} was fixed at {_fixed_value(tree)!r} by the export")
 
@@ -74,41 +66,77 @@ def _build(tree: Tree, inputs: Sequence[Any], outputs: Sequence[Any]) -> Any:
 
 
 class Signature:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, inputs: Sequence[TensorInfo], forward_order: Sequence[str]) -> None:
+        """`forward_order` has the first parameters of the module's `forward`, if they are known."""
         signature = json.loads(text)
+        self._inputs = inputs
         self._trees: dict[str, Tree] = {entry["name"]: entry["value"] for entry in signature["arguments"]}
-        self._fixed = {name for name, tree in self._trees.items() if not _has(tree, "tensor")}
+        self._required = [name for name, tree in self._trees.items() if _has(tree, "tensor")]
+        # The first release stored no such count.
+        self._is_order_in_doubt = "positional" not in signature
+        recorded = list(self._trees)[: signature.get("positional")]
+        self._order = list(forward_order) if list(forward_order[: len(recorded)]) == recorded else recorded
+        # A tensor in the place of a None is meant for that parameter, so only these can be stepped over.
+        self._skippable = {name for name, tree in self._trees.items() if name not in self._required and tree != _NONE}
         self._result: Tree = signature["result"]
         self._has_unknown_result = _has(self._result, "unknown")
 
+    def _names_for(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[str]:
+        """The parameter that each argument by position is for."""
+        if not self._skippable:
+            return self._order
+        missing = [name for name in self._required if name not in kwargs]
+        names: list[str] = []
+        has_skipped = False
+        for name in self._order:
+            rest = args[len(names) :]
+            if name in self._skippable and rest and is_array(rest[0]) and set(missing) - set(names):
+                has_skipped = True
+            else:
+                names.append(name)
+        # A call that leaves out a fixed argument gives only the export's tensors, so one more can only be the last.
+        keywords = [name for name in missing if name not in names]
+        return names + keywords if has_skipped and len(keywords) == 1 else names
+
+    def _too_many(self, count: int) -> TypeError:
+        message = f"the model takes {self._order} by position, but got {count} argument{'s' * (count != 1)}"
+        if keywords := [name for name in self._trees if name not in self._order]:
+            message += f"; give {keywords} by keyword, as the export was given them"
+        return TypeError(message)
+
     def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
-        given = {}
-        names = iter(self._trees)
-        for value in args:
-            name = next(names, None)
-            # An argument that the export fixed may be left out, even between two others.
-            while name in self._fixed and hasattr(value, "__dlpack__"):
-                name = next(names, None)
-            if name is None:
-                raise TypeError(f"the model takes {list(self._trees)}, but got {len(args)} arguments by position")
-            given[name] = value
+        names = self._names_for(args, kwargs)
+        if len(args) > len(names):
+            raise self._too_many(len(args))
+        given = dict(zip(names, args, strict=False))
         for name, value in kwargs.items():
-            if name not in self._trees:
-                raise TypeError(f"the model has no argument {name!r}; it takes {list(self._trees)}")
             if name in given:
                 raise TypeError(f"the argument {name!r} is given twice")
             given[name] = value
+        for name, value in given.items():
+            if name not in self._trees and (value is not None or name not in self._order):
+                raise TypeError(f"the model has no argument {name!r}; it was exported with {list(self._trees)}")
+        for name in self._required:
+            if name not in given:
+                raise TypeError(f"the argument {name!r} is missing; the model takes {list(self._trees)}")
+        if self._is_order_in_doubt and len(args) > 1:
+            self._is_order_in_doubt = False
+            _log.warning(
+                "this .frl does not record the order of forward's parameters, and takes them as %s; "
+                "give them by keyword, or compile the .pt2 again",
+                self._order,
+            )
         return given
 
     def flatten(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
         given = self._bind(args, kwargs)
-        arrays: list[Any] = []
+        values: list[Any] = []
         for name, tree in self._trees.items():
             if name in given:
-                _flatten(tree, given[name], repr(name), arrays)
-            elif name not in self._fixed:
-                raise TypeError(f"the argument {name!r} is missing; the model takes {list(self._trees)}")
-        return arrays
+                _flatten(tree, given[name], repr(name), values)
+        if len(values) != len(self._inputs):
+            raise Error("the model's signature does not fit its inputs")
+        return list(map(as_array, values, self._inputs))
 
     def result_of(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> Any:
         if self._has_unknown_result:
