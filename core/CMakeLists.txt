@@ -9,11 +9,14 @@ add_library(ferrule_core STATIC
   atomic_file.cpp
   buffer.cpp
   builder.cpp
+  bus_errors.cpp
   frl/read.cpp
   frl/write.cpp
   graph.cpp
+  input_file.cpp
   limits.cpp
   machine.cpp
+  mapped_file.cpp
   narrow_indices.cpp
   npy.cpp
   operator.cpp

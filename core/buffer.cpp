@@ -1,25 +1,28 @@
 #include "core/buffer.hpp"
 
-#include <fcntl.h>
 #include <libdeflate.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstdlib>
-#include <system_error>
+#include <new>
 #include <utility>
+#include <vector>
 
 #include "core/check.hpp"
 #include "core/limits.hpp"
+#include "core/mapped_file.hpp"
 
 namespace ferrule::core {
 
 namespace {
 
-constexpr size_t kHugePage = size_t{2} << 20U;
+/// Up to this size a copy costs next to nothing, and needs no open descriptor. Keeping part of a mapping takes mremap.
+#ifdef MREMAP_FIXED
+constexpr size_t kLargestCopiedFile = size_t{4} << 20U;
+#else
+constexpr size_t kLargestCopiedFile = SIZE_MAX;
+#endif
 
 }  // namespace
 
@@ -60,23 +63,20 @@ Buffer Buffer::borrow(std::span<std::byte> bytes) {
 }
 
 Buffer Buffer::map(const std::filesystem::path& path) {
-  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (file < 0) fail("cannot open: {}", std::generic_category().message(errno));
-  const std::unique_ptr<const int, void (*)(const int*)> closer(&file, [](const int* opened) { close(*opened); });
-
-  struct stat status{};
-  check(fstat(file, &status) == 0 && !S_ISDIR(status.st_mode), "is a folder, not a file");
-  check(S_ISREG(status.st_mode), "is not an ordinary file");
-  const auto size = static_cast<size_t>(status.st_size);
-  check(size > 0, "the file is empty");
-  void* memory = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
-  if (memory == MAP_FAILED) fail("cannot read: {}", std::generic_category().message(errno));
-
+  auto file = std::make_unique<const InputFile>(path);
+  const InputFile::Status status = file->status();
+  check(status.size > 0, "the file is empty");
   Buffer buffer;
-  buffer.data_.reset(static_cast<std::byte*>(memory), [size](std::byte* data) { munmap(data, size); });
-  buffer.size_ = buffer.readable_size_ = size;
-  buffer.is_mapped_ = true;
+  if (status.size > kLargestCopiedFile) {
+    buffer.file_ = std::make_shared<MappedFile>(std::move(file), status.size, path.string());
+    return buffer.whole_file();
+  }
+  constexpr std::align_val_t kAlignment{FERRULE_ALIGNMENT};
+  buffer.data_.reset(static_cast<std::byte*>(operator new(status.size, kAlignment)),
+                     [](std::byte* data) { operator delete(data, kAlignment); });
+  buffer.size_ = buffer.readable_size_ = status.size;
+  check(file->read(0, {buffer.mutable_data(), status.size}) && !file->status().shows_a_write_since(status),
+        "the file has changed on disk while it was read");
   return buffer;
 }
 
@@ -95,11 +95,37 @@ Buffer Buffer::aligned() const {
   return is_aligned && readable_size_ >= size_ + FERRULE_ALIGNMENT ? *this : copy_of(bytes());
 }
 
+Buffer Buffer::whole_file() const {
+  Buffer whole = *this;
+  if (!file_) return whole;
+  whole.data_ = {file_, file_->bytes().data()};
+  whole.size_ = whole.readable_size_ = file_->bytes().size();
+  return whole;
+}
+
+void Buffer::guard(const std::function<void()>& body) const { file_ ? file_->while_unchanged(body) : body(); }
+
+Buffer Buffer::watched(uint32_t checksum) const {
+  Buffer part = *this;
+  if (!file_) return part;
+  // With an owner of its own, so that its lifetime is not the file's.
+  part.data_.reset(mutable_data(), [owner = data_](std::byte* /*data*/) mutable { owner = {}; });
+  file_->watch(bytes(), checksum, part.lifetime());
+  return part;
+}
+
+void Buffer::keep(std::span<const Buffer> buffers) const {
+  if (!file_) return;
+  std::vector<std::span<const std::byte>> parts;
+  for (const Buffer& buffer : buffers) {
+    if (buffer.file_ == file_)
+      parts.emplace_back(buffer.data(), std::min(buffer.size_ + FERRULE_ALIGNMENT, buffer.readable_size_));
+  }
+  file_->keep(parts);
+}
+
 void Buffer::drop_pages() const {
-  if (!is_mapped_) return;
-  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
-  const size_t before = reinterpret_cast<uintptr_t>(data()) % page;
-  madvise(data_.get() - before, before + size_, MADV_DONTNEED);
+  if (file_) file_->drop_pages(bytes());
 }
 
 Buffer Slabs::allocate(size_t size) {

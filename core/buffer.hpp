@@ -2,13 +2,20 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
+#include <type_traits>
 
 #include "ferrule/plugin.h"
 
 namespace ferrule::core {
+
+class MappedFile;
+
+inline constexpr size_t kHugePage = size_t{2} << 20U;
 
 constexpr size_t aligned_size(size_t size) {
   return (size + FERRULE_ALIGNMENT - 1) / FERRULE_ALIGNMENT * FERRULE_ALIGNMENT;
@@ -27,7 +34,8 @@ class Buffer {
   static Buffer copy_of(std::span<const std::byte> bytes);
   /// The memory must outlive the buffer.
   static Buffer borrow(std::span<std::byte> bytes);
-  /// Read-only. The file may be deleted or replaced meanwhile, but not written over.
+  /// Read-only, and outside the memory limit. A small file is read whole. Of a large one, read only what is kept, or
+  /// read inside while_unchanged(). The file may be deleted or renamed over at any time.
   static Buffer map(const std::filesystem::path& path);
 
   const std::byte* data() const { return data_.get(); }
@@ -41,19 +49,41 @@ class Buffer {
   Buffer slice(size_t offset, size_t size) const;
   /// This buffer if it is aligned and padded, else a copy that is.
   Buffer aligned() const;
-  /// Gives a mapped buffer's memory back to the system. Reading it again brings it back.
-  void drop_pages() const;
-  bool is_mapped() const { return is_mapped_; }
   /// Expires with the last buffer that shares these bytes.
   std::weak_ptr<const void> lifetime() const { return data_; }
+
+  // The rest is about mapped buffers, and changes nothing for others. core/mapped_file.hpp has the idea.
+
+  bool is_mapped() const { return file_ != nullptr; }
+  Buffer whole_file() const;
+  /// Returns what the body does, which may read the file on any thread. Throws if the file was written to meanwhile, or
+  /// if a watched part that is not kept has changed.
+  template <class Body>
+  auto while_unchanged(const Body& body) const {
+    if constexpr (std::is_void_v<decltype(body())>) {
+      guard(body);
+    } else {
+      std::optional<decltype(body())> result;
+      guard([&] { result.emplace(body()); });
+      return std::move(result).value();  // NOLINT(bugprone-unchecked-optional-access): guard() ran the body, or threw
+    }
+  }
+  /// The same bytes, which must keep this checksum for as long as the result or a slice of it lives.
+  Buffer watched(uint32_t checksum) const;
+  /// Inside while_unchanged(): makes those of the buffers that lie in this file independent of it.
+  void keep(std::span<const Buffer> buffers) const;
+  /// Gives the memory back to the system, unless it is kept. Reading it again brings it back.
+  void drop_pages() const;
 
  private:
   friend class Slabs;
 
+  void guard(const std::function<void()>& body) const;
+
   std::shared_ptr<std::byte> data_;
   size_t size_ = 0;
   size_t readable_size_ = 0;
-  bool is_mapped_ = false;
+  std::shared_ptr<MappedFile> file_;
 };
 
 /// Allocates buffers that will live about as long as each other, such as weights, side by side on huge pages. On small

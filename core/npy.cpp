@@ -55,9 +55,7 @@ Tensor from_unsigned(const Tensor& bits) {
   return wide;
 }
 
-}  // namespace
-
-Tensor read_npy(const Buffer& file) {
+Tensor parse_npy(const Buffer& file) {
   check(file.text().starts_with(kMagic), "not a .npy file; write one with numpy.save");
   const size_t length_size = file.slice(kMagic.size(), 2).text()[0] == 1 ? 2 : 4;
   uint32_t length = 0;
@@ -90,15 +88,25 @@ Tensor read_npy(const Buffer& file) {
   return is_wide_unsigned ? from_unsigned(tensor) : tensor;
 }
 
-std::map<std::string, Tensor> read_npz(const Buffer& file) {
+std::map<std::string, Tensor> parse_npz(const Buffer& file) {
   constexpr std::string_view kSuffix = ".npy";
   check(Zip::is_zip(file), "not a .npz file; write one with numpy.savez");
   const Zip zip(file);
   std::map<std::string, Tensor> tensors;
   for (const std::string& name : zip.names_ending_in(kSuffix))
-    tensors[name.substr(0, name.size() - kSuffix.size())] = in_context(name, [&] { return read_npy(zip.read(name)); });
+    tensors[name.substr(0, name.size() - kSuffix.size())] = in_context(name, [&] { return parse_npy(zip.read(name)); });
   check(!tensors.empty(), "the archive holds no arrays; write one with numpy.savez");
   return tensors;
+}
+
+}  // namespace
+
+Tensor read_npy(const Buffer& file) {
+  return file.while_unchanged([&] { return parse_npy(file); });
+}
+
+std::map<std::string, Tensor> read_npz(const Buffer& file) {
+  return file.while_unchanged([&] { return parse_npz(file); });
 }
 
 void write_npy(StagedFiles& files, const std::filesystem::path& path, const Tensor& tensor) {

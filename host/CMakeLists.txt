@@ -14,9 +14,12 @@ add_library(ferrule_host_internals STATIC
   constant_pool.cpp
   custom_operators.cpp
   extract.cpp
+  extracted_files.cpp
   integer_nodes.cpp
   lowering.cpp
   memory_plan.cpp
+  model_file.cpp
+  names.cpp
   nan_rules.cpp
   node_info.cpp
   oracle.cpp
@@ -26,6 +29,7 @@ add_library(ferrule_host_internals STATIC
   placement.cpp
   plugin_files.cpp
   plugin_library.cpp
+  plugin_trial.cpp
   services.cpp
   session.cpp
   thread_pool.cpp
@@ -36,7 +40,10 @@ add_library(ferrule_host_internals STATIC
   verify/verify.cpp
   visit.cpp)
 ferrule_layer(ferrule_host_internals host)
+list(TRANSFORM FERRULE_SHIPPED_PLUGINS REPLACE ".+" "lib\\0.so" OUTPUT_VARIABLE shipped)
+file(CONFIGURE OUTPUT generated/shipped_plugins.hpp @ONLY CONTENT "inline constexpr char kShippedPlugins[] = \";@shipped@;\";\n")
 target_include_directories(ferrule_host_internals PUBLIC include)
+target_include_directories(ferrule_host_internals SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_compile_definitions(ferrule_host_internals PRIVATE BOOST_DLL_USE_STD_FS)
 target_link_libraries(ferrule_host_internals
   PUBLIC ferrule_core range-v3::range-v3
@@ -76,14 +83,16 @@ add_executable(ferrule_cli
   cli/inputs.cpp
   cli/main.cpp
   cli/new_plugin.cpp
+  cli/output_files.cpp
   cli/placement.cpp
   cli/profile.cpp
   cli/running.cpp
+  cli/spelling.cpp
   cli/terminal.cpp
   cli/verify.cpp)
 add_executable(Ferrule::cli ALIAS ferrule_cli)
 set_target_properties(ferrule_cli PROPERTIES OUTPUT_NAME ferrule EXPORT_NAME cli INSTALL_RPATH $ORIGIN/../lib)
-target_link_libraries(ferrule_cli PRIVATE Ferrule::host ferrule_presentation CLI11::CLI11 range-v3::range-v3)
+target_link_libraries(ferrule_cli PRIVATE Ferrule::host ferrule_presentation Boost::headers CLI11::CLI11 range-v3::range-v3)
 
 add_library(ferrule_conformance STATIC
   conformance/answers.cpp
@@ -108,7 +117,7 @@ endfunction()
 
 add_child_program(ferrule_conformance_worker conformance-worker conformance/worker.cpp
   ferrule_conformance nlohmann_json::nlohmann_json)
-add_child_program(ferrule_plugin_probe plugin-probe plugin_probe.cpp Ferrule::host)
+add_child_program(ferrule_plugin_probe plugin-probe plugin_probe.cpp ferrule_host_internals)
 
 if(FERRULE_PYTHON)
   add_subdirectory(python)

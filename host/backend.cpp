@@ -24,7 +24,7 @@ Backend::Instance::~Instance() {
   if (abi.destroy != nullptr) abi.destroy(abi.state);
 }
 
-Backend::Backend(const PluginLibrary& library, const OptionValues& options, const Services& services) {
+Backend::Backend(const PluginLibrary& library, const OptionValues& options, Services& services) : services_(&services) {
   for (const auto& [key, value] : options) find_option(library, key);
   std::vector<const char*> values;
   for (const OptionInfo& option : library.options) {
@@ -49,6 +49,12 @@ Backend::Backend(const PluginLibrary& library, const OptionValues& options, cons
 bool Backend::declares(std::string_view target) const {
   const auto found = visitors_.find(target);
   return found != visitors_.end() && (found->second.row.dtypes | found->second.row.quantized_dtypes) != 0;
+}
+
+std::set<const void*> Backend::take_released() const {
+  std::set<const void*> released = services_->take_released();
+  if ((abi().flags & FERRULE_FORGETS_RELEASED_CONSTANTS) == 0) released.clear();
+  return released;
 }
 
 void Backend::read_capabilities() {

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "ferrule/plugin.h"
@@ -15,7 +16,7 @@ namespace ferrule::host {
 class Backend {
  public:
   /// Throws for an unknown option, or if the plugin fails.
-  Backend(const PluginLibrary& library, const OptionValues& options, const Services& services);
+  Backend(const PluginLibrary& library, const OptionValues& options, Services& services);
   Backend(const Backend&) = delete;
   Backend& operator=(const Backend&) = delete;
   ~Backend() = default;
@@ -39,6 +40,9 @@ class Backend {
   const std::optional<FerruleGraphCompiler>& compiler() const { return compiler_; }
   const std::optional<FerruleGraphExecutor>& executor() const { return executor_; }
 
+  /// The data of the constants that the plugin has released, and will not read again, since this was last called.
+  std::set<const void*> take_released() const;
+
  private:
   struct Instance {
     Instance() = default;
@@ -51,6 +55,7 @@ class Backend {
 
   void read_capabilities();
 
+  Services* services_;
   Instance instance_;
   PluginInfo info_;
   OptionValues compile_time_options_;

@@ -4,11 +4,30 @@
 #include <utility>
 
 #include "core/check.hpp"
+#include "host/names.hpp"
 
 namespace ferrule::host {
 
+Settings with_declared_options(Settings settings, const Catalog& catalog) {
+  for (const auto& [backend, values] : std::exchange(settings.options, {})) {
+    const PluginLibrary& library = catalog.at(plain_name(backend)).library;
+    OptionValues& declared = settings.options[library.name];
+    std::vector<std::string> keys;
+    keys.reserve(library.options.size());
+    for (const OptionInfo& option : library.options) keys.push_back(option.key);
+    for (const auto& [typed, value] : values) {
+      const auto& [key, earlier] = *declared.emplace(meant_name(typed, keys), value).first;
+      core::check(earlier == value, "the option {}.{} is given as both '{}' and '{}'", library.name, key, earlier,
+                  value);
+    }
+  }
+  return settings;
+}
+
 BackendSet::BackendSet(std::shared_ptr<const Catalog> catalog, Settings settings)
-    : catalog_(std::move(catalog)), settings_(std::move(settings)), services_(settings_) {
+    : catalog_(std::move(catalog)),
+      settings_(with_declared_options(std::move(settings), *catalog_)),
+      services_(settings_) {
   for (const std::string& name : settings_.backends) get(name);
   for (const core::Pin& pin : settings_.pins) get(pin.backend);
   for (const auto& [name, options] : settings_.options) get(name);
@@ -23,6 +42,17 @@ const Backend& BackendSet::get(const std::string& name) {
 void BackendSet::forget_unused_constants() {
   constants_.forget_unused();
   services_.forget_unused_packings();
+}
+
+/// A stored program opens the plugins that it does not use only now, after its failures have been reported.
+const std::list<Catalog::Entry>& BackendSet::open_all_plugins() {
+  const size_t reported = catalog_->failures().size();
+  const std::list<Catalog::Entry>& entries = catalog_->open_all();
+  const std::vector<PluginFailure> failures = catalog_->failures();
+  for (const auto& [path, reason, is_shadowed] : std::span(failures).subspan(reported)) {
+    if (!is_shadowed) warn(fmt::format("skipped {}: {}", path.string(), reason));
+  }
+  return entries;
 }
 
 Candidates BackendSet::fallbacks() {
@@ -41,7 +71,7 @@ Candidates BackendSet::candidates(const std::vector<std::string>& names) {
   for (const std::string& name : names) add(&get(name));
   if (names.empty()) {
     found.goes_by_estimates = found.is_default = true;
-    for (const Catalog::Entry& entry : catalog_->open_all()) {
+    for (const Catalog::Entry& entry : open_all_plugins()) {
       if (entry.defaults.execution == Execution::kNative && !entry.defaults.operators.empty())
         add(&get(entry.library.name));
     }

@@ -53,12 +53,17 @@ class BackendSet {
   void forget_unused_constants();
 
  private:
+  const std::list<Catalog::Entry>& open_all_plugins();
+
   std::shared_ptr<const Catalog> catalog_;
   Settings settings_;
   Services services_;
   ConstantPool constants_;
   std::map<std::string, Backend> backends_;
 };
+
+/// Spells each option as its plugin does. Throws for an unknown backend, or for two values of one option.
+Settings with_declared_options(Settings settings, const Catalog& catalog);
 
 inline constexpr std::string_view kReferenceBackend = "reference";
 

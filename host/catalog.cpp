@@ -7,14 +7,39 @@
 #include "core/check.hpp"
 #include "host/custom_operators.hpp"
 #include "host/payload_file.hpp"
+#include "host/plugin_trial.hpp"
 
 namespace ferrule::host {
+namespace {
 
-void Catalog::Opened::open(const std::filesystem::path& path) {
+std::string usual_file_name(std::string_view plugin) { return fmt::format("libferrule_{}.so", plugin); }
+
+std::vector<PluginFailure> try_out(std::vector<std::filesystem::path> paths, const PluginFiles& files) {
+  std::erase_if(paths, [&](const std::filesystem::path& path) {
+    std::error_code ignored;
+    return !files.untried.contains(path) || !std::filesystem::is_regular_file(path, ignored) || is_loaded(path);
+  });
   try {
-    add(PluginLibrary::open(path));
-  } catch (const Error& error) {
-    failures.push_back({path, error.what()});
+    return find_harmful(paths, kTrialTime);
+  } catch (const Error&) {
+    return {};  // A process that can start no other must still get its plugins.
+  }
+}
+
+}  // namespace
+
+void Catalog::Opened::open(const std::vector<std::filesystem::path>& paths, const PluginFiles& files) {
+  const std::vector<PluginFailure> harmful = try_out(paths, files);
+  for (const std::filesystem::path& path : paths) {
+    if (const auto harm = std::ranges::find(harmful, path, &PluginFailure::path); harm != harmful.end()) {
+      failures.push_back(*harm);
+      continue;
+    }
+    try {
+      add(PluginLibrary::open(path));
+    } catch (const Error& error) {
+      failures.push_back({path, error.what()});
+    }
   }
 }
 
@@ -36,7 +61,7 @@ const Catalog::Entry* Catalog::Opened::find(std::string_view name) const {
 }
 
 Catalog::Catalog(PluginFiles files) : files_(std::move(files)) {
-  opened_.waiting.assign(files_.paths.begin(), files_.paths.end());
+  opened_.waiting = files_.paths;
   opened_.failures = files_.failures;
   opened_.operator_tables.emplace_back().emplace(kPayloadFile, payload_file_operator());
 }
@@ -45,8 +70,10 @@ void Catalog::add(PluginLibrary library) { opened_.add(std::move(library)); }
 
 const std::list<Catalog::Entry>& Catalog::open_all() const {
   const std::scoped_lock lock(mutex_);
-  if (std::exchange(opened_.is_complete, true)) return opened_.entries;
-  for (const std::filesystem::path& path : std::exchange(opened_.waiting, {})) opened_.open(path);
+  if (opened_.is_complete) return opened_.entries;
+  opened_.open(opened_.waiting, files_);
+  opened_.waiting.clear();
+  opened_.is_complete = true;
   const auto place_of = [&](const Entry& entry) { return std::ranges::find(files_.paths, entry.library.path); };
   opened_.entries.sort([&](const Entry& left, const Entry& right) { return place_of(left) < place_of(right); });
   return opened_.entries;
@@ -56,11 +83,11 @@ const Catalog::Entry* Catalog::find(std::string_view name) const {
   {
     const std::scoped_lock lock(mutex_);
     for (auto path = opened_.waiting.begin(); opened_.find(name) == nullptr && path != opened_.waiting.end();) {
-      if (path->filename() != fmt::format("libferrule_{}.so", name)) {
+      if (path->filename() != usual_file_name(name)) {
         ++path;
         continue;
       }
-      opened_.open(*path);
+      opened_.open({*path}, files_);
       path = opened_.waiting.erase(path);
     }
     if (const Entry* found = opened_.find(name)) return found;
@@ -71,6 +98,10 @@ const Catalog::Entry* Catalog::find(std::string_view name) const {
 
 const Catalog::Entry& Catalog::at(std::string_view name) const {
   if (const Entry* found = find(name)) return *found;
+  for (const auto& [path, reason, is_shadowed] : failures()) {
+    core::check(is_shadowed || path.filename() != usual_file_name(name), "the backend {} cannot be used: {}: {}", name,
+                path.string(), reason);
+  }
   core::check(!open_all().empty(), "unknown backend '{}'; no plugin was found at all", name);
   const auto name_of = [](const Entry& entry) { return entry.library.name; };
   core::fail("unknown backend '{}'; the installed ones are: {}", name,

@@ -32,7 +32,7 @@ class Catalog {
   const std::list<Entry>& open_all() const;
   /// Opens the files called libferrule_<name>.so, and the others only if none of those has that name.
   const Entry* find(std::string_view name) const;
-  /// Likewise, but throws for an unknown name, and lists what there is.
+  /// Likewise, but throws for an unknown name, and says why its file failed or lists what there is.
   const Entry& at(std::string_view name) const;
 
   /// These two know only the files that have been opened.
@@ -42,11 +42,11 @@ class Catalog {
  private:
   /// Guarded by the mutex.
   struct Opened {
-    void open(const std::filesystem::path& path);
+    void open(const std::vector<std::filesystem::path>& paths, const PluginFiles& files);
     void add(PluginLibrary library);
     const Entry* find(std::string_view name) const;
 
-    std::list<std::filesystem::path> waiting;
+    std::vector<std::filesystem::path> waiting;
     std::list<Entry> entries;
     std::vector<PluginFailure> failures;
     std::deque<core::OperatorTable> operator_tables;  ///< The last has all. Earlier ones may still be in use.

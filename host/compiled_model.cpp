@@ -2,11 +2,14 @@
 
 #include <utility>
 
+#include "core/atomic_file.hpp"
 #include "core/check.hpp"
 #include "core/frl/program_file.hpp"
 #include "core/pt2/import.hpp"
 #include "core/pt2/trace.hpp"
 #include "core/pt2/zip.hpp"
+#include "host/model_file.hpp"
+#include "host/names.hpp"
 #include "host/payload_file.hpp"
 #include "host/tuning.hpp"
 
@@ -62,32 +65,42 @@ void check_is_installed(const core::Lowering& lowering, const Catalog& catalog) 
 }  // namespace
 
 void open_plugins_for(const core::Buffer& file, const Catalog& catalog) {
-  if (is_program_file(file)) {
+  const bool has_all = file.while_unchanged([&] {
+    if (!is_program_file(file)) return false;
     const auto [backends, operators] = needs_of_program(file);
     for (const std::string_view backend : backends) catalog.find(backend);
-    const auto is_known = [&](std::string_view name) {
-      return find_operator(name, catalog.custom_operators()) != nullptr;
-    };
-    if (std::ranges::all_of(operators, is_known)) return;
-  }
-  catalog.open_all();
+    return std::ranges::all_of(
+        operators, [&](std::string_view name) { return find_operator(name, catalog.custom_operators()) != nullptr; });
+  });
+  if (!has_all) catalog.open_all();
 }
 
 core::Model read_model(const core::Buffer& file, const Catalog& catalog, std::string_view name) {
-  if (!core::Zip::is_zip(file)) {
-    std::optional<core::Model> model =
-        is_program_file(file) ? read_program(file, catalog.custom_operators()) : read_payload_file(file, catalog);
-    core::check(!model || name.empty(), "only a .pt2 has models to choose from");
-    if (model) return std::move(*model);
-  }
-  return import_pt2(file, catalog.custom_operators(), name);
+  return file.while_unchanged([&] {
+    if (!core::Zip::is_zip(file)) {
+      std::optional<core::Model> model =
+          is_program_file(file) ? read_program(file, catalog.custom_operators()) : read_payload_file(file, catalog);
+      core::check(!model || name.empty(), "only a .pt2 has models to choose from");
+      if (model) return std::move(*model);
+    }
+    return import_pt2(file, catalog.custom_operators(), name);
+  });
 }
 
 CompiledModel::CompiledModel(core::Model model, const std::shared_ptr<const Catalog>& catalog, Settings settings)
     : model_(std::move(model)),
+      file_(mapped_file_of(model_)),
       named_backends_(settings.backends),
       pins_(settings.pins),
-      backends_(catalog, with_stored_options(std::move(settings), model_, *catalog)) {
+      backends_(catalog, with_stored_options(with_declared_options(std::move(settings), *catalog), model_, *catalog)) {
+  reading([&] {
+    file_.keep(descriptions_of(model_));
+    lower_ahead();
+    if (file_.is_mapped() && !backends_.settings().defers_loading) load_ahead();
+  });
+}
+
+void CompiledModel::lower_ahead() {
   const bool keeps_stored = keeps_lowering(model_, backends_.settings());
   std::vector<core::Lowering> stored = std::exchange(model_.lowerings, {});
   std::vector<core::Shapes> ahead;
@@ -113,9 +126,18 @@ CompiledModel::CompiledModel(core::Model model, const std::shared_ptr<const Cata
       variants_.push_back({shapes, lower_at(shapes, backends_.settings().tunes)});
       continue;
     }
-    check_is_installed(*found, *catalog);
+    check_is_installed(*found, backends_.catalog());
     variants_.push_back({shapes, {std::make_shared<core::Lowering>(std::move(*found)), {}}, true});
     stored.erase(found);
+  }
+}
+
+/// Only a loaded plan is independent of the file, which may change before the first call.
+void CompiledModel::load_ahead() {
+  try {
+    for (Variant& variant : variants_) variant.plan = load_plan(variant.lowered);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+    // A program that cannot run here can still be explained and saved. The first runner tries again, and says why.
   }
 }
 
@@ -125,12 +147,15 @@ core::Shapes CompiledModel::shapes_from(const NamedShapes& named) const {
   names.reserve(graph.inputs.size());
   for (const core::ValueId input : graph.inputs) names.push_back(graph[input].name);
   core::Shapes shapes = graph.input_shapes();
-  for (const auto& [name, shape] : named) {
+  NamedShapes meant;
+  for (const auto& [typed, shape] : named) {
+    const std::string name = meant_name(typed, names);
+    core::check(meant.emplace(name, shape).second, "the input {} has two shapes in one set", name);
     const auto found = std::ranges::find(names, name);
     core::check(found != names.end(), "the model has no input called {}; it has {}", name, fmt::join(names, ", "));
     shapes[found - names.begin()] = shape;
   }
-  return model_.source ? complete_shapes(model_.source->program, named) : shapes;
+  return model_.source ? complete_shapes(model_.source->program, meant) : shapes;
 }
 
 core::Graph CompiledModel::trace_at(const core::Shapes& shapes) {
@@ -146,7 +171,7 @@ core::Graph CompiledModel::trace_at(const core::Shapes& shapes) {
 
 core::Graph CompiledModel::graph_at(const core::Shapes& shapes) {
   const std::scoped_lock lock(lowering_mutex_);
-  return shapes == model_.graph.input_shapes() ? model_.graph : trace_at(shapes);
+  return shapes == model_.graph.input_shapes() ? model_.graph : reading([&] { return trace_at(shapes); });
 }
 
 Lowered CompiledModel::lower_at(const core::Shapes& shapes, bool tunes) {
@@ -185,23 +210,35 @@ std::shared_ptr<const Plan> CompiledModel::plan_for(const core::Shapes& shapes) 
   if (model_.source) bind_symbols(model_.source->program, shapes);
   core::check(backends_.settings().allows_new_shapes,
               "the input shapes {} were not lowered ahead, and new shapes are forbidden", fmt::join(shapes, ", "));
-  drop_old_variants();
-  Variant variant{.shapes = shapes, .lowered = lower_at(shapes), .is_ahead = false};
-  load(variant);
+  Variant variant{.shapes = shapes, .lowered = {}, .is_ahead = false};
+  reading([&] {
+    drop_old_variants();
+    variant.lowered = lower_at(shapes);
+    load(variant);
+  });
   const std::scoped_lock lock(variants_mutex_);
   variant.last_use = ++clock_;
   return variants_.emplace_back(std::move(variant)).plan;
 }
 
+std::shared_ptr<const Plan> CompiledModel::load_plan(Lowered lowered) {
+  // First, so that no payload can change after its plugin has checked it.
+  file_.keep(payloads_of(*lowered.lowering));
+  auto plan = std::make_shared<const Plan>(host::load(std::move(lowered), backends_));
+  file_.keep(constants_read_by(*plan));
+  return plan;
+}
+
 void CompiledModel::load(Variant& variant) {
-  std::shared_ptr<const Plan> plan;
-  try {
-    plan = std::make_shared<Plan>(host::load(variant.lowered, backends_));
-  } catch (const Incompatible& error) {
-    if (!variant.is_stored || backends_.settings().is_strict) throw Error(error.what());
-    backends_.warn(fmt::format("lowering the model again, because {}", error.what()));
-    plan = std::make_shared<Plan>(host::load(lower_at(variant.shapes), backends_));
-  }
+  std::shared_ptr<const Plan> plan = reading([&] {
+    try {
+      return load_plan(variant.lowered);
+    } catch (const Incompatible& error) {
+      if (!variant.is_stored || backends_.settings().is_strict) throw Error(error.what());
+      backends_.warn(fmt::format("lowering the model again, because {}", error.what()));
+      return load_plan(lower_at(variant.shapes));
+    }
+  });
   const std::scoped_lock lock(variants_mutex_);
   variant.lowered.lowering = plan->lowering;
   variant.plan = std::move(plan);
@@ -231,24 +268,32 @@ core::Model CompiledModel::with_lowerings() const {
   return whole;
 }
 
-void CompiledModel::save(const std::filesystem::path& path) const { write_program(path, with_lowerings()); }
+void CompiledModel::save(const std::filesystem::path& path) const {
+  core::StagedFiles staged;
+  reading([&] { write_program(with_lowerings(), [&](core::Parts parts) { staged.add(path, parts); }); });
+  staged.commit();
+}
 
 std::vector<std::byte> CompiledModel::serialize() const {
   std::vector<std::byte> bytes;
-  write_program(with_lowerings(), [&](core::Parts parts) {
+  const auto gather = [&](core::Parts parts) {
     size_t size = 0;
     for (const std::span<const std::byte> part : parts) size += part.size();
     bytes.reserve(size);
     for (const std::span<const std::byte> part : parts) bytes.insert(bytes.end(), part.begin(), part.end());
-  });
+  };
+  reading([&] { write_program(with_lowerings(), gather); });
   return bytes;
 }
 
-core::Buffer CompiledModel::extract(const Lowerer& lowerer, const core::Partition& partition,
-                                    const core::Payload& payload) {
+CompiledModel::Extracted CompiledModel::extract(const Lowerer& lowerer, const core::Partition& partition,
+                                                const core::Payload& payload) {
   const std::scoped_lock lock(lowering_mutex_);
   return core::in_context(partition.backend, [&] {
-    return lowerer.extract_payload(backends_.get(partition.backend), partition.nodes(), payload);
+    const Backend& backend = backends_.get(partition.backend);
+    const std::optional<FerruleGraphCompiler>& compiler = backend.compiler();
+    return Extracted{lowerer.extract_payload(backend, partition.nodes(), payload),
+                     compiler && compiler->extract != nullptr};
   });
 }
 

@@ -7,7 +7,8 @@
 
 namespace ferrule::host {
 
-/// Writes the payloads and manifest.json, and returns the paths of the payloads.
+/// Writes the payloads, the arrays that they lack and manifest.json, in place of an earlier model's. Returns the paths
+/// of the payloads.
 std::vector<std::filesystem::path> extract(CompiledModel& model, const std::filesystem::path& folder);
 
 }  // namespace ferrule::host

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
@@ -122,7 +123,21 @@ Claim Lowerer::revisit(const Backend& backend, core::NodeRange step, void* build
   });
 }
 
+/// A plugin that packs a constant for one of its uses may read it as it is for another, so only a sole use counts.
+core::ValueIds Lowerer::unreleased_constants(const Backend& backend, core::NodeRange nodes) const {
+  core::ValueIds constants;
+  std::set<const void*> released = backend.take_released();
+  for (size_t node = nodes.begin; node < nodes.end; ++node) {
+    for_each_input(graph_.nodes[node], [&](ValueId input) {
+      const std::optional<core::Buffer>& constant = graph_[input].constant;
+      if (constant && released.erase(constant->data()) == 0) constants.push_back(input);
+    });
+  }
+  return constants;
+}
+
 Task Lowerer::prepare_step(const Backend& backend, core::NodeRange step) const {
+  backend.take_released();
   auto executable = std::make_shared<Executable>();
   Claim claim = revisit(backend, step, nullptr, &executable->abi());
   core::in_context(graph_.describe(graph_.nodes[step.begin]), [&] { check_is_runnable(*executable); });
@@ -131,7 +146,8 @@ Task Lowerer::prepare_step(const Backend& backend, core::NodeRange step) const {
           std::move(claim.inputs),
           graph_.nodes[step.end - 1].outputs,
           std::move(claim.reuses),
-          std::move(executable)};
+          std::move(executable),
+          unreleased_constants(backend, step)};
 }
 
 core::Payload Lowerer::write_payload(const Backend& backend, const core::Partition& partition) const {
@@ -155,6 +171,7 @@ Task Lowerer::load_payload(const Backend& backend, core::NodeRange nodes, const 
   if (!executor || backend.info().execution == Execution::kElsewhere) {
     core::fail("it can compile here but not execute; run the program on its device, or name other backends");
   }
+  backend.take_released();
   Border border = border_of(nodes);
   AbiGraph abi_graph(graph_);
   const FerrulePayload abi_payload = abi_of(payload);
@@ -166,7 +183,13 @@ Task Lowerer::load_payload(const Backend& backend, core::NodeRange nodes, const 
   if (status == FERRULE_INCOMPATIBLE) throw Incompatible(error.message());
   error.throw_unless_ok(status);
   check_is_runnable(*executable);
-  return {&backend, nodes, std::move(border.inputs), std::move(border.outputs), {}, std::move(executable)};
+  return {&backend,
+          nodes,
+          std::move(border.inputs),
+          std::move(border.outputs),
+          {},
+          std::move(executable),
+          unreleased_constants(backend, nodes)};
 }
 
 core::Buffer Lowerer::extract_payload(const Backend& backend, core::NodeRange nodes,

@@ -20,6 +20,7 @@ struct Task {
   core::ValueIds outputs;
   std::vector<Reuse> reuses;
   std::shared_ptr<const Executable> executable;
+  core::ValueIds constants{};  ///< those that the executable may still read
 };
 
 /// The plugin cannot use what was stored, although nothing is damaged.
@@ -44,6 +45,7 @@ class Lowerer {
 
  private:
   Claim revisit(const Backend& backend, core::NodeRange step, void* builder, FerruleExecutable* executable) const;
+  core::ValueIds unreleased_constants(const Backend& backend, core::NodeRange nodes) const;
 
   const core::Graph& graph_;
   Users users_;

@@ -82,6 +82,7 @@ std::optional<core::Model> read_payload_file(const core::Buffer& file, const Cat
     if (status == FERRULE_DECLINED) continue;
     error.throw_unless_ok(status);
 
+    file.keep({&file, 1});  // It has no checksums by which to watch it.
     const std::string& backend = entry.library.name;
     core::Model model;
     model.graph = graph_of(signature, *find_operator(kPayloadFile, catalog.custom_operators()));

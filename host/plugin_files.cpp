@@ -1,24 +1,14 @@
 #include "host/plugin_files.hpp"
 
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
-
 #include <algorithm>
-#include <array>
 #include <boost/dll/runtime_symbol_info.hpp>
-#include <csignal>
 #include <cstdlib>
-#include <cstring>
-#include <future>
-#include <set>
 #include <sstream>
-#include <thread>
 
 #include "core/check.hpp"
 #include "host/abi_call.hpp"
-
-extern char** environ;  // NOLINT(readability-redundant-declaration): POSIX declares it in no header
+#include "host/plugin_trial.hpp"
+#include "shipped_plugins.hpp"
 
 namespace ferrule::host {
 namespace {
@@ -43,38 +33,13 @@ void scan(const fs::path& folder, bool must_exist, PluginFiles& found) {
   }
 }
 
-pid_t start_probe(std::string plugin) {
-  posix_spawn_file_actions_t files{};
-  posix_spawn_file_actions_init(&files);
-  for (const int file : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
-    posix_spawn_file_actions_addopen(&files, file, "/dev/null", O_RDWR, 0);
-  std::string program = library_folder() / "ferrule/plugin-probe";
-  const std::array<char*, 3> arguments{program.data(), plugin.data(), nullptr};
-  pid_t process = -1;
-  const int failure = posix_spawn(&process, program.c_str(), &files, nullptr, arguments.data(), environ);
-  posix_spawn_file_actions_destroy(&files);
-  core::check(failure == 0, "cannot start {}: {}", program, std::generic_category().message(failure));
-  return process;
-}
+fs::path shipped_folder() { return library_folder() / "ferrule/plugins"; }
 
-/// Empty if the file does no harm, even if it is no plugin.
-std::string harm_of(const fs::path& plugin, std::chrono::milliseconds time_limit) {
-  const auto deadline = std::chrono::steady_clock::now() + time_limit;
-  const pid_t process = start_probe(plugin);
-  int status = 0;
-  for (pid_t ended = 0; (ended = waitpid(process, &status, WNOHANG)) != process;) {
-    core::check(ended == 0, "cannot try plugins in a child process while SIGCHLD is ignored");
-    if (std::chrono::steady_clock::now() >= deadline) {
-      kill(process, SIGKILL);
-      waitpid(process, nullptr, 0);
-      return fmt::format("it hangs when it is loaded: gave up after {:g} s",
-                         std::chrono::duration<double>(time_limit).count());
-    }
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  }
-  if (WIFSIGNALED(status)) return fmt::format("it crashes when it is loaded: {}", strsignal(WTERMSIG(status)));
-  if (WEXITSTATUS(status) == kSurvivedStatus) return "";
-  return fmt::format("it ends the process when it is loaded, with status {}", WEXITSTATUS(status));
+/// Others may be installed in the same folder.
+bool is_shipped(const fs::path& file, const fs::path& folder) {
+  std::error_code ignored;
+  return std::string_view(kShippedPlugins).find(fmt::format(";{};", file.filename().string())) != std::string::npos &&
+         fs::equivalent(file.parent_path(), folder, ignored);
 }
 
 }  // namespace
@@ -97,7 +62,7 @@ fs::path library_folder() { return fs::canonical(boost::dll::this_line_location(
 PluginFiles find_plugin_files(const std::vector<fs::path>& named_folders, Registry::Search search) {
   std::vector<fs::path> folders = named_folders;
   if (search == Registry::Search::kEnvironment) std::ranges::move(environment_folders(), std::back_inserter(folders));
-  if (search != Registry::Search::kNamedOnly) folders.push_back(library_folder() / "ferrule/plugins");
+  if (search != Registry::Search::kNamedOnly) folders.push_back(shipped_folder());
 
   PluginFiles found;
   std::set<fs::path> seen;
@@ -109,18 +74,19 @@ PluginFiles find_plugin_files(const std::vector<fs::path>& named_folders, Regist
   return found;
 }
 
+PluginFiles with_trials(PluginFiles files) {
+  const fs::path folder = shipped_folder();
+  for (const fs::path& file : files.paths) {
+    if (!is_shipped(file, folder)) files.untried.insert(file);
+  }
+  return files;
+}
+
 PluginFiles screen(const PluginFiles& files, std::chrono::milliseconds time_limit) {
-  constexpr size_t kAtOnce = 16;
-  PluginFiles screened{{}, files.failures};
-  std::vector<std::future<std::string>> harms;
-  for (size_t index = 0; index < files.paths.size(); ++index) {
-    while (harms.size() < std::min(index + kAtOnce, files.paths.size()))
-      harms.push_back(std::async(std::launch::async, harm_of, files.paths[harms.size()], time_limit));
-    if (std::string harm = harms[index].get(); harm.empty()) {
-      screened.paths.push_back(files.paths[index]);
-    } else {
-      screened.failures.push_back({files.paths[index], std::move(harm)});
-    }
+  PluginFiles screened{files.paths, files.failures};
+  for (const PluginFailure& failure : find_harmful(files.paths, time_limit)) {
+    std::erase(screened.paths, failure.path);
+    screened.failures.push_back(failure);
   }
   return screened;
 }

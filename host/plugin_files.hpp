@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <filesystem>
+#include <set>
 #include <vector>
 
 #include "ferrule/ferrule.hpp"
@@ -12,14 +13,17 @@ namespace ferrule::host {
 struct PluginFiles {
   std::vector<std::filesystem::path> paths;  ///< in the order of the search
   std::vector<PluginFailure> failures;
+  std::set<std::filesystem::path>
+      untried{};  ///< the paths that must be tried in a child process before they are loaded
 };
 
 PluginFiles find_plugin_files(const std::vector<std::filesystem::path>& named_folders, Registry::Search search);
 
-/// Loads each file in a child process, and makes a failure of one that ends that process or holds it up.
+/// Marks as untried all but the plugins that were shipped with Ferrule.
+PluginFiles with_trials(PluginFiles files);
+
+/// Tries every file now, and makes a failure of one that ends its process or holds it up.
 PluginFiles screen(const PluginFiles& files, std::chrono::milliseconds time_limit);
-/// How that process ends if all goes well. A plugin that calls exit(0) must not pass.
-inline constexpr int kSurvivedStatus = 77;
 
 /// Those of FERRULE_PLUGIN_PATH, then the user's data folder.
 std::vector<std::filesystem::path> environment_folders();

@@ -1,5 +1,7 @@
 #include "host/plugin_library.hpp"
 
+#include <dlfcn.h>
+
 #if __has_include(<elf.h>)
 #include <elf.h>
 #endif
@@ -11,8 +13,8 @@
 #include <span>
 #include <utility>
 
-#include "core/buffer.hpp"
 #include "core/check.hpp"
+#include "core/input_file.hpp"
 #include "host/abi_call.hpp"
 
 namespace ferrule::host {
@@ -23,12 +25,13 @@ using core::check;
 constexpr const char* kEntry = "ferrule_plugin_entry";
 
 /// The dynamic loader crashes on a library that was only half copied.
-void check_is_whole([[maybe_unused]] const core::Buffer& file) {
+void check_is_whole([[maybe_unused]] const core::InputFile& file) {
 #if __has_include(<elf.h>)
   Elf64_Ehdr header{};
-  check(file.text().starts_with(ELFMAG) && file.size() >= sizeof(header), "not a shared library");
-  std::memcpy(&header, file.data(), sizeof(header));
-  check(header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_shoff <= file.size(), "the library is truncated");
+  check(
+      file.read(0, std::as_writable_bytes(std::span(&header, 1))) && std::memcmp(header.e_ident, ELFMAG, SELFMAG) == 0,
+      "not a shared library");
+  check(header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_shoff <= file.status().size, "the library is truncated");
 #endif
 }
 
@@ -39,9 +42,15 @@ bool is_plugin_name(std::string_view name) {
          name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") == std::string_view::npos;
 }
 
+bool is_loaded(const std::filesystem::path& path) {
+  void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+  if (library != nullptr) dlclose(library);
+  return library != nullptr;
+}
+
 PluginLibrary PluginLibrary::open(const std::filesystem::path& path) {
   namespace mode = boost::dll::load_mode;
-  check_is_whole(core::Buffer::map(path));
+  check_is_whole(core::InputFile(path));
   // Never freed: unloading would pull the code from under a library's threads and exit handlers.
   static auto* const loaded = new std::deque<boost::dll::shared_library>;
   static std::mutex mutex;

@@ -24,5 +24,7 @@ struct PluginLibrary {
 };
 
 bool is_plugin_name(std::string_view name);
+/// Whether this process has loaded the file, and so has survived that.
+bool is_loaded(const std::filesystem::path& path);
 
 }  // namespace ferrule::host

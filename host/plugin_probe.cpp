@@ -1,11 +1,13 @@
-// The process in which Registry::screened loads one file.
+// The child process in which one plugin file is tried.
 #include <sys/resource.h>
+#include <unistd.h>
 
-#include "plugin_files.hpp"
+#include "host/catalog.hpp"
+#include "host/plugin_trial.hpp"
 
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): that is a crash on loading too
   const rlimit no_core_file{0, 0};
   setrlimit(RLIMIT_CORE, &no_core_file);
-  ferrule::Registry({argv + 1, argv + argc}, ferrule::Registry::Search::kNamedOnly).plugins();
-  return ferrule::host::kSurvivedStatus;
+  ferrule::host::Catalog({.paths = {argv + 1, argv + argc}, .failures = {}}).open_all();
+  return write(ferrule::host::kSurvivalDescriptor, "", 1) == 1 ? 0 : 1;
 }

@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <sstream>
+#include <utility>
 
 #include "core/check.hpp"
 #include "core/machine.hpp"
@@ -19,10 +20,6 @@ int default_thread_count(int cores) {
   int wanted = 0;
   if (text != nullptr) std::istringstream(text) >> wanted;
   return wanted > 0 ? wanted : cores;
-}
-
-void release_constant(const FerruleHost* /*host*/, const FerruleValue* constant) {
-  if (const auto& bytes = AbiGraph::source_of(*constant).constant) bytes->drop_pages();
 }
 
 Services& services_of(const FerruleHost* host) { return *static_cast<Services*>(host->host_data); }
@@ -60,6 +57,20 @@ void Services::forget_unused_packings() {
   std::erase_if(packed_, [](const auto& entry) { return entry.second.original.expired(); });
 }
 
+std::set<const void*> Services::take_released() {
+  const std::scoped_lock lock(released_mutex_);
+  return std::exchange(released_, {});
+}
+
+void Services::release_constant(const FerruleHost* host, const FerruleValue* constant) noexcept {
+  const std::optional<core::Buffer>& bytes = AbiGraph::source_of(*constant).constant;
+  if (!bytes || !bytes->is_mapped()) return;
+  bytes->drop_pages();
+  Services& self = services_of(host);
+  const std::scoped_lock lock(self.released_mutex_);
+  self.released_.insert(bytes->data());
+}
+
 void Services::parallel_for(const FerruleHost* host, int64_t count, int64_t grain,
                             void (*task)(void*, int64_t, int64_t, uint32_t), void* user) noexcept {
   const int64_t ranges = std::min<int64_t>(host->thread_count, count / std::max<int64_t>(grain, 1));
@@ -77,11 +88,14 @@ const void* Services::pack(const FerruleHost* host, const FerruleValue* constant
     const PackingKey key{value.constant->data(), fmt::format("{}{}", value.type.to_string(), value.order), packing,
                          size};
     const auto found = self.packed_.find(key);
-    if (found != self.packed_.end() && !found->second.original.expired()) return found->second.bytes.data();
+    if (found != self.packed_.end() && !found->second.original.expired()) {
+      release_constant(host, constant);
+      return found->second.bytes.data();
+    }
     const core::Buffer bytes = self.slabs_.allocate(size);
     if (fill(user, bytes.mutable_data()) != FERRULE_OK) return nullptr;
     self.packed_[key] = {value.constant->lifetime(), bytes};
-    value.constant->drop_pages();
+    release_constant(host, constant);
     return bytes.data();
   } catch (const std::exception&) {
     return nullptr;

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <mutex>
+#include <set>
 #include <string>
 #include <tuple>
 
@@ -22,6 +23,8 @@ class Services {
   const FerruleHost* abi() const { return &abi_; }
   void log(LogLevel level, std::string_view message);
   void forget_unused_packings();
+  /// The data of the mapped constants that plugins have packed or released since this was last called.
+  std::set<const void*> take_released();
 
  private:
   struct Packed {
@@ -35,6 +38,7 @@ class Services {
                            void (*task)(void*, int64_t, int64_t, uint32_t), void* user) noexcept;
   static const void* pack(const FerruleHost* host, const FerruleValue* constant, const char* packing, uint64_t size,
                           FerruleStatus (*fill)(void*, void*), void* user) noexcept;
+  static void release_constant(const FerruleHost* host, const FerruleValue* constant) noexcept;
 
   FerruleHost abi_{};
   int cores_;
@@ -43,6 +47,8 @@ class Services {
   std::map<PackingKey, Packed> packed_;
   core::Slabs slabs_;
   std::mutex packed_mutex_;
+  std::set<const void*> released_;
+  std::mutex released_mutex_;  ///< A plugin may release a constant while it fills a packing.
 };
 
 }  // namespace ferrule::host

@@ -124,4 +124,5 @@ endif()
 
 get_directory_property(shipped BUILDSYSTEM_TARGETS)
 list(FILTER shipped EXCLUDE REGEX _schema$)
+set(FERRULE_SHIPPED_PLUGINS ${shipped} PARENT_SCOPE)
 install(TARGETS ${shipped} DESTINATION lib/ferrule/plugins)

@@ -35,6 +35,7 @@ add_executable(ferrule_tests
   fuzz/regressions_test.cpp
   host/api_test.cpp
   host/c_api_test.cpp
+  host/changed_file_test.cpp
   host/choice_test.cpp
   host/custom_operators_test.cpp
   host/differential_test.cpp

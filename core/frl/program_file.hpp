@@ -35,7 +35,7 @@ struct ProgramNeeds {
 
 ProgramNeeds needs_of_program(const Buffer& file);
 
-/// Verifies every byte. Weights and payloads share the file's memory.
+/// Verifies every byte. Weights and payloads share the file's memory, and are watched.
 Model read_program(const Buffer& file, const OperatorTable& custom_operators);
 
 /// Hands the whole file to the sink, in one call.

@@ -40,9 +40,10 @@ class Reader {
     for (const frl::Segment segment : list_of(program.segments())) {
       check(segment.offset() == aligned_size(end) - start, "{}: its segments are out of order", kDamaged);
       check_is_padding(file.slice(end, aligned_size(end) - end));
-      const Buffer& bytes = segments_.emplace_back(file.slice(aligned_size(end), segment.size()).aligned());
+      const Buffer bytes = file.slice(aligned_size(end), segment.size()).aligned();
       check(checksum(bytes.bytes()) == segment.checksum(), "{}: segment {} fails its checksum", kDamaged,
-            segments_.size() - 1);
+            segments_.size());
+      segments_.push_back(bytes.watched(segment.checksum()));
       end = aligned_size(end) + bytes.size();
     }
     check_is_padding(file.slice(end, file.size() - end));
@@ -235,6 +236,7 @@ Buffer table_of(const Buffer& file) {
         kDamaged);
 
   const Buffer table = file.slice(sizeof(header), header.size);
+  file.keep({&table, 1});  // Its offsets are trusted once they are verified.
   check(table.size() < FLATBUFFERS_MAX_BUFFER_SIZE && checksum(table.bytes()) == header.checksum,
         "{}: its graph fails the checksum", kDamaged);
   const auto size = static_cast<flatbuffers::uoffset_t>(table.size());

@@ -125,9 +125,10 @@ Buffer Zip::read(const std::string& name, size_t largest_size) const {
   const bool inflates = method != 0 && size / kMaxRatio <= stored_size;
   const Buffer contents = inflates ? Buffer::allocate(size) : stored;
   const bool is_whole = inflates ? inflate_into(stored, contents) : stored_size == size;
+  const uint32_t actual_crc = is_whole ? checksum(contents.bytes()) : 0;
   // torch.serialization.set_crc32_options(False) leaves the field at zero.
-  check(is_whole && (crc == 0 || crc == checksum(contents.bytes())), "the archive's entry {} is damaged", name);
-  return read_[name] = contents;
+  check(is_whole && (crc == 0 || crc == actual_crc), "the archive's entry {} is damaged", name);
+  return read_[name] = contents.watched(actual_crc);
 }
 
 }  // namespace ferrule::core

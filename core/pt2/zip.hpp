@@ -20,7 +20,7 @@ class Zip {
   bool contains(const std::string& name) const { return entries_.contains(name); }
   /// The names that end in the suffix, in sorted order.
   std::vector<std::string> names_ending_in(std::string_view suffix) const;
-  /// Checks the entry's CRC. An entry that is not compressed shares the archive's memory.
+  /// Checks the entry's CRC. An entry that is not compressed shares the archive's memory, and is watched.
   Buffer read(const std::string& name, size_t largest_size = SIZE_MAX) const;
 
  private:

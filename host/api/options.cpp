@@ -1,7 +1,9 @@
+#include <algorithm>
 #include <utility>
 
 #include "core/check.hpp"
 #include "host/api/access.hpp"
+#include "host/names.hpp"
 
 namespace ferrule {
 
@@ -15,11 +17,15 @@ Options& Options::operator=(const Options& other) {
 }
 
 Options& Options::backends(std::vector<std::string> names) {
-  impl_->backends = std::move(names);
+  std::vector<std::string> backends;
+  for (const std::string& typed : names) std::ranges::move(host::backend_names(typed), std::back_inserter(backends));
+  // A list of blanks stays, to be refused: it is more likely a mistake than a wish for the default.
+  impl_->backends = std::move(backends.empty() ? names : backends);
   return *this;
 }
 
 Options& Options::pin(std::string module_or_operator, std::string backend) {
+  backend = host::plain_name(backend);
   impl_->pins.push_back({std::move(module_or_operator), std::move(backend)});
   return *this;
 }
@@ -46,6 +52,11 @@ Options& Options::shapes(std::map<std::string, std::vector<int64_t>> by_input) {
 
 Options& Options::forbid_new_shapes(bool forbids) {
   impl_->allows_new_shapes = !forbids;
+  return *this;
+}
+
+Options& Options::defer_loading(bool defers) {
+  impl_->defers_loading = defers;
   return *this;
 }
 

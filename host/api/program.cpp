@@ -125,7 +125,7 @@ Verification Program::verify(std::span<const Tensor> inputs, const VerifyOptions
     check_type("input", expected, tensors.emplace_back(Access::as_core(inputs[index])).type);
   }
   const ForkGate::Pass pass;
-  return host::verify(*impl_, tensors, options);
+  return impl_->reading([&] { return host::verify(*impl_, tensors, options); });
 }
 
 void Program::save(const std::filesystem::path& path) const {

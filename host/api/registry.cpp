@@ -2,6 +2,8 @@
 
 #include "core/atomic_file.hpp"
 #include "host/api/access.hpp"
+#include "host/api/fork_gate.hpp"
+#include "host/names.hpp"
 
 namespace ferrule {
 
@@ -15,7 +17,7 @@ void write_file(const std::filesystem::path& path, std::string_view contents) {
 }
 
 Registry::Registry(const std::vector<std::filesystem::path>& folders, Search search)
-    : impl_(std::make_shared<Impl>(host::find_plugin_files(folders, search))) {}
+    : impl_(std::make_shared<Impl>(with_trials(host::find_plugin_files(folders, search)))) {}
 
 Registry Registry::screened(std::chrono::milliseconds time_limit) const {
   Registry safe = *this;
@@ -24,17 +26,20 @@ Registry Registry::screened(std::chrono::milliseconds time_limit) const {
 }
 
 std::vector<PluginInfo> Registry::plugins() const {
+  const ForkGate::Pass pass;
   std::vector<PluginInfo> found;
   for (const host::Catalog::Entry& entry : impl_->open_all()) found.push_back(entry.defaults);
   return found;
 }
 
 PluginInfo Registry::plugin(std::string_view name, const Options& options) const {
+  const ForkGate::Pass pass;
   impl_->open_all();
-  return host::BackendSet(impl_, *Access::impl(options)).get(std::string(name)).info();
+  return host::BackendSet(impl_, *Access::impl(options)).get(host::plain_name(name)).info();
 }
 
 std::vector<PluginFailure> Registry::failures() const {
+  const ForkGate::Pass pass;
   impl_->open_all();
   return impl_->failures();
 }

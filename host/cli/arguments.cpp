@@ -1,35 +1,21 @@
 #include "arguments.hpp"
 
-#include <algorithm>
-#include <charconv>
 #include <utility>
 
+#include "spelling.hpp"
 #include "terminal.hpp"
 
 namespace ferrule::cli {
 namespace {
 
-/// "1x128"
-std::vector<int64_t> parse_shape(std::string_view text) {
-  std::vector<int64_t> shape;
-  for (size_t start = 0; start < text.size();) {
-    const size_t end = std::min(text.find_first_of("xX", start), text.size());
-    const auto [stop, failure] = std::from_chars(text.data() + start, text.data() + end, shape.emplace_back());
-    if (failure != std::errc() || stop != text.data() + end)
-      throw Error(fmt::format("{} is no shape such as 1x128", text));
-    start = end + 1;
-  }
-  return shape;
-}
-
 /// A name that comes again starts the next set of shapes.
 void add_shapes(Options& options, const std::vector<std::string>& words) {
   std::map<std::string, std::vector<int64_t>> shapes;
   for (const std::string& word : words) {
-    const size_t equals = word.find('=');
-    const std::string name = word.substr(0, equals);
-    if (shapes.contains(name)) options.shapes(std::exchange(shapes, {}));
-    shapes[name] = parse_shape(std::string_view(word).substr(equals + 1));
+    for (const auto& [name, shape] : parse_pairs(word, kShapeForm)) {
+      if (shapes.contains(name)) options.shapes(std::exchange(shapes, {}));
+      shapes[name] = parse_shape(shape);
+    }
   }
   if (!shapes.empty()) options.shapes(shapes);
 }
@@ -53,16 +39,16 @@ Options options_of(const Arguments& arguments) {
     const size_t equals = option.find('=');
     options.set(option.substr(0, equals), option.substr(equals + 1));
   }
-  for (const std::string& pin : arguments.pins) {
-    const size_t equals = pin.rfind('=');
-    options.pin(pin.substr(0, equals), pin.substr(equals + 1));
+  for (const std::string& word : arguments.pins) {
+    for (const auto& [subject, backend] : parse_pairs(word, kPinForm)) options.pin(subject, backend);
   }
   return options;
 }
 
-Program open_model(const Arguments& arguments) {
+Program open_model(const Arguments& arguments, Purpose purpose) {
   set_memory_limit(arguments.memory_limit);
-  return compile(find_plugins(arguments), arguments.model, options_of(arguments));
+  return compile(find_plugins(arguments), arguments.model,
+                 options_of(arguments).defer_loading(purpose == Purpose::kPlacing));
 }
 
 void check_spares_model(const Arguments& arguments, const std::string& file, std::string_view flag) {

@@ -9,6 +9,9 @@
 
 namespace ferrule::cli {
 
+inline constexpr const char* kPinForm = "WHAT=BACKEND";
+inline constexpr const char* kShapeForm = "NAME=1x128";
+
 /// What the command line said. Each command reads the fields that it has flags for.
 struct Arguments {
   std::string model;
@@ -16,9 +19,9 @@ struct Arguments {
   std::vector<std::string> plugin_folders;
   std::vector<std::string> backends;
   std::vector<std::string> options;  ///< BACKEND.KEY=VALUE
-  std::vector<std::string> pins;     ///< MODULE=BACKEND or OPERATOR=BACKEND
+  std::vector<std::string> pins;     ///< each a list of MODULE=BACKEND or OPERATOR=BACKEND
   std::vector<std::string> inputs;   ///< [NAME=]FILE
-  std::vector<std::string> shapes;   ///< NAME=1x128
+  std::vector<std::string> shapes;   ///< each a list of NAME=1x128
   std::string model_name;
   std::string output;
   std::string trace;
@@ -41,7 +44,8 @@ struct Arguments {
 
 Registry find_plugins(const Arguments& arguments);
 Options options_of(const Arguments& arguments);
-Program open_model(const Arguments& arguments);
+enum class Purpose : uint8_t { kRunning, kPlacing };
+Program open_model(const Arguments& arguments, Purpose purpose = Purpose::kRunning);
 /// Throws if the file that the flag names is the model.
 void check_spares_model(const Arguments& arguments, const std::string& file, std::string_view flag);
 

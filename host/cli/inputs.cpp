@@ -1,6 +1,7 @@
 #include "inputs.hpp"
 
 #include <algorithm>
+#include <boost/algorithm/string.hpp>
 #include <filesystem>
 #include <range/v3/view/map.hpp>
 #include <range/v3/view/transform.hpp>
@@ -19,11 +20,15 @@ struct Array {
 void add_archive(const std::string& name, const std::filesystem::path& file, std::vector<Array>& arrays) {
   std::map<std::string, Tensor> members = Tensor::load_all(file);
   if (!name.empty()) {
-    if (!members.contains(name) && members.size() > 1) {
+    const auto is_alike = [&](const auto& member) { return boost::iequals(member.first, name); };
+    auto member = members.size() == 1 ? members.begin() : members.find(name);
+    if (member == members.end() && std::ranges::count_if(members, is_alike) == 1)
+      member = std::ranges::find_if(members, is_alike);
+    if (member == members.end()) {
       throw Error(fmt::format("{} has no array called {}; it has {}", file.string(), name,
                               fmt::join(members | ranges::views::keys, ", ")));
     }
-    arrays.push_back({name, members.contains(name) ? members.at(name) : members.begin()->second});
+    arrays.push_back({name, member->second});
     return;
   }
   for (int index = 0; const auto member = members.extract(fmt::format("arr_{}", index)); ++index)
@@ -31,17 +36,47 @@ void add_archive(const std::string& name, const std::filesystem::path& file, std
   for (const auto& [member, tensor] : members) arrays.push_back({member, tensor});
 }
 
-std::vector<Array> load_arrays(const std::vector<std::string>& words) {
+struct InputFile {
+  std::string name;  ///< empty if it has none
+  std::filesystem::path path;
+};
+
+/// A file's own name may hold any of the signs that otherwise part a word.
+InputFile parse_input(const std::string& word) {
+  const size_t equals = word.find('=');
+  if (std::filesystem::exists(word)) return {"", word};
+  if (equals == std::string::npos) return {"", boost::trim_copy(word)};
+  const std::string path = word.substr(equals + 1);
+  return {boost::trim_copy(word.substr(0, equals)), std::filesystem::exists(path) ? path : boost::trim_copy(path)};
+}
+
+std::vector<InputFile> input_files(const Arguments& arguments) {
+  std::vector<InputFile> files;
+  for (const std::string& word : arguments.inputs) {
+    std::vector<std::string> parts{word};
+    const InputFile whole = parse_input(word);
+    if (whole.name.find(',') != std::string::npos || !std::filesystem::exists(whole.path))
+      boost::split(parts, word, boost::is_any_of(","));
+    for (const std::string& part : parts)
+      files.push_back(parse_input(parts.size() > 1 ? boost::trim_copy(part) : part));
+  }
+  return files;
+}
+
+/// Each under the name of the input that is meant, which may be in another letter case.
+std::vector<Array> load_arrays(const Arguments& arguments, const std::vector<TensorInfo>& expected) {
   std::vector<Array> arrays;
-  for (const std::string& word : words) {
-    const size_t equals = std::filesystem::exists(word) ? std::string::npos : word.find('=');
-    const std::string name = equals == std::string::npos ? "" : word.substr(0, equals);
-    const std::filesystem::path file = word.substr(equals + 1);
-    if (file.extension() == ".npz") {
+  for (const auto& [name, file] : input_files(arguments)) {
+    if (boost::iequals(file.extension().string(), ".npz")) {
       add_archive(name, file, arrays);
     } else {
       arrays.push_back({name, Tensor::load(file)});
     }
+  }
+  for (Array& array : arrays) {
+    const auto is_alike = [&](const TensorInfo& input) { return boost::iequals(input.name, array.name); };
+    if (!array.name.empty() && std::ranges::count_if(expected, is_alike) == 1)
+      array.name = std::ranges::find_if(expected, is_alike)->name;
   }
   return arrays;
 }
@@ -57,7 +92,7 @@ std::vector<Tensor> read_inputs(const Program& program, const Arguments& argumen
   }
   const auto describe = [](const TensorInfo& input) { return fmt::format("{}: {}", input.name, type_text(input)); };
   const std::string signature = fmt::to_string(fmt::join(expected | ranges::views::transform(describe), ", "));
-  const std::vector<Array> arrays = load_arrays(arguments.inputs);
+  const std::vector<Array> arrays = load_arrays(arguments, expected);
   for (const auto& [name, tensor] : arrays) {
     if (name.empty()) continue;
     if (std::ranges::count(expected, name, &TensorInfo::name) == 0)
@@ -82,6 +117,13 @@ std::vector<Tensor> read_inputs(const Program& program, const Arguments& argumen
     tensors.push_back(array->tensor.fitted_to(input));
   }
   return tensors;
+}
+
+bool is_given_as_input(const std::filesystem::path& file, const Arguments& arguments) {
+  return std::ranges::any_of(input_files(arguments), [&](const InputFile& input) {
+    std::error_code ignored;
+    return std::filesystem::equivalent(input.path, file, ignored);
+  });
 }
 
 }  // namespace ferrule::cli

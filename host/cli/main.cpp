@@ -1,9 +1,11 @@
 // The grammar of the `ferrule` command.
 #include <CLI/CLI.hpp>
+#include <boost/algorithm/string.hpp>
 #include <cstdio>
 #include <exception>
 
 #include "commands.hpp"
+#include "spelling.hpp"
 #include "terminal.hpp"
 
 namespace ferrule::cli {
@@ -12,11 +14,29 @@ namespace {
 constexpr int kBadInput = 1;
 constexpr int kWrongUsage = 2;
 
+/// Replaces a flag's value by what the function makes of it. An Error from that is wrong usage.
+CLI::Validator reading(const std::function<std::string(const std::string&)>& read) {
+  const auto validate = [read](std::string& word) -> std::string {
+    try {
+      word = read(word);
+      return "";
+    } catch (const Error& error) {
+      return error.what();
+    }
+  };
+  return {validate, ""};
+}
+
+CLI::Validator in_unit(std::string_view unit) {
+  return reading([unit](const std::string& word) { return without_unit(word, unit); });
+}
+
 class CommandLine {
  public:
   CommandLine() {
     app_.set_version_flag("--version", "ferrule " + std::string(version()));
     app_.require_subcommand(0, 1);
+    app_.ignore_case();
     app_.footer(
         "MODEL is a .pt2 from torch.export.save or a .frl from `ferrule compile`.\n"
         "Run `ferrule COMMAND --help` for a command's options and an example.\n"
@@ -26,7 +46,7 @@ class CommandLine {
                          list_plugins));
 
     CLI::App& ops = add_command("ops", "List the operators and dtypes of each backend", "onednn cpu", list_operators);
-    ops.add_option("BACKEND", arguments_.backends, "The backends to list (default: all)");
+    ops.add_option("BACKEND", arguments_.backends, "The backends to list (default: all)")->delimiter(',');
     add_json(ops);
 
     CLI::App& explain = add_model_command("explain", "Show where each node goes, and why not elsewhere",
@@ -61,6 +81,7 @@ class CommandLine {
         ->type_name("FILE.frl");
     verify.add_option("--min-snr", arguments_.minimum_snr, "Judge by this signal-to-noise ratio, not by tolerances")
         ->type_name("DB")
+        ->transform(in_unit("dB"))
         ->check(CLI::Range(0.0, 400.0));
     add_json(verify);
 
@@ -77,7 +98,9 @@ class CommandLine {
 
   int run(int argc, char** argv) {
     try {
-      app_.parse(argc, argv);
+      std::vector<std::string> words = tidy_words({argv + 1, argv + argc});
+      std::ranges::reverse(words);  // CLI11 takes them from the back.
+      app_.parse(words);
     } catch (const CLI::Success& request) {
       return app_.exit(request);
     } catch (const CLI::ParseError& error) {
@@ -103,6 +126,11 @@ class CommandLine {
     return command.add_option(names, words, help)->type_name(type)->allow_extra_args(false);
   }
 
+  template <class Count>
+  static CLI::Option* add_count(CLI::App& command, const char* name, Count& count, const char* help) {
+    return command.add_option(name, count, help)->type_name("N")->transform(reading(plain_count));
+  }
+
   CLI::App& add_bare_command(const char* name, const char* help, const char* example, Command action) {
     CLI::App& command = *app_.add_subcommand(name, help);
     command.footer(fmt::format("Example: ferrule {} {}", name, example));
@@ -116,9 +144,11 @@ class CommandLine {
                    "Look for plugins here first; may be repeated");
     add_repeatable(command, "--option", arguments_.options, "BACKEND.KEY=VALUE",
                    "Set an option that `ferrule plugins` lists")
-        ->check([](const std::string& word) {
-          return word.find('=') == std::string::npos ? "write it as BACKEND.KEY=VALUE" : "";
-        });
+        ->transform(reading([](const std::string& word) {
+          const size_t equals = word.find('=');
+          if (equals == std::string::npos) throw Error("write it as BACKEND.KEY=VALUE");
+          return boost::trim_copy(word.substr(0, equals)) + '=' + boost::trim_copy(word.substr(equals + 1));
+        }));
     return command;
   }
 
@@ -130,20 +160,18 @@ class CommandLine {
     add_repeatable(command, "--backends", arguments_.backends, "A,B",
                    "An order of priority, with cpu and reference behind it")
         ->delimiter(',');
-    add_repeatable(command, "--pin", arguments_.pins, "WHAT=BACKEND",
+    add_repeatable(command, "--pin", arguments_.pins, kPinForm,
                    "Place a module (layer1.0) or an operator (aten.linear) on a backend")
-        ->check([](const std::string& pin) {
-          return pin.find('=') == std::string::npos ? "needs the form WHAT=BACKEND" : "";
-        });
-    add_repeatable(command, "--shape", arguments_.shapes, "NAME=1x128",
+        ->check(reading([](const std::string& word) {
+          parse_pairs(word, kPinForm);
+          return word;
+        }));
+    add_repeatable(command, "--shape", arguments_.shapes, kShapeForm,
                    "Lower this input shape ahead; naming an input again starts another set")
-        ->delimiter(',')
-        ->check([](const std::string& shape) {
-          const size_t equals = shape.find('=');
-          const bool is_shape =
-              equals != std::string::npos && shape.find_first_not_of("0123456789xX", equals + 1) == std::string::npos;
-          return is_shape ? "" : "needs the form NAME=1x128";
-        });
+        ->check(reading([](const std::string& word) {
+          for (const auto& [name, shape] : parse_pairs(word, kShapeForm)) parse_shape(shape);
+          return word;
+        }));
     command.add_flag("--no-new-shapes", arguments_.forbids_new_shapes,
                      "Refuse input shapes that were not lowered ahead");
     command.add_option("--model", arguments_.model_name, "Pick one of several models in a .pt2")->type_name("NAME");
@@ -152,31 +180,35 @@ class CommandLine {
     command.add_flag("--tune", arguments_.tunes, "Time several placements on this machine, and keep the fastest");
     command
         .add_option("--max-memory", arguments_.memory_limit,
-                    "Refuse a model that needs more, such as 2G (default: all)")
-        ->check([](const std::string& size) { return size.starts_with('-') ? "must not be negative" : ""; })
-        ->transform(CLI::AsSizeValue(false).description(""))
+                    "Refuse a model that needs more, such as 1.5G (default: all that the machine or container has)")
+        ->transform(reading([](const std::string& word) { return std::to_string(parse_size(word)); }))
         ->type_name("SIZE");
     add_threads(command);
     return command;
   }
 
   void add_threads(CLI::App& command) {
-    command.add_option("--threads", arguments_.threads, "Use at most N threads (default: one for each core)")
-        ->type_name("N")
+    add_count(command, "--threads", arguments_.threads,
+              "Use at most N threads (default: one for each core, within the container's CPU quota)")
         ->check(CLI::Range(1, 1024));
   }
 
   void add_conformance() {
     CLI::App& command = add_command("conformance", "Test a plugin against the reference backend and the ABI's rules",
                                     "build/libferrule_acme.so --filter conv", check_conformance);
-    command.add_option("PLUGIN", arguments_.name, "A backend's name, or the path of a library")->required();
+    command.add_option("PLUGIN", arguments_.name, "A backend's name, or the path of a library")
+        ->required()
+        ->transform(reading([](const std::string& word) {
+          const bool is_path = word.find_first_of("/.") != std::string::npos || std::filesystem::is_regular_file(word);
+          return is_path ? word : boost::to_lower_copy(boost::trim_copy(word));
+        }));
     command.add_option("--filter", arguments_.filter, "Only the cases whose OPERATOR/DTYPE contains this");
-    command.add_option("--seed", arguments_.seed, "Makes other cases (default: 1)")->type_name("N");
-    command.add_option("--cases", arguments_.cases, "How many to make (default: at least 1000)")
-        ->type_name("N")
+    add_count(command, "--seed", arguments_.seed, "Makes other cases (default: 1)");
+    add_count(command, "--cases", arguments_.cases, "How many to make (default: at least 1000)")
         ->check(CLI::Range(0, 100'000'000));
     command.add_option("--timeout", arguments_.timeout, "The time for one case (default: 10)")
         ->type_name("SECONDS")
+        ->transform(in_unit("s"))
         ->check(CLI::Range(0.01, 86400.0));
     command.add_option("--replay", arguments_.replay, "Run one printed case in this process, for a debugger")
         ->type_name("CASE");
@@ -191,7 +223,7 @@ class CommandLine {
   }
 
   void add_repeat(CLI::App& command, const char* help) {
-    command.add_option("--repeat", arguments_.repeat, help)->type_name("N")->check(CLI::Range(1, 1'000'000'000));
+    add_count(command, "--repeat", arguments_.repeat, help)->check(CLI::Range(1, 1'000'000'000));
   }
 
   void add_json(CLI::App& command) { command.add_flag("--json", arguments_.wants_json, "Print JSON"); }

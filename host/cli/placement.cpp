@@ -9,7 +9,7 @@ namespace ferrule::cli {
 
 void explain_model(const Arguments& arguments) {
   check_spares_model(arguments, arguments.output, "--html");
-  const std::vector<NodeInfo> nodes = open_model(arguments).explain();
+  const std::vector<NodeInfo> nodes = open_model(arguments, Purpose::kPlacing).explain();
   if (!arguments.output.empty())
     write_file(arguments.output,
                presentation::explanation_page(nodes, std::filesystem::path(arguments.model).filename().string()));
@@ -26,13 +26,18 @@ void compile_model(const Arguments& arguments) {
   // A .frl may be placed anew over itself.
   if (std::filesystem::path(arguments.output).extension() == ".pt2")
     check_spares_model(arguments, arguments.output, "-o");
-  const Program program = open_model(arguments);
+  const Program program = open_model(arguments, Purpose::kPlacing);
   program.save(arguments.output);
   say(fmt::format("wrote {}: {}", arguments.output, presentation::headline_of(program.explain())));
 }
 
 void extract_payloads(const Arguments& arguments) {
-  const std::vector<std::filesystem::path> files = open_model(arguments).extract(arguments.output);
+  // A payload can be a model itself, and would go with the other files of its extraction.
+  const std::filesystem::path model = arguments.model;
+  if (model.stem().string().find_first_not_of("0123456789") == std::string::npos && model.extension() != ".pt2" &&
+      model.extension() != ".frl")
+    check_spares_model(arguments, arguments.output / model.filename(), "-o");
+  const std::vector<std::filesystem::path> files = open_model(arguments, Purpose::kPlacing).extract(arguments.output);
   for (const std::filesystem::path& file : files) say(file.string());
   say((std::filesystem::path(arguments.output) / "manifest.json").string());
   if (files.empty()) tell("note", "only graph backends have payloads, and none took a node; name one with --backends");

@@ -7,6 +7,7 @@
 #include "../median.hpp"
 #include "commands.hpp"
 #include "inputs.hpp"
+#include "output_files.hpp"
 #include "profile.hpp"
 #include "stopwatch.hpp"
 #include "terminal.hpp"
@@ -48,15 +49,6 @@ std::vector<Tensor> unspoilt(const Program& program, std::vector<Tensor> inputs)
   return inputs;
 }
 
-void save_outputs(const std::vector<Tensor>& outputs, const std::filesystem::path& folder) {
-  std::error_code failure;
-  std::filesystem::create_directories(folder, failure);
-  if (failure) throw Error(fmt::format("cannot make the folder {}: {}", folder.string(), failure.message()));
-  std::map<std::filesystem::path, Tensor> files;
-  for (const Tensor& output : outputs) files.emplace(folder / fmt::format("output_{}.npy", files.size()), output);
-  Tensor::save_each(files);
-}
-
 }  // namespace
 
 void run_model(const Arguments& arguments) {
@@ -66,7 +58,7 @@ void run_model(const Arguments& arguments) {
   const std::vector<Tensor> outputs = runner.run(unspoilt(program, inputs));
   for (int call = 1; call < arguments.repeat; ++call) runner.run(unspoilt(program, inputs), outputs);
 
-  if (!arguments.output.empty()) save_outputs(outputs, arguments.output);
+  if (!arguments.output.empty()) save_outputs(outputs, arguments);
   for (size_t index = 0; index < outputs.size(); ++index) {
     say(fmt::format("output_{}: {}  {}", index, type_text({"", outputs[index].dtype(), outputs[index].shape()}),
                     summary_of(outputs[index])));

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import signal
 import subprocess
 
 import numpy as np
@@ -49,7 +50,8 @@ def test_a_plugin_can_be_taken_away_and_dropped_in_again(installation):
     moved = {"program": installation / "bin/ferrule"}
     folder = installation / "mine"
     folder.mkdir()
-    for plugin, successor in (("cpu", "onednn"), ("onednn", "xnnpack"), ("xnnpack", "reference")):
+    # xnnpack loses NaN, so by default it gets no floats.
+    for plugin, successor in (("cpu", "onednn"), ("onednn", "reference"), ("xnnpack", "reference")):
         shutil.move(installation / f"lib/ferrule/plugins/libferrule_{plugin}.so", folder)
         assert backends_of(NETWORK, **moved)[CONVOLUTION] == {successor}
         assert_model_matches(outputs_of(NETWORK, installation, **moved)[0], np.load(FILES / "network_output.npy"))
@@ -108,6 +110,47 @@ def test_plugins_survives_a_library_that_crashes_exits_or_hangs_and_names_it(tmp
         ("libferrule_hangs_on_load.so", "it hangs when it is loaded: gave up after 10 s"),
     ]
     assert len(report["plugins"]) == 6
+
+
+@pytest.mark.parametrize("children", [signal.SIG_DFL, signal.SIG_IGN], ids=["waited_for", "ignored"])
+def test_a_command_names_a_plugin_that_crashes_or_exits_and_goes_on(children, tmp_path):
+    shutil.copy(TAPE, tmp_path)
+    arguments = (FILES / "chain.pt2", *harmful(tmp_path, "crashes", "exits"), "--backends", "tape", "--strict")
+    result = ferrule("run", *arguments, preexec_fn=lambda: signal.signal(signal.SIGCHLD, children))
+    assert result.stdout == ferrule("run", FILES / "chain.pt2").stdout
+    assert re.findall(r"skipped .*libferrule_(\w+)_on_load.so: it .*when it is loaded", result.stderr) == [
+        "crashes",
+        "exits",
+    ]
+
+
+def test_a_named_backend_that_crashes_is_an_error(tmp_path):
+    message = refusal("run", NETWORK, *harmful(tmp_path, "crashes"), "--backends", "crashes_on_load")
+    assert re.search(r"error: the backend crashes_on_load cannot be used: .*: it crashes when it is loaded", message)
+
+
+def test_a_stored_program_names_a_crashing_plugin_once_a_new_shape_opens_it(tmp_path):
+    ferrule("compile", FILES / "free.pt2", "-o", tmp_path / "model.frl")
+    result = ferrule("run", tmp_path / "model.frl", "-i", FILES / "free_inputs_0.npz", *harmful(tmp_path, "crashes"))
+    assert result.stderr.count("libferrule_crashes_on_load.so: it crashes") == 1
+
+
+def test_only_plugins_that_were_not_shipped_are_tried_in_a_child(installation):
+    moved = {"program": installation / "bin/ferrule"}
+    probe = (installation / "lib/ferrule/plugin-probe").rename(installation / "lib/ferrule/real-probe")
+    script = probe.with_name("plugin-probe")
+    script.write_text(f'#!/bin/sh\nbasename "$1" >> {installation}/tried\nexec {probe} "$1"\n')
+    script.chmod(0o755)
+    harmful(installation / "lib/ferrule/plugins", "crashes")
+    assert "it crashes" in ferrule("run", NETWORK, **moved).stderr
+    assert (installation / "tried").read_text() == "libferrule_crashes_on_load.so\n"
+
+
+def test_a_plugin_still_loads_where_no_child_can_be_started(installation):
+    (installation / "lib/ferrule/plugin-probe").unlink()
+    arguments = ("--plugin-dir", TAPE, "--backends", "tape")
+    placed = backends_of(FILES / "chain.pt2", *arguments, program=installation / "bin/ferrule")
+    assert placed["aten.tanh.default"] == {"tape"}
 
 
 @pytest.mark.parametrize("model", [NETWORK, FILES / "free.pt2"])

@@ -61,4 +61,4 @@ def test_a_branch_on_a_size_is_taken_only_where_it_was_traced(tmp_path):
 def test_a_static_model_has_only_its_own_shape():
     ferrule("explain", FILES / "network.pt2", "--shape", "input=1x3x8x8")
     assert "export it with dynamic_shapes" in refusal("explain", FILES / "network.pt2", "--shape", "input=2x3x8x8")
-    assert "NAME=1x128" in ferrule("explain", FREE, "--shape", "tokens=1,128", status=2).stderr
+    assert "NAME=1x128" in ferrule("explain", FREE, "--shape", "1x128", status=2).stderr

@@ -16,14 +16,13 @@ if TYPE_CHECKING:
 
 
 def load(path: StrPath, **options: Unpack[Options]) -> Model:
-    """Compiles a .pt2 or loads a .frl. A .frl stays mapped: replace it if need be, but do not write over it."""
+    """Compiles a .pt2 or loads a .frl. The model keeps its answers whatever then happens to the file."""
     file = Path(path)
     title = os.fsencode(file.name).decode(errors="replace")
     with file.open("rb") as stream:
-        if stream.peek(2)[:2] != b"PK":
+        if file.is_file():
             return Model(file, options, title)
-        # torch.export.save writes over its file, which would change the weights under a model that had mapped it.
-        contents = stream.read()
+        contents = stream.read()  # A pipe cannot be mapped.
     try:
         return Model(contents, options, title)
     except Error as error:
