@@ -54,6 +54,7 @@ add_library(ferrule_core STATIC
   passes/fold_constants.cpp
   passes/hoist_casts.cpp
   passes/integer_nodes.cpp
+  passes/integer_sums.cpp
   passes/move_quantization.cpp
   passes/recompose_activations.cpp
   passes/recompose_attention.cpp

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <set>
+#include <string>
 #include <vector>
 
 #include "host/placement.hpp"
@@ -16,5 +17,9 @@ using IntegerDeclines = std::map<uint32_t, std::vector<core::Decline>>;
 /// `kept_in_floats`. Weights that the other patterns dequantize become float constants.
 IntegerDeclines choose_integer_nodes(core::Graph& graph, const Candidates& candidates, const Bans& bans,
                                      const std::set<uint32_t>& kept_in_floats, const core::Evaluator& evaluate);
+
+/// Names an integer node of a stored lowering that can give wrong results, with the reason. Empty if there is none.
+/// Files of the first release may hold one. `model` is the graph before placement.
+std::string unsound_integer_node(const core::Graph& lowered, const core::Graph& model);
 
 }  // namespace ferrule::host

@@ -1,4 +1,7 @@
-// Finds dequantize, operator, quantize, and offers the three as one node on the integers.
+#include "core/passes/integer_nodes.hpp"
+
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -9,32 +12,21 @@
 
 #include "core/builder.hpp"
 #include "core/operators/normalization.hpp"
-#include "core/passes/passes.hpp"
+#include "core/passes/integer_sums.hpp"
 #include "core/quantization.hpp"
 
 namespace ferrule::core {
 namespace {
 
-/// Where the arguments of a convolution or matrix product stand.
-struct Layer {
-  size_t input;
-  size_t weight;
-  std::optional<size_t> bias;
-  int32_t output_axis;  ///< of the weight
+/// A node to offer, and why it must not be formed, if so.
+struct Offer {
+  Node node;
+  std::string objection{};
 };
-
-std::optional<Layer> layer_of(const Node& node) {
-  const std::string& target = node.op->name;
-  if (target == "aten.convolution.default") return Layer{0, 1, 2, std::get<bool>(node.argument("transposed")) ? 1 : 0};
-  if (target == "aten.linear.default") return Layer{0, 1, 2, 0};
-  if (target == "aten.addmm.default") return Layer{1, 2, 0, 1};
-  if (target == "aten.mm.default") return Layer{0, 1, {}, 1};
-  return {};
-}
 
 class Matcher {
  public:
-  Matcher(Graph& graph, const NodeTaker& is_taken, const Evaluator& evaluate)
+  Matcher(Graph& graph, const IntegerNodeTaker& is_taken, const Evaluator& evaluate)
       : graph_(graph), is_taken_(is_taken), evaluate_(evaluate) {
     const auto count = [&](ValueId id) { ++use_counts_[id]; };
     for_each_result(graph, count);
@@ -98,15 +90,15 @@ class Matcher {
     return node;
   }
 
-  std::optional<Node> if_taken(std::optional<Node> node) {
-    if (!node) return {};
-    graph_.nodes.push_back(*node);
-    const bool is_taken = is_taken_(graph_.nodes.size() - 1);
+  std::optional<Node> if_taken(const std::optional<Offer>& offer) {
+    if (!offer) return {};
+    graph_.nodes.push_back(offer->node);
+    const bool is_taken = is_taken_(graph_.nodes.size() - 1, offer->objection) && offer->objection.empty();
     graph_.nodes.pop_back();
-    return is_taken ? node : std::nullopt;
+    return is_taken ? std::optional(offer->node) : std::nullopt;
   }
 
-  std::optional<Node> integer_node(Node node, ValueId result) {
+  std::optional<Offer> integer_node(Node node, ValueId result) {
     if (node.op->kind == Operator::Kind::kCustom || only_picks_elements(node)) return {};
     const std::optional<Layer> layer = layer_of(node);
     const Argument bias = layer && layer->bias ? std::exchange(node.arguments[*layer->bias], None{}) : None{};
@@ -128,23 +120,23 @@ class Matcher {
       varies = varies || !value.constant;
     });
     if (!fits || !varies) return {};
-    if (const auto* real = std::get_if<ValueId>(&bias); real != nullptr && layer && layer->bias) {
-      const std::optional<ValueId> stored = integer_bias(*real, std::get<ValueId>(node.arguments[layer->input]),
-                                                         std::get<ValueId>(node.arguments[layer->weight]));
-      if (!stored) return {};
-      node.arguments[*layer->bias] = *stored;
-    }
     node.outputs = {result};
     node.is_quantized = true;
-    return node;
+    Offer offer{std::move(node)};
+    if (const auto* real = std::get_if<ValueId>(&bias); real != nullptr && layer)
+      offer.objection = add_bias(offer.node, *layer, *real);
+    if (offer.objection.empty()) offer.objection = overflow_of(graph_, offer.node);
+    return offer;
   }
 
-  /// The bias in int32 at the scale of the layer's sums, unless it is not constant or does not fit.
-  std::optional<ValueId> integer_bias(ValueId real, ValueId input, ValueId weight) {
+  /// Gives the node its bias in int32, at the scale of its sums. Returns the reason if that cannot be done.
+  std::string add_bias(Node& node, const Layer& layer, ValueId real) {
     const Value& given = graph_[integers_of(real).value_or(real)];
-    const auto& input_label = graph_[input].quantization;
-    const auto& weight_label = graph_[weight].quantization;
-    if (!given.constant || !input_label || !weight_label) return {};
+    const auto& input_label = graph_[std::get<ValueId>(node.arguments[layer.input])].quantization;
+    const auto& weight_label = graph_[std::get<ValueId>(node.arguments[layer.weight])].quantization;
+    const auto& result_label = graph_[node.outputs.front()].quantization;
+    if (!given.constant || !input_label || !weight_label || !result_label || !layer.bias)
+      return "its bias must be a constant";
     const Quantization from = given.quantization.value_or(Quantization{-1, {1}, {0}});
     const Tensor bias = Tensor::allocate({DType::kInt32, given.type.shape});
     Quantization to{weight_label->axis < 0 ? -1 : 0, {}, {}, INT32_MIN, INT32_MAX};
@@ -154,17 +146,23 @@ class Matcher {
       const double scale = input_label->scale() * of_channel(weight_label->scales);
       // PyTorch keeps this same product in float32, which must not move a large bias.
       const double ratio = of_channel(from.scales) / scale;
-      const double stored = std::nearbyint((load_as<double>(given.type.dtype, given.constant->data(), channel) -
-                                            static_cast<double>(of_channel(from.zero_points))) *
-                                           (std::abs(ratio - 1) < 1e-6 ? 1 : ratio));
-      if (!(std::abs(stored) <= INT32_MAX) || !std::isnormal(static_cast<float>(scale))) return {};
+      const double exact = (load_as<double>(given.type.dtype, given.constant->data(), channel) -
+                            static_cast<double>(of_channel(from.zero_points))) *
+                           (std::abs(ratio - 1) < 1e-6 ? 1 : ratio);
+      const double stored = std::nearbyint(exact);
+      if (!(std::abs(stored) <= INT32_MAX) || !std::isnormal(static_cast<float>(scale)))
+        return "its bias overflows int32 at the scale of its sums";
+      // The other half of the one step that a node may be off is for the backend's own rounding.
+      if (const double steps = std::abs(stored - exact) * scale / result_label->scale(); steps > 0.5)
+        return fmt::format("rounding its bias to the scale of its sums moves the result by {:.1f} steps", steps);
       store_as(DType::kInt32, bias.buffer.mutable_data(), channel, stored);
       if (channel == 0 || to.axis == 0) to.scales.push_back(scale);
     }
     to.zero_points.resize(to.scales.size());
     const ValueId id = graph_.add_constant(given.name + ".int32", bias);
     graph_[id].quantization = std::move(to);
-    return id;
+    node.arguments[*layer.bias] = id;
+    return "";
   }
 
   /// The nodes, from one dequantize on, that compute the quantize's input element by element. Empty if there are none.
@@ -192,7 +190,7 @@ class Matcher {
   }
 
   /// Any function of one quantized element is a table, which is found by running the function on every integer.
-  std::optional<Node> lookup_node(const Node& quantize) {
+  std::optional<Offer> lookup_node(const Node& quantize) {
     const std::set<size_t> function = evaluate_ ? function_before(quantize) : std::set<size_t>();
     if (function.empty()) return {};
     const auto is_source = [&](size_t index) { return is_dequantize(graph_.nodes[index]); };
@@ -219,11 +217,11 @@ class Matcher {
 
     const Node& last = graph_.nodes[*function.rbegin()];
     const ValueId entries = graph_.add_constant(graph_.name_of(last) + ".table", evaluate_(table).front());
-    return Node{find_operator(kLookup), {input, entries}, quantize.outputs, last.debug_handle};
+    return Offer{{find_operator(kLookup), {input, entries}, quantize.outputs, last.debug_handle}};
   }
 
   Graph& graph_;
-  const NodeTaker& is_taken_;
+  const IntegerNodeTaker& is_taken_;
   const Evaluator& evaluate_;
   std::unordered_map<ValueId, size_t> producers_;
   std::unordered_map<ValueId, int> use_counts_;
@@ -231,7 +229,7 @@ class Matcher {
 
 }  // namespace
 
-void form_integer_nodes(Graph& graph, const NodeTaker& is_taken, const Evaluator& evaluate) {
+void form_integer_nodes(Graph& graph, const IntegerNodeTaker& is_taken, const Evaluator& evaluate) {
   Matcher(graph, is_taken, evaluate).run();
 }
 

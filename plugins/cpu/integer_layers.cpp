@@ -14,11 +14,10 @@ T of_channel(const std::vector<T>& list, int64_t channel) {
   return list[channel % std::ssize(list)];
 }
 
-void require_bytes(Value input, Value weight, Value result, int64_t depth) {
+void require_bytes(Value input, Value weight, Value result) {
   plugin::require(size_of(input.dtype()) == 1 && size_of(weight.dtype()) == 1 && size_of(result.dtype()) == 1,
                   "its integer layers are all in int8 or uint8");
   plugin::require(weight.is_constant(), "the weight of an integer layer must be constant");
-  plugin::require(depth <= simd::kMostExactDepth, "a sum of ", depth, " products may not fit int32");
 }
 
 /// The chain's result, with the range that the chain leaves it.
@@ -82,7 +81,7 @@ struct IntegerLayer {
 
 void run_layer(Visit& visit, const Node& node, const IntegerLayer& layer) {
   const simd::Product& product = layer.product;
-  require_bytes(layer.input, layer.weight, node.output(), product.depth());
+  require_bytes(layer.input, layer.weight, node.output());
   const size_t input = visit.take(layer.input, layer.order);
   visit.take(layer.weight, layer.weight.order());
   const Result result = claim_clamp(visit, node);
@@ -117,7 +116,7 @@ void run_depthwise(Visit& visit, const Node& node, const simd::Depthwise& depthw
   const Value input = node.value("input");
   const Value weight = node.value("weight");
   const int64_t taps = depthwise.rows.taps * depthwise.columns.taps;
-  require_bytes(input, weight, node.output(), taps);
+  require_bytes(input, weight, node.output());
   const size_t index = visit.take(input, channels_last_order(4));
   visit.take(weight);
   const Result result = claim_clamp(visit, node);

@@ -87,6 +87,11 @@ plugin::Backend create(plugin::Host host, const plugin::Options& options) {
       .payload_version = kPayloadVersion,
       .begin_partition =
           [spec](const plugin::Partition& partition) { return std::make_unique<Builder>(*spec, partition); },
+      // A TOSA file holds its constants.
+      .extract =
+          [](const plugin::Partition&, const plugin::Payload& payload) {
+            return std::vector<std::byte>(payload.bytes.begin(), payload.bytes.end());
+          },
       .load = [host](const plugin::Partition& partition,
                      const plugin::Payload& payload) { return load(host, partition, payload); },
       .read_file = read_signature};

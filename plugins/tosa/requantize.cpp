@@ -36,12 +36,23 @@ double zero_point_of(const Node& node, Value value) {
   return static_cast<double>(lowest);
 }
 
-Term rescale(Term input, const std::vector<double>& scales, int64_t input_zero, Type result, int64_t output_zero) {
+double reach_of(Value value) {
+  const auto [least, most] = std::ranges::minmax(value.quantization().zero_points);
+  return static_cast<double>(std::max(most - lowest_of(value.dtype()), highest_of(value.dtype()) - least));
+}
+
+Term rescale(Term input, const std::vector<double>& scales, int64_t input_zero, Type result, int64_t output_zero,
+             std::optional<double> reach) {
   const bool scale32 = input.type() != Type::INT48;
+  const double held = scale32 ? -static_cast<double>(lowest_of(dtype_of(input.type())) - std::abs(input_zero)) : 0x1p47;
+  const double largest = std::min(reach.value_or(held), held);
   std::vector<double> multipliers;
   std::vector<double> shifts;
   for (const double scale : scales) {
     const auto [multiplier, shift] = fixed_point(scale, scale32 ? 31 : 15);
+    // These are the conditions of apply_scale_32 and apply_scale_16 in the specification.
+    require(scale32 ? shift >= 32 || largest < std::ldexp(1, shift - 1) : largest * scale < 0x1p30,
+            "the ratio of its scales, ", scale, ", is too large for RESCALE of numbers up to ", largest);
     multipliers.push_back(multiplier);
     shifts.push_back(shift);
   }
@@ -56,10 +67,10 @@ Term widen(Term term, Value value, double factor) {
   return rescale(term, {factor}, quantization_of(value).zero_point(), Type::INT32, 0);
 }
 
-Term quantize_as(Value result, Term sums, std::vector<double> scales) {
+Term quantize_as(Value result, Term sums, std::vector<double> scales, double reach) {
   const Quantization to = quantization_of(result);
   for (double& scale : scales) scale /= to.scale();
-  return clamp_to_range(rescale(sums, scales, 0, type_of(result.dtype()), to.zero_point()), result);
+  return clamp_to_range(rescale(sums, scales, 0, type_of(result.dtype()), to.zero_point(), reach), result);
 }
 
 Term requantize(Term term, Value value, Value result) {

@@ -13,7 +13,7 @@ struct Token {
   std::string_view profile{};  ///< that it extends, if only one
 };
 
-/// Those that change nothing here are accepted so that ExecuTorch's strings are.
+/// Some are accepted and ignored, so that ExecuTorch's target strings work unchanged.
 constexpr std::array<Token, 14> kTokens{{{"INT"},
                                          {"FP"},
                                          {"8k"},
@@ -37,8 +37,8 @@ bool equal_but_for_case(std::string_view left, std::string_view right) {
 }
 
 std::string u55_lack(Op op, const Signature& types) {
-  if (is_among(op, {Op::BITWISE_AND, Op::BITWISE_OR, Op::BITWISE_XOR, Op::BITWISE_NOT, Op::CONV3D, Op::EQUAL,
-                    Op::GREATER, Op::GREATER_EQUAL, Op::GATHER, Op::SCATTER, Op::SELECT, Op::REVERSE, Op::RESIZE})) {
+  if (is_among(op, {Op::BITWISE_AND, Op::BITWISE_OR, Op::BITWISE_XOR, Op::BITWISE_NOT, Op::EQUAL, Op::GREATER,
+                    Op::GREATER_EQUAL, Op::GATHER, Op::SCATTER, Op::SELECT, Op::REVERSE, Op::RESIZE})) {
     return "the Ethos-U55 has no " + name_of(op);
   }
   if (types.input == Type::BOOL || types.result == Type::BOOL) return "the Ethos-U55 has no bool tensors";
@@ -130,11 +130,14 @@ void Spec::check_limits(const Graph& graph, const Operation& operation) const {
     check(shape.size() <= 3 || element_count(std::span(shape).first(shape.size() - 3)) == 1,
           "finds an index only in a batch of one");
   }
+  if (operation.op == Op::TRANSPOSE) {
+    const Ints& shape = graph.tensors[operation.inputs[0]].shape;
+    check(std::ranges::all_of(shape, [](int64_t size) { return size <= 65536; }), "transposes no dim above 65536");
+  }
   if (given.stride.empty()) return;
   check(std::ranges::max(graph.tensors[operation.inputs[0]].shape) <= 65536, "takes no dim above 65536");
   const bool is_padded = std::ranges::max(given.pad) > 0;
   if (!given.kernel.empty()) {
-    check(std::ranges::max(given.stride) <= 3, "pools with a stride of at most 3");
     check(given.kernel[0] <= 256 && given.kernel[0] * given.kernel[1] <= 65536,
           "pools at most 256 rows and 65536 elements");
     check(operation.op == Op::MAX_POOL2D || !is_padded || std::ranges::max(given.kernel) <= 8,
@@ -142,17 +145,15 @@ void Spec::check_limits(const Graph& graph, const Operation& operation) const {
     return;
   }
   const Tensor& weight = graph.tensors[operation.inputs[1]];
-  const size_t first = operation.op == Op::DEPTHWISE_CONV2D ? 0 : 1;
+  const size_t first = operation.op == Op::DEPTHWISE_CONV2D ? 0 : weight.shape.size() - 3;
   check(weight.is_constant, "convolves only with constant weights");
   check(weight.shape[first] <= 64 && weight.shape[first] * weight.shape[first + 1] <= 4096,
         "takes a kernel of at most 64 rows and 4096 taps");
   if (operation.op == Op::TRANSPOSE_CONV2D) {
     const bool is_row = graph.tensors[operation.inputs[0]].shape[1] == 1 && weight.shape[1] == 1;
-    return check(given.stride[1] <= 2 && (given.stride[0] == given.stride[1] || (is_row && given.stride[0] == 1)),
-                 "transposes convolutions only with a stride of 1 or 2");
+    check(given.stride[1] <= 2 && (given.stride[0] == given.stride[1] || (is_row && given.stride[0] == 1)),
+          "transposes convolutions only with a stride of 1 or 2");
   }
-  check(std::ranges::max(given.stride) <= 3 || (!is_padded && std::ranges::max(given.dilation) == 1),
-        "takes a stride above 3 only without padding and dilation");
 }
 
 }  // namespace ferrule::tosa

@@ -30,7 +30,7 @@ void visit_linear(Lowering& tosa, const Node& node) {
   const double scale = common_scale(self, other);
   const Term first = widen(left, self, self.quantization().scale() / scale);
   const Term result = first.apply(Operator, {widen(right, other, other.quantization().scale() / scale)});
-  tosa.give(node.output(), order, quantize_as(node.output(), result, {scale}));
+  tosa.give(node.output(), order, quantize_as(node.output(), result, {scale}, kElementwiseReach));
 }
 
 void visit_multiply(Lowering& tosa, const Node& node) {
@@ -38,7 +38,8 @@ void visit_multiply(Lowering& tosa, const Node& node) {
   if (!node.is_quantized()) return tosa.give(node.output(), order, left * right);
   const Term first = widen(left, self);
   const double scale = self.quantization().scale() * other.quantization().scale();
-  tosa.give(node.output(), order, quantize_as(node.output(), first * widen(right, other), {scale}));
+  const double reach = reach_of(self) * reach_of(other);
+  tosa.give(node.output(), order, quantize_as(node.output(), first * widen(right, other), {scale}, reach));
 }
 
 /// An integer node: each channel is multiplied and shifted in INT32, in steps of its own.
@@ -68,7 +69,8 @@ void visit_batch_norm(Lowering& tosa, const Node& node) {
   Ints shape(input.rank(), 1);
   shape.back() = input.size(1);
   const Term scaled = x * x.constant(Type::INT32, shape, factors);
-  tosa.give(node.output(), order, quantize_as(node.output(), scaled + x.constant(Type::INT32, shape, shifts), steps));
+  tosa.give(node.output(), order,
+            quantize_as(node.output(), scaled + x.constant(Type::INT32, shape, shifts), steps, kElementwiseReach));
 }
 
 void visit_divide(Lowering& tosa, const Node& node) {

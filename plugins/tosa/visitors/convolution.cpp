@@ -1,5 +1,6 @@
 // Convolution, and matrix products, which an NPU also runs best as convolutions.
 #include <algorithm>
+#include <cmath>
 #include <optional>
 
 #include "kernels/window.hpp"
@@ -12,7 +13,8 @@ namespace {
 /// What convolutions and matrix products share: zero points, the type of the sums, the bias and the way back.
 class Layer {
  public:
-  Layer(const Node& node, Value input, Value weight) : node_(node), input_(input), weight_(weight) {}
+  Layer(const Node& node, Value input, Value weight, const std::optional<Value>& bias)
+      : node_(node), input_(input), weight_(weight), bias_(bias) {}
 
   Type sum_type() const {
     if (!node_.is_quantized()) return type_of(input_.dtype());
@@ -28,10 +30,10 @@ class Layer {
   }
 
   /// TOSA needs one, in the type of the sums. That of an integer node is a constant.
-  Term bias(Lowering& tosa, const std::optional<Value>& given, int64_t first, int64_t count) const {
-    if (given && sum_type() != Type::INT48) return tosa.take(*given).slice(0, first, count);
+  Term bias(Lowering& tosa, int64_t first, int64_t count) const {
+    if (bias_ && sum_type() != Type::INT48) return tosa.take(*bias_).slice(0, first, count);
     std::vector<double> numbers(static_cast<size_t>(count));
-    if (given) std::copy_n(given->constant<int32_t>() + first, count, numbers.begin());
+    if (bias_) std::copy_n(bias_->constant<int32_t>() + first, count, numbers.begin());
     return {tosa.builder(), tosa.builder().add_constant(sum_type(), {count}, numbers)};
   }
 
@@ -44,13 +46,23 @@ class Layer {
     // The groups of a transposed convolution share the weight's scales.
     for (int64_t channel = 0; channel < std::ssize(scales); ++channel)
       scales[channel] = input_scale * weight_scales[(first + channel) % std::ssize(weight_scales)];
-    return quantize_as(node_.output(), sums, scales);
+    return quantize_as(node_.output(), sums, scales, reach());
   }
 
  private:
+  double reach() const {
+    const bool is_convolution = node_.target() == "aten.convolution.default";
+    const int64_t depth = is_convolution ? weight_.element_count() / node_.output().size(1) : input_.size(-1);
+    double bias = 0;
+    for (int64_t channel = 0; bias_ && channel < bias_->element_count(); ++channel)
+      bias = std::max(bias, std::abs(static_cast<double>(bias_->constant<int32_t>()[channel])));
+    return static_cast<double>(depth) * reach_of(input_) * reach_of(weight_) + bias;
+  }
+
   Node node_;
   Value input_;
   Value weight_;
+  std::optional<Value> bias_;
 };
 
 /// A 1-D image or kernel as a 2-D one of height 1.
@@ -60,12 +72,12 @@ Term with_height(Term term, int64_t dim) {
   return term.reshape(shape);
 }
 
-/// TRANSPOSE_CONV2D has no dilation, so the gaps go into the kernel.
-Term dilate(Term weight, int64_t dim, int64_t dilation, double zero_point) {
-  if (dilation == 1 || weight.size(dim) == 1) return weight;
-  Ints shape = weight.shape();
+/// Puts `dilation` - 1 zeros between the elements along the dim.
+Term dilate(Term term, int64_t dim, int64_t dilation, double zero_point) {
+  if (dilation == 1 || term.size(dim) == 1) return term;
+  Ints shape = term.shape();
   shape[dim] *= dilation;
-  const Term taps = weight.around(dim);
+  const Term taps = term.around(dim);
   const Term spread = taps.reshape({taps.size(0) * taps.size(1), 1, taps.size(2)}).pad(1, 0, dilation - 1, zero_point);
   return spread.reshape(shape).slice(dim, 0, shape[dim] - dilation + 1);
 }
@@ -75,7 +87,7 @@ class ConvolutionLowering {
   ConvolutionLowering(Lowering& tosa, const Node& node)
       : tosa_(tosa),
         node_(node),
-        layer_(node, node.value("input"), node.value("weight")),
+        layer_(node, node.value("input"), node.value("weight"), node.optional_value("bias")),
         geometry_(kernels::convolution_of(node)),
         result_(node.output().shape()) {
     if (geometry_.axes.size() > 1) return;
@@ -91,7 +103,7 @@ class ConvolutionLowering {
 
  private:
   Term convolve(Op op, Term input, Term weight, const Attributes& attributes, int64_t first, int64_t count) {
-    const Term bias = layer_.bias(tosa_, node_.optional_value("bias"), first, count);
+    const Term bias = layer_.bias(tosa_, first, count);
     return layer_.finish(input.apply(op, layer_.with_zero_points({weight, bias}, input, weight), attributes), first);
   }
 
@@ -147,10 +159,13 @@ class ConvolutionLowering {
     require(geometry_.axes.size() == 2, "TOSA has no transposed 3-D convolution");
     const Value weight = node_.value("weight");
     Term filters = with_height(tosa_.take(weight, with_innermost(contiguous_order(weight.rank()), 0)), 1);
+    const auto has_gaps = [&](int64_t dim) { return geometry_.axes[dim - 1].dilation > 1 && filters.size(dim) > 1; };
+    if (!node_.is_quantized() && (has_gaps(1) || has_gaps(2))) return transposed_as_forward(input, filters);
     Attributes attributes{.accumulator = layer_.accumulator()};
     Ints starts;
     for (int64_t dim = 1; dim <= 2; ++dim) {
       const auto [stride, padding, dilation] = geometry_.axes[dim - 1];
+      // TRANSPOSE_CONV2D has no dilation, so the gaps go into the kernel.
       filters = dilate(filters, dim, dilation, zero_point_of(node_, weight));
       // out_pad can take away only less than the kernel. A slice takes the rest.
       const int64_t most = filters.size(dim) - 1;
@@ -165,6 +180,23 @@ class ConvolutionLowering {
         .slice(2, starts[1], result_[3]);
   }
 
+  /// Zeros in a kernel's gaps would carry a NaN to outputs that never read it. So the stride's gaps go into the image,
+  /// and CONV2D, which has a dilation, runs the mirrored kernel over that.
+  Term transposed_as_forward(Term input, Term filters) {
+    Attributes attributes{.stride = {1, 1}, .accumulator = layer_.accumulator()};
+    for (int64_t dim = 1; dim <= 2; ++dim) {
+      const auto [stride, padding, dilation] = geometry_.axes[dim - 1];
+      input = dilate(input, dim, stride, 0);
+      filters = filters.apply(Op::REVERSE, {}, {.axis = dim});
+      const int64_t span = (filters.size(dim) - 1) * dilation;
+      attributes.dilation.push_back(dilation);
+      attributes.pad.insert(attributes.pad.end(), {span, std::max(span, result_[dim + 1] + padding - input.size(dim))});
+    }
+    return in_groups(Op::CONV2D, input, filters, 3, attributes)
+        .slice(1, geometry_.axes[0].padding, result_[2])
+        .slice(2, geometry_.axes[1].padding, result_[3]);
+  }
+
   Lowering& tosa_;
   Node node_;
   Layer layer_;
@@ -177,7 +209,7 @@ void visit_convolution(Lowering& tosa, const Node& node) { ConvolutionLowering(t
 void visit_matrix_product(Lowering& tosa, const Node& node) {
   const auto [left, right, bias, is_right_transposed, sizes] = matrix_product_of(node);
   const auto [batch, rows, depth, columns] = sizes;
-  const Layer layer(node, left, right);
+  const Layer layer(node, left, right, bias);
   // Only CONV2D has weights of another width than its input, and an NPU compresses constant ones.
   const bool is_convolution =
       right.rank() == 2 && (node.is_quantized() ? right.is_constant() || size_of(left.dtype()) != size_of(right.dtype())
@@ -189,7 +221,7 @@ void visit_matrix_product(Lowering& tosa, const Node& node) {
   if (is_convolution) {
     const Attributes attributes{
         .stride = {1, 1}, .dilation = {1, 1}, .pad = {0, 0, 0, 0}, .accumulator = layer.accumulator()};
-    const auto operands = layer.with_zero_points({weight, layer.bias(tosa, bias, 0, columns)}, input, weight);
+    const auto operands = layer.with_zero_points({weight, layer.bias(tosa, 0, columns)}, input, weight);
     return tosa.give(node.output(), layer.finish(input.apply(Op::CONV2D, operands, attributes)));
   }
   Term sums = input.apply(Op::MATMUL, layer.with_zero_points({weight}, input, weight));

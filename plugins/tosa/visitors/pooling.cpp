@@ -66,7 +66,8 @@ Term average(const Node& node, Term input, Attributes windows, double factor = 1
       input.apply(Op::DEPTHWISE_CONV2D,
                   {ones, input.list(sum_type, std::vector<double>(shape[2])), zero_point, input.list(Type::INT8, {0})},
                   {.stride = windows.stride, .dilation = {1, 1}, .pad = windows.pad, .accumulator = sum_type});
-  return quantize_as(node.output(), sums, {scale * factor / static_cast<double>(element_count(windows.kernel))});
+  const auto count = static_cast<double>(element_count(windows.kernel));
+  return quantize_as(node.output(), sums, {scale * factor / count}, count * reach_of(self));
 }
 
 void visit_average_pool(Lowering& tosa, const Node& node) {

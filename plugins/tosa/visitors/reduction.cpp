@@ -20,12 +20,6 @@ Term reduce(Op op, Term term, const Node& node) {
   return term;
 }
 
-void require_room_for_sum(Value quantized, int64_t count) {
-  const DType dtype = quantized.dtype();
-  require(count < INT32_MAX / (highest_of(dtype) - lowest_of(dtype)), "a sum of ", count,
-          " elements could overflow INT32");
-}
-
 /// NPUs average an image better than they sum, and AVG_POOL2D is exact enough unless the result's scale is finer.
 bool is_average_pool(const Node& node) {
   constexpr int64_t kLargest = 256;
@@ -53,10 +47,9 @@ void visit_sum(Lowering& tosa, const Node& node) {
   const int64_t count = self.element_count() / result.element_count();
   const double factor = node.target() == "aten.mean.dim" ? 1 / static_cast<double>(count) : 1;
   if (node.is_quantized()) {
-    require_room_for_sum(self, count);
-    return tosa.give(
-        result, order,
-        quantize_as(result, reduce(Op::REDUCE_SUM, widen(input, self), node), {self.quantization().scale() * factor}));
+    const Term sums = reduce(Op::REDUCE_SUM, widen(input, self), node);
+    const double reach = static_cast<double>(count) * reach_of(self);
+    return tosa.give(result, order, quantize_as(result, sums, {self.quantization().scale() * factor}, reach));
   }
   const auto sum = [&](Term x) {
     return factor == 1 ? reduce(Op::REDUCE_SUM, x, node) : reduce(Op::REDUCE_SUM, x, node) * factor;
@@ -74,7 +67,7 @@ void visit_extreme(Lowering& tosa, const Node& node) {
 /// -1 - x, which reverses the order and cannot overflow. The Ethos-U55 has no BITWISE_NOT.
 Term mirrored(Term x) {
   const Term wide = rescale(x, {1}, 0, Type::INT32, 0);
-  return rescale(wide.number(-1) - wide, {1}, 0, x.type(), 0);
+  return rescale(wide.number(-1) - wide, {1}, 0, x.type(), 0, -static_cast<double>(lowest_of(dtype_of(x.type()))));
 }
 
 void visit_index_of_extreme(Lowering& tosa, const Node& node) {
@@ -98,9 +91,9 @@ void visit_cumulative_sum(Lowering& tosa, const Node& node) {
   };
   const Term input = tosa.take(self, self.order());
   if (!node.is_quantized()) return tosa.give(node.output(), self.order(), in_float32(scan, input));
-  require_room_for_sum(self, input.size(axis));
+  const double reach = static_cast<double>(input.size(axis)) * reach_of(self);
   tosa.give(node.output(), self.order(),
-            quantize_as(node.output(), scan(widen(input, self)), {self.quantization().scale()}));
+            quantize_as(node.output(), scan(widen(input, self)), {self.quantization().scale()}, reach));
 }
 
 }  // namespace

@@ -56,14 +56,17 @@ void visit_resize(Lowering& tosa, const Node& node) {
     return x.apply(Op::RESIZE, {x.sizes(scale), x.sizes(offset), x.sizes(border)}, {.is_bilinear = is_bilinear},
                    result);
   };
-  if (!is_bilinear) return tosa.give(node.output(), order, resize(input, input.type()));
+  // RESIZE works out a position's fraction in the tensor's own float type, and bfloat16 has only 8 bits for that.
+  const bool is_too_fine = input.type() == Type::BF16 && std::max(scale[0], scale[2]) > 256;
+  if (!is_bilinear && !is_too_fine) return tosa.give(node.output(), order, resize(input, input.type()));
   if (!node.is_quantized())
     return tosa.give(node.output(), order, in_float32([&](Term x) { return resize(x, Type::FP32); }, input));
 
   const auto weight = static_cast<double>(scale[0] * scale[2]);
   const Term sums =
       resize(input, input.type() == Type::INT8 ? Type::INT32 : Type::INT48) + -zero_point_of(node, value) * weight;
-  tosa.give(node.output(), order, quantize_as(node.output(), sums, {value.quantization().scale() / weight}));
+  tosa.give(node.output(), order,
+            quantize_as(node.output(), sums, {value.quantization().scale() / weight}, weight * reach_of(value)));
 }
 
 }  // namespace
