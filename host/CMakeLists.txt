@@ -13,6 +13,7 @@ add_library(ferrule_host_internals STATIC
   compiler.cpp
   constant_pool.cpp
   custom_operators.cpp
+  error_bounds.cpp
   extract.cpp
   extracted_files.cpp
   integer_nodes.cpp
@@ -99,8 +100,10 @@ add_library(ferrule_conformance STATIC
   conformance/case_maker.cpp
   conformance/cases.cpp
   conformance/exports.cpp
+  conformance/floats.cpp
   conformance/guarded_memory.cpp
   conformance/guarded_run.cpp
+  conformance/kernel_shapes.cpp
   conformance/recipes.cpp
   conformance/subject.cpp)
 target_link_libraries(ferrule_conformance PUBLIC ferrule_host_internals)

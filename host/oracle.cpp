@@ -1,9 +1,11 @@
 #include "host/oracle.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <utility>
 
+#include "core/passes/passes.hpp"
 #include "core/quantization.hpp"
 #include "host/compiler.hpp"
 #include "host/session.hpp"
@@ -18,24 +20,28 @@ DType coarser(DType left, DType right) {
   return DType::kFloat32;
 }
 
-/// For one operator. docs/conformance.md gives the reasons for the figures.
-double tolerance(DType precision, double expected, double largest) {
-  // Below its smallest normal number, float16 has a fixed step.
-  if (precision == DType::kFloat16) return 2e-3 * std::max(largest, 0x1p-14);
-  if (precision == DType::kBFloat16) return 2e-2 * largest;
-  return 1e-4 * std::abs(expected) + 1e-5 * std::max(largest, 1.0);
+bool is_whole(DType dtype, const core::Buffer& buffer) {
+  for (int64_t index = 0, count = static_cast<int64_t>(buffer.size() / size_of(dtype)); index < count; ++index) {
+    if (const auto number = load_as<double>(dtype, buffer.data(), index); number != std::trunc(number)) return false;
+  }
+  return true;
+}
+
+bool adds_only_whole_numbers(const core::Graph& graph, std::span<const core::Tensor> inputs) {
+  constexpr std::array<std::string_view, 12> kTargets{
+      core::kReorder,    "aten.convolution.default", "aten.linear.default", "aten.addmm.default",
+      "aten.mm.default", "aten.bmm.default",         "aten.add.Tensor",     "aten.sub.Tensor",
+      "aten.mul.Tensor", "aten.sum.dim_IntList",     "aten.cumsum.default", "aten.relu.default"};
+  const auto adds = [&](const core::Node& node) { return std::ranges::count(kTargets, node.op->name) > 0; };
+  const auto is_whole_input = [](const core::Tensor& input) { return is_whole(input.type.dtype, input.buffer); };
+  const auto is_whole_if_constant = [](const core::Value& value) {
+    return !value.constant || is_whole(value.type.dtype, *value.constant);
+  };
+  return std::ranges::all_of(graph.nodes, adds) && std::ranges::all_of(inputs, is_whole_input) &&
+         std::ranges::all_of(graph.values, is_whole_if_constant);
 }
 
 }  // namespace
-
-double largest_finite(const core::Tensor& tensor) {
-  double largest = 0;
-  for (int64_t index = 0, count = core::element_count(tensor.type.shape); index < count; ++index) {
-    const auto number = load_as<double>(tensor.type.dtype, tensor.buffer.data(), index);
-    if (std::isfinite(number)) largest = std::max(largest, std::abs(number));
-  }
-  return largest;
-}
 
 core::Shape position_of(int64_t index, core::Shape shape) {
   for (auto size = shape.rbegin(); size != shape.rend(); ++size) index /= std::exchange(*size, index % *size);
@@ -45,20 +51,33 @@ core::Shape position_of(int64_t index, core::Shape shape) {
 Oracle::Oracle(const core::Graph& graph, std::span<const core::Tensor> inputs, int depth, const PluginInfo& subject,
                BackendSet& reference)
     : depth_(depth), must_match_nan_(subject.propagates_nan) {
-  core::Graph open = graph;
   for (const core::Node& node : graph.nodes) {
-    if (depth_ > 1) open.outputs.push_back(node.outputs.front());
     if (is_quantize(node)) integer_steps_ = 1;
     const DType result = graph[node.outputs.front()].type.dtype;
     precision_ = coarser(precision_, result == DType::kFloat32 ? subject.precision : result);
   }
-  const Plan plan = load(lower(open, reference, {std::string(kReferenceBackend)}), reference);
+  has_whole_sums_ = precision_ == DType::kFloat32 && adds_only_whole_numbers(graph, inputs);
+
+  core::Graph bounded = graph;
+  const auto bounds = append_error_bounds(bounded, Rounding::of(precision_), subject.precision);
+  for (const std::optional<core::ValueId>& bound : bounds) {
+    if (bound) bounded.outputs.push_back(*bound);
+  }
+  remove_dead_code(bounded);
+  const Plan plan = load(lower(bounded, reference, {std::string(kReferenceBackend)}), reference);
   expected_ = Session(plan).run(inputs);
-  double largest_on_the_way = 0;
-  for (const core::Tensor& on_the_way : std::span(expected_).subspan(graph.outputs.size()))
-    largest_on_the_way = std::max(largest_on_the_way, largest_finite(on_the_way));
-  expected_.resize(graph.outputs.size());
-  for (const core::Tensor& output : expected_) largest_.push_back(std::max(largest_on_the_way, largest_finite(output)));
+  size_t next = bounds.size();
+  for (const auto& bound : bounds) bounds_.push_back(bound ? std::optional(expected_[next++]) : std::nullopt);
+  expected_.resize(bounds.size());
+}
+
+double Oracle::tolerance_of(size_t output, int64_t index, double right) const {
+  const std::optional<core::Tensor>& bounds = bounds_[output];
+  const double bound = bounds ? load_as<double>(bounds->type.dtype, bounds->buffer.data(), index) : 0;
+  // With so small a bound, every partial sum is far below 2^24.
+  if (has_whole_sums_ && bound < 1) return 0;
+  const Rounding rounding = Rounding::of(precision_);
+  return bound + rounding.smallest + (std::isfinite(right) ? depth_ * rounding.result * std::abs(right) : 0);
 }
 
 Oracle::Fit Oracle::fit_of(size_t output, const core::Tensor& actual, int64_t index) const {
@@ -72,12 +91,17 @@ Oracle::Fit Oracle::fit_of(size_t output, const core::Tensor& actual, int64_t in
   const auto close_if = [](bool is_close) { return is_close ? Fit::kClose : Fit::kOff; };
   if (!is_float(dtype))
     return close_if(integer_steps_ > 0 && std::abs(given - right) <= static_cast<double>(integer_steps_));
-  if (precision_ == DType::kFloat16 && std::isinf(given) &&
-      given == static_cast<float>(Float16(static_cast<float>(right * 1.002))))
+  if (given == right || (std::isnan(given) && std::isnan(right))) return Fit::kClose;
+  const double tolerance = tolerance_of(output, index, right);
+  if (!std::isfinite(tolerance)) return Fit::kExcused;
+  if (std::isnan(right)) return must_match_nan_ ? Fit::kOff : Fit::kExcused;
+  // At the end of float16's range, a rounding error decides between a number and an infinity.
+  constexpr double kLargestHalf = 65504;
+  const auto is_at_the_end = [&](double number) { return std::abs(number) + tolerance >= kLargestHalf; };
+  if (precision_ == DType::kFloat16 && given * right > 0 && is_at_the_end(given) && is_at_the_end(right) &&
+      (std::isinf(given) || (std::isinf(right) && dtype == DType::kFloat16 && bounds_[output])))
     return Fit::kExcused;
-  if (std::isnan(right)) return std::isnan(given) || must_match_nan_ ? close_if(std::isnan(given)) : Fit::kExcused;
-  return close_if(std::isfinite(right) &&
-                  std::abs(given - right) <= depth_ * tolerance(precision_, right, largest_[output]));
+  return close_if(std::abs(given - right) <= tolerance);
 }
 
 }  // namespace ferrule::host

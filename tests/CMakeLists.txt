@@ -39,7 +39,9 @@ add_executable(ferrule_tests
   host/choice_test.cpp
   host/custom_operators_test.cpp
   host/differential_test.cpp
+  host/integer_sums_test.cpp
   host/memory_test.cpp
+  host/oracle_test.cpp
   host/nan_rules_test.cpp
   host/partition_test.cpp
   host/placement_test.cpp
@@ -92,8 +94,11 @@ foreach(fault
     overruns_output overruns_scratch overreads_plain_input writes_input keeps_node keeps_buffer races drifts
     crashes crashes_in_visitor crashes_on_load exits_on_load hangs_on_load exits hangs fails_to_run changes_its_mind declines_silently
     claims_int32 misspells_operator declares_nothing extra_symbol missing_symbol answers_any_extension
-    declares_half payload_none payload_needs_its_process payload_unchecked)
+    blurs_small_numbers declares_half payload_none payload_needs_its_process payload_unchecked)
   add_test_plugin(${fault} faulty conformance/faulty.c FAULT="${fault}" FAULT_${fault})
+endforeach()
+foreach(fault layer_none layer_spreads_outliers layer_fills_zeros layer_counts_inexactly)
+  add_test_plugin(${fault} faulty conformance/faulty_layer.c FAULT="${fault}")
 endforeach()
 # ferrule_add_plugin() would prevent these two faults.
 set_target_properties(ferrule_extra_symbol ferrule_missing_symbol PROPERTIES LINK_OPTIONS "")

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <utility>
 
 #include "core/check.hpp"
 #include "core/passes/passes.hpp"
 #include "core/quantization.hpp"
+#include "host/conformance/protocol.hpp"
 
 namespace ferrule::conformance {
 namespace {
@@ -15,28 +15,15 @@ namespace {
 using core::Shape;
 using core::Traced;
 
-enum class Style : uint8_t { kSmall, kWhole, kLarge, kSpecial };
+constexpr std::array<Pattern, kThemeCount> kThemes{Pattern::kSmall,     Pattern::kOutliers, Pattern::kZeroRegion,
+                                                   Pattern::kWhole,     Pattern::kSmall,    Pattern::kLargeMean,
+                                                   Pattern::kNearRange, Pattern::kLoneNan};
 
-double uniform(std::mt19937_64& random) { return static_cast<double>(random() >> 11U) * 0x1p-52 - 1; }
-
-double draw_float(Style style, bool may_be_nan, std::mt19937_64& random) {
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  const std::array special{kInfinity, -kInfinity, -0.0, may_be_nan ? std::numeric_limits<double>::quiet_NaN() : 0.0};
-  const double number = uniform(random);
-  switch (style) {
-    case Style::kSmall: return number;
-    case Style::kWhole: return std::round(number * 8) / 2;
-    case Style::kLarge: return number * 10;
-    case Style::kSpecial: return random() % 3 == 0 ? special[random() % special.size()] : number * 4;
-  }
-  return number;
-}
-
-int64_t draw_integer(Style style, DType dtype, std::mt19937_64& random) {
+int64_t draw_integer(Pattern pattern, DType dtype, std::mt19937_64& random) {
   if (dtype == DType::kBool) return static_cast<int64_t>(random() % 2);
   // Storing cuts these down to any value of the dtype.
-  if (style == Style::kSpecial) return static_cast<int64_t>(random());
-  const int64_t limit = style == Style::kLarge ? 100 : 4;
+  if (pattern == Pattern::kSpecial) return static_cast<int64_t>(random());
+  const int64_t limit = pattern == Pattern::kLarge ? 100 : 4;
   return static_cast<int64_t>(random() % (2 * limit + 1)) - (dtype == DType::kUInt8 ? 0 : limit);
 }
 
@@ -69,7 +56,11 @@ std::string text_of(const core::TensorType& type, const core::Buffer& buffer) {
 }  // namespace
 
 CaseMaker::CaseMaker(Choices& choices, const PluginInfo& subject, DType dtype, bool is_quantized)
-    : choices_(&choices), subject_(&subject), dtype_(dtype), is_quantized_(is_quantized) {
+    : choices_(&choices),
+      subject_(&subject),
+      dtype_(dtype),
+      is_quantized_(is_quantized),
+      theme_(kThemes[choices.below(kThemeCount)]) {
   case_.graph.origins.push_back({"case", "", ""});
 }
 
@@ -110,21 +101,25 @@ DimOrder CaseMaker::order(size_t rank) {
   return dims;
 }
 
+Pattern CaseMaker::pattern_for(Numbers numbers) {
+  if (numbers == Numbers::kPositive) return Pattern::kPositive;
+  if (is_calm_) return Pattern::kSmall;
+  if (numbers == Numbers::kSmall) return theme_ == Pattern::kWhole ? theme_ : Pattern::kSmall;
+  if (numbers == Numbers::kFinite) return is_near_range() ? Pattern::kNearRoot : theme_;
+  if (theme_ == Pattern::kLoneNan) return Pattern::kSpecial;
+  if (theme_ != Pattern::kSmall) return theme_;
+  return choose().among({Pattern::kSmall, Pattern::kHalves, Pattern::kLarge, Pattern::kSpecial});
+}
+
 CaseMaker::Fill CaseMaker::fill_with(Numbers numbers, DType dtype) {
-  const auto style = static_cast<Style>(numbers == Numbers::kAny && !is_calm_ ? choose().below(4) : 0);
+  const Pattern pattern = pattern_for(numbers);
   // A backend that computes float32 in less is given only numbers that it can hold.
   const DType precision = dtype == DType::kFloat32 ? subject_->precision : dtype;
   return [=, may_be_nan = subject_->propagates_nan](const core::Tensor& tensor, std::mt19937_64& random) {
+    if (is_float(dtype)) return fill_floats(tensor, pattern, precision, may_be_nan, random);
     for (int64_t index = 0, count = core::element_count(tensor.type.shape); index < count; ++index) {
-      if (!is_float(dtype)) {
-        const int64_t number = draw_integer(style, dtype, random);
-        store_as(dtype, tensor.buffer.mutable_data(), index, numbers == Numbers::kPositive ? std::abs(number) : number);
-        continue;
-      }
-      double number = draw_float(style, may_be_nan, random);
-      if (numbers == Numbers::kPositive) number = 1.25 + number;
-      store_as(dtype, tensor.buffer.mutable_data(), index,
-               dispatch(precision, [&]<class T>(T) { return convert<double>(convert<T>(number)); }));
+      const int64_t number = draw_integer(pattern, dtype, random);
+      store_as(dtype, tensor.buffer.mutable_data(), index, numbers == Numbers::kPositive ? std::abs(number) : number);
     }
   };
 }
@@ -156,9 +151,22 @@ Traced CaseMaker::operand(const Shape& shape, Numbers numbers, std::optional<DTy
   const bool is_constant = choose().flag();
   if (!is_quantized_ || dtype == DType::kBool)
     return add({dtype.value_or(dtype_), shape}, is_constant, fill_with(numbers, dtype.value_or(dtype_)));
+  return dequantized(shape, numbers, is_constant);
+}
+
+Traced CaseMaker::dequantized(const Shape& shape, Numbers numbers, bool is_constant) {
   const std::vector<core::Argument> quantization = activation_quantization();
   const int64_t low = numbers == Numbers::kPositive ? std::get<int64_t>(quantization[1]) + 1 : lowest_of(dtype_);
-  return add({dtype_, shape}, is_constant, fill_between(low, highest_of(dtype_))).call(core::kDequantize, quantization);
+  return add({dtype_, shape}, is_constant, fill_quantized(low, highest_of(dtype_)))
+      .call(core::kDequantize, quantization);
+}
+
+CaseMaker::Fill CaseMaker::fill_quantized(int64_t low, int64_t high) const {
+  if (!is_near_range()) return fill_between(low, high);
+  return [=](const core::Tensor& tensor, std::mt19937_64& random) {
+    for (int64_t index = 0, count = core::element_count(tensor.type.shape); index < count; ++index)
+      store_as(tensor.type.dtype, tensor.buffer.mutable_data(), index, random() % 2 == 0 ? low : high);
+  };
 }
 
 CaseMaker::Fill CaseMaker::fill_between(int64_t low, int64_t high) {
@@ -192,10 +200,12 @@ Traced CaseMaker::quantize(Traced real) {
 }
 
 Traced CaseMaker::weight(const Shape& shape, int64_t axis) {
-  if (!is_quantized_) return operand(shape, Numbers::kSmall);
+  if (!is_quantized_)
+    return add({dtype_, shape}, has_constant_weights_ || choose().flag(), fill_with(Numbers::kSmall, dtype_));
   const DType dtype = dtype_ == DType::kUInt8 && choose().flag() ? DType::kUInt8 : DType::kInt8;
   const int64_t low = lowest_of(dtype);
-  const Traced stored = add({dtype, shape}, !choose().one_in(5), fill_between(low, low + 255));
+  const Traced stored =
+      add({dtype, shape}, has_constant_weights_ || !choose().one_in(5), fill_quantized(low, low + 255));
   // The sums should neither vanish nor saturate.
   const double scale =
       0.01 * std::sqrt(static_cast<double>(shape[axis]) / static_cast<double>(core::element_count(shape) + 1));
@@ -218,11 +228,13 @@ Traced CaseMaker::parameter(int64_t channels, Numbers numbers) {
 }
 
 core::Argument CaseMaker::optional_parameter(int64_t channels) {
-  if (choose().below(3) == 0) return core::None{};
+  // A bias would cover a small error in a window of zeros.
+  if (choose().below(3) == 0 || theme_ == Pattern::kZeroRegion) return core::None{};
   return parameter(channels);
 }
 
 Traced CaseMaker::input(const Shape& shape, Numbers numbers) {
+  if (is_quantized_) return dequantized(shape, numbers, false);
   return add({dtype_, shape}, false, fill_with(numbers, dtype_));
 }
 

@@ -10,6 +10,7 @@
 #include "core/model.hpp"
 #include "ferrule/reports.hpp"
 #include "host/conformance/choices.hpp"
+#include "host/conformance/floats.hpp"
 
 namespace ferrule::conformance {
 
@@ -22,8 +23,9 @@ struct Case {
 
 /// Which numbers a tensor may hold.
 enum class Numbers : uint8_t {
-  kAny,    ///< also large ones, whole ones, infinities, and NaN if the backend declares it
-  kSmall,  ///< from -1 to 1, for operators that add up many
+  kAny,     ///< those of the case's theme, or else large ones, ties, infinities, and NaN if the backend declares it
+  kFinite,  ///< those of the theme, or else small ones: for the data of an operator that adds up many
+  kSmall,   ///< from -1 to 1, or whole if that is the theme
   kPositive,
 };
 
@@ -39,6 +41,12 @@ class CaseMaker {
 
   /// From now on only small numbers are drawn.
   void keep_numbers_small() { is_calm_ = true; }
+  /// From now on weights are constants, as in a real network.
+  void keep_weights_constant() { has_constant_weights_ = true; }
+  /// Whether a result may overflow, so that no other operator should read it.
+  bool is_near_range() const { return theme_ == Pattern::kNearRange; }
+  /// From now on the theme brings no NaN.
+  void keep_out_nan() { theme_ = theme_ == Pattern::kLoneNan ? Pattern::kSmall : theme_; }
 
   /// Favours sizes around vector widths.
   int64_t size(int64_t limit = 65);
@@ -68,8 +76,12 @@ class CaseMaker {
   using Fill = std::function<void(const core::Tensor&, std::mt19937_64&)>;
 
   core::Traced add(const core::TensorType& type, bool is_constant, const Fill& fill);
+  core::Traced dequantized(const core::Shape& shape, Numbers numbers, bool is_constant);
   Fill fill_with(Numbers numbers, DType dtype);
+  Pattern pattern_for(Numbers numbers);
   static Fill fill_between(int64_t low, int64_t high);
+  /// The same, or only the two ends if that is the theme.
+  Fill fill_quantized(int64_t low, int64_t high) const;
   /// The arguments of a quantize or dequantize of activations.
   std::vector<core::Argument> activation_quantization();
 
@@ -78,7 +90,9 @@ class CaseMaker {
   DType dtype_;
   bool is_quantized_;
   std::vector<core::Argument> last_quantization_;
+  Pattern theme_;  ///< of the operands that carry data; kSmall leaves each to its own choice
   bool is_calm_ = false;
+  bool has_constant_weights_ = false;
   Case case_;
   core::Builder builder_{case_.graph, 0, "value"};
 };

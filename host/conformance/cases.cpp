@@ -6,6 +6,7 @@
 #include "core/check.hpp"
 #include "core/quantization.hpp"
 #include "host/abi_graph.hpp"
+#include "host/conformance/kernel_shapes.hpp"
 #include "host/conformance/protocol.hpp"
 #include "host/conformance/recipes.hpp"
 
@@ -50,9 +51,11 @@ int add_epilogue(CaseMaker& maker, Traced& result) {
 }
 
 Case one_operator(CaseMaker& maker, std::string_view target, const Recipe& recipe) {
+  if (!recipe.has_sharp_windows) maker.keep_out_nan();
   Traced result =
       apply(maker, target, maker.operand(maker.shape(recipe.lowest_rank, recipe.highest_rank), recipe.numbers));
-  const bool is_layer = recipe.numbers == Numbers::kSmall && recipe.is_smooth && is_float(result.dtype());
+  const bool is_layer =
+      recipe.numbers == Numbers::kFinite && recipe.is_smooth && is_float(result.dtype()) && !maker.is_near_range();
   const int depth = 1 + (is_layer && maker.choose().flag() ? add_epilogue(maker, result) : 0);
   return std::move(maker).finish({result}, depth);
 }
@@ -65,6 +68,18 @@ Case quantized_operator(CaseMaker& maker, std::string_view target, const Recipe&
       apply(maker, target, maker.operand(maker.shape(recipe.lowest_rank, recipe.highest_rank), numbers));
   const Traced stored = is_float(result.dtype()) ? maker.quantize(result) : result;
   return std::move(maker).finish({stored}, 1);
+}
+
+std::string family_name(const KernelShape& shape) {
+  return fmt::format("{}{}{}", shape.target, kShapeMark, shape.name);
+}
+
+Case large_case(CaseMaker& maker, const KernelShape& shape, bool is_quantized) {
+  maker.keep_weights_constant();
+  // In 16 bits the first results would overflow, and the later ones be arbitrary.
+  if (shape.operators > 1 && maker.is_near_range()) maker.keep_numbers_small();
+  const Traced result = shape.make(maker);
+  return std::move(maker).finish({is_quantized ? maker.quantize(result) : result}, shape.operators);
 }
 
 Case many_operators(CaseMaker& maker, std::vector<std::string> targets, int most_operators) {
@@ -135,6 +150,13 @@ std::vector<std::string> groups_of(const PluginInfo& subject) {
   for (const auto& [target, dtypes, quantized_dtypes] : subject.operators) {
     for (const DType dtype : dtypes) groups.push_back(group_name(target, dtype));
     for (const DType dtype : quantized_dtypes) groups.push_back(group_name(target, dtype, true));
+    for (const KernelShape& shape : kernel_shapes()) {
+      if (shape.target != target) continue;
+      if (std::ranges::count(dtypes, DType::kFloat32) > 0)
+        groups.push_back(group_name(family_name(shape), DType::kFloat32));
+      if (shape.operators == 1 && std::ranges::count(quantized_dtypes, DType::kInt8) > 0)
+        groups.push_back(group_name(family_name(shape), DType::kInt8, true));
+    }
   }
   for (const DTypeInfo& type : kDTypeTable) {
     if (!smooth_targets(subject, type.dtype).empty()) groups.push_back(group_name(kGraphTarget, type.dtype));
@@ -164,6 +186,8 @@ std::optional<Case> make_case(const std::string& group, Choices& choices, const 
   CaseMaker maker(choices, subject, type->dtype, is_quantized);
   std::optional<Case> made;
   try {
+    if (const auto shape = std::ranges::find(kernel_shapes(), target, family_name); shape != kernel_shapes().end())
+      return large_case(maker, *shape, is_quantized);
     if (const auto targets = smooth_targets(subject, type->dtype); target == kGraphTarget && !targets.empty()) {
       made = many_operators(maker, targets, 8);
     } else if (recipes().contains(target)) {

@@ -1,4 +1,5 @@
-// Cases come in groups: one for each operator and dtype that the plugin declares, and one of graphs for each dtype.
+// Cases come in groups: one for each operator and dtype that the plugin declares, one for each family of large
+// cases of those operators, and one of graphs for each dtype.
 #pragma once
 
 #include <optional>

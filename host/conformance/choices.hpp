@@ -15,6 +15,8 @@ namespace ferrule::conformance {
 class Choices {
  public:
   explicit Choices(std::mt19937_64& random) : random_(&random) {}
+  /// Only the choices after the first are random.
+  Choices(int64_t first, std::mt19937_64& random) : random_(&random), recorded_{first} {}
   /// Past the end of the list, every choice is 0.
   explicit Choices(std::vector<int64_t> recorded) : recorded_(std::move(recorded)) {}
 
@@ -23,7 +25,8 @@ class Choices {
   int64_t below(int64_t limit) {
     // Not a standard distribution, whose results differ between libraries.
     int64_t choice = made_.size() < recorded_.size() ? recorded_[made_.size()] : 0;
-    if (random_ != nullptr) choice = static_cast<int64_t>((*random_)() % static_cast<uint64_t>(limit));
+    if (random_ != nullptr && made_.size() >= recorded_.size())
+      choice = static_cast<int64_t>((*random_)() % static_cast<uint64_t>(limit));
     return made_.emplace_back(std::clamp<int64_t>(choice, 0, limit - 1));
   }
 

@@ -24,4 +24,10 @@ inline constexpr const char* kInvalid = "invalid";
 /// The groups of multi-node cases are "graph/<dtype>"; the others are "<target>/<dtype>".
 inline constexpr const char* kGraphTarget = "graph";
 
+/// Stands between the operator and the name of a family of large cases: "aten.linear.default+one_row/float32".
+inline constexpr char kShapeMark = '+';
+
+/// So many cases in a row have every kind of numbers.
+inline constexpr unsigned kThemeCount = 8;
+
 }  // namespace ferrule::conformance

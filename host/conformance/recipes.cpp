@@ -362,6 +362,7 @@ Arguments embedding(CaseMaker& maker, Traced x) {
 
 const std::map<std::string, Recipe, std::less<>>& recipes() {
   constexpr Numbers kAny = Numbers::kAny;
+  constexpr Numbers kFinite = Numbers::kFinite;
   constexpr Numbers kSmall = Numbers::kSmall;
   static const auto table = [] {
     const std::vector<std::pair<std::vector<const char*>, Recipe>> rows{
@@ -398,28 +399,28 @@ const std::map<std::string, Recipe, std::less<>>& recipes() {
         {{"aten.prelu.default"}, {prelu, 2}},
 
         {{"aten.amax.default", "aten.amin.default"}, {reduction, 1}},
-        {{"aten.sum.dim_IntList"}, {sum, 1, 5, kSmall}},
+        {{"aten.sum.dim_IntList"}, {sum, 1, 5, kFinite}},
         {{"aten.mean.dim"}, {sum, 1}},
         {{"aten.argmax.default", "aten.argmin.default"}, {index_of_extreme, 1, 5, kAny, false}},
-        {{"aten.cumsum.default"}, {cumulative_sum, 1, 5, kSmall}},
+        {{"aten.cumsum.default"}, {cumulative_sum, 1, 5, kFinite}},
         {{"aten._softmax.default", "aten._log_softmax.default"}, {softmax, 1}},
         {{"aten.batch_norm.default"}, {batch_norm, 2}},
-        {{"aten.layer_norm.default"}, {layer_norm, 1, 5, kSmall, false}},
-        {{"aten.rms_norm.default"}, {rms_norm, 1, 5, kSmall, false}},
+        {{"aten.layer_norm.default"}, {layer_norm, 1, 5, kFinite, false}},
+        {{"aten.rms_norm.default"}, {rms_norm, 1, 5, kFinite, false}},
         {{"aten.argsort.stable"}, {argsort, 1, 5, kAny, false}},
 
-        {{"aten.convolution.default"}, {convolution, 3, 5, kSmall}},
-        {{"aten.mm.default"}, {product, 2, 2, kSmall}},
-        {{"aten.bmm.default"}, {product, 3, 3, kSmall}},
-        {{"aten.addmm.default"}, {addmm, 2, 2, kSmall}},
-        {{"aten.linear.default"}, {linear, 1, 4, kSmall}},
-        {{"aten.scaled_dot_product_attention.default"}, {attention, 4, 4, kSmall, false}},
-        {{"ferrule.attention.default"}, {written_out_attention, 2, 4, kSmall, false}},
+        {{"aten.convolution.default"}, {convolution, 3, 5, kFinite}},
+        {{"aten.mm.default"}, {product, 2, 2, kFinite}},
+        {{"aten.bmm.default"}, {product, 3, 3, kFinite}},
+        {{"aten.addmm.default"}, {addmm, 2, 2, kFinite}},
+        {{"aten.linear.default"}, {linear, 1, 4, kFinite}},
+        {{"aten.scaled_dot_product_attention.default"}, {attention, 4, 4, kFinite, false}},
+        {{"ferrule.attention.default"}, {written_out_attention, 2, 4, kFinite, false}},
         {{"aten.max_pool2d.default"}, {max_pool, 4, 4}},
         {{"aten.avg_pool2d.default"}, {average_pool, 4, 4}},
         {{"aten._adaptive_avg_pool2d.default"}, {adaptive_pool, 4, 4}},
         {{"aten.upsample_nearest2d.vec"}, {resize_nearest, 4, 4}},
-        {{"aten.upsample_bilinear2d.vec"}, {resize_bilinear, 4, 4, kSmall}},
+        {{"aten.upsample_bilinear2d.vec"}, {resize_bilinear, 4, 4, kFinite, true, false}},
 
         {{"ferrule.reorder.default", "aten.permute.default"}, {rearrange, 2}},
         {{"aten.view.default"}, {view}},
@@ -430,7 +431,7 @@ const std::map<std::string, Recipe, std::less<>>& recipes() {
         {{"aten.constant_pad_nd.default"}, {pad, 1}},
         {{"aten.index_select.default"}, {index_select, 1}},
         {{"aten.index_copy.default"}, {index_copy, 1}},
-        {{"aten.index_reduce.default"}, {index_reduce, 1, 5, kSmall}},
+        {{"aten.index_reduce.default"}, {index_reduce, 1, 5, kFinite}},
         {{"aten.embedding.default"}, {embedding, 2, 2}},
     };
     std::map<std::string, Recipe, std::less<>> by_target;

@@ -18,6 +18,8 @@ struct Recipe {
   Numbers numbers = Numbers::kAny;
   /// Whether a small error in an input stays small. Only such operators go into multi-node cases.
   bool is_smooth = true;
+  /// Whether it is certain which results a NaN reaches. A resize may or may not read a pixel whose weight is 0.
+  bool has_sharp_windows = true;
 };
 
 /// By target, for every primitive and composite operator.

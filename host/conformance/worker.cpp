@@ -68,12 +68,14 @@ class Worker {
     const std::string group = request.at("group");
     const bool is_seeded = request.contains("seed");
     std::vector<uint32_t> seeds = request.value("seed", std::vector<uint32_t>{});
+    // A case's first choice is its theme. Taking those in turn gives every group each of them.
+    const int64_t theme = seeds.empty() ? 0 : seeds.back() % kThemeCount;
     seeds.insert(seeds.end(), group.begin(), group.end());
     std::seed_seq sequence(seeds.begin(), seeds.end());
     std::mt19937_64 random(sequence);
     send_({{"stage", "calling its shape rule"}});
     for (int draw = 0; draw < (is_seeded ? kDraws : 1); ++draw) {
-      Choices choices = is_seeded ? Choices(random) : Choices(request.at("choices").get<std::vector<int64_t>>());
+      Choices choices = is_seeded ? Choices(theme, random) : Choices(request.at("choices").get<std::vector<int64_t>>());
       if (std::optional<Case> test = make_case(group, choices, subject.info(), subject.custom_operators())) {
         send_({{"choices", choices.made()}, {"graph", describe(*test)}});
         return test;

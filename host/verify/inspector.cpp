@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <limits>
 #include <ranges>
 #include <utility>
 
@@ -73,9 +74,9 @@ void Inspector::after(const Session& session, const Task& task) {
   }
   for (const auto& [id, given] : inputs_) {
     if (departure_ || shares_memory(session, id, task.outputs)) continue;
-    const Difference change = difference_of(graph_[id], in_c_order(graph_[id], session.memory_of(id)), given);
-    if (change.largest_error > 0)
-      departure_ = finding_of(Cause::kChangesInput, task.nodes, *task.backend, inputs_, change);
+    const auto [change, has_changed] =
+        compare(graph_[id], in_c_order(graph_[id], session.memory_of(id)), given, [](int64_t) { return true; });
+    if (has_changed) departure_ = finding_of(Cause::kChangesInput, task.nodes, *task.backend, inputs_, change);
   }
 }
 
@@ -98,10 +99,14 @@ Inspector::Verdict Inspector::judge(NodeRange nodes, const Backend& backend, con
   for (size_t output = 0; output < oracle.expected().size(); ++output) {
     const ValueId id = excerpt.border().outputs[output];
     const core::Tensor& actual = outputs.at(id);
-    Verdict verdict{Fit::kClose, difference_of(graph_[id], actual, oracle.expected()[output])};
+    Verdict verdict;
+    const auto is_off = [&](int64_t index) {
+      const Fit fit = minimum_snr_ ? Fit::kClose : oracle.fit_of(output, actual, index);
+      verdict.fit = std::max(verdict.fit, fit);
+      return fit == Fit::kOff;
+    };
+    verdict.difference = compare(graph_[id], actual, oracle.expected()[output], is_off).difference;
     if (minimum_snr_ && verdict.difference.snr < *minimum_snr_) verdict.fit = Fit::kOff;
-    for (int64_t index = 0, count = core::element_count(actual.type.shape); !minimum_snr_ && index < count; ++index)
-      verdict.fit = std::max(verdict.fit, oracle.fit_of(output, actual, index));
     if (std::pair(verdict.fit, -verdict.difference.snr) > std::pair(worst.fit, -worst.difference.snr)) worst = verdict;
   }
   return worst;
@@ -143,15 +148,16 @@ void Inspector::inspect_step(NodeRange step, const Backend& backend, const Value
 std::optional<Difference> Inspector::mismatch_of(const Values& together, const Values& alone,
                                                  const Backend& backend) const {
   for (const auto& [id, actual] : together) {
-    const core::Tensor& expected = alone.at(id);
-    Difference difference = difference_of(graph_[id], actual, expected);
     // A backend may round less often between nodes that it has together.
     constexpr double kLowestCoarseSnr = 20;
     const DType dtype = actual.type.dtype;
     const bool is_coarse = backend.info().precision != DType::kFloat32 || graph_[id].quantization ||
                            (is_float(dtype) && size_of(dtype) == 2);
-    if (is_coarse ? difference.snr < kLowestCoarseSnr : is_off_as_a_model(difference, expected, false))
-      return difference;
+    // A few large values can make up the whole signal, so no float may be off by more than its size either.
+    const double coarse_fraction = is_float(dtype) ? 1 : std::numeric_limits<double>::infinity();
+    const auto [difference, is_off] =
+        compare_as_a_model(graph_[id], actual, alone.at(id), is_coarse ? coarse_fraction : kModelTolerance);
+    if (is_off || (is_coarse && difference.snr < kLowestCoarseSnr)) return difference;
   }
   return {};
 }

@@ -1,12 +1,13 @@
 #include "host/verify/verify.hpp"
 
 #include <algorithm>
-#include <future>
+#include <limits>
 #include <utility>
 
 #include "core/check.hpp"
 #include "core/frl/program_file.hpp"
 #include "core/quantization.hpp"
+#include "host/background_job.hpp"
 #include "host/node_info.hpp"
 #include "host/payload_file.hpp"
 #include "host/verify/difference.hpp"
@@ -74,20 +75,19 @@ Verification verify(CompiledModel& model, std::span<const core::Tensor> inputs, 
   backends.get(std::string(kReferenceBackend));
 
   // The reference backend has only one thread, so its two passes over the model go side by side.
-  std::future<Tensors> reference = std::async(std::launch::async, [&] {
-    return run_on_reference(model.graph_at(shapes), *plan, copies_of(inputs), model.other_backends());
-  });
+  BackgroundJob<Tensors> reference(
+      [&] { return run_on_reference(model.graph_at(shapes), *plan, copies_of(inputs), model.other_backends()); });
   Inspector inspector(*plan, backends, options.minimum_snr);
   const Tensors outputs = Session(*plan).run(copies_of(inputs), &inspector);
   const Tensors expected = reference.get();
 
   Verification verification{.checked_nodes = inspector.checked_nodes(), .unchecked_nodes = inspector.unchecked_nodes()};
   bool has_wrong_output = false;
+  const double fraction = is_coarse(*plan) ? std::numeric_limits<double>::infinity() : kModelTolerance;
   for (size_t index = 0; index < outputs.size(); ++index) {
-    const Difference difference = difference_of(graph[graph.outputs[index]], outputs[index], expected[index]);
-    has_wrong_output =
-        has_wrong_output || (options.minimum_snr ? difference.snr < *options.minimum_snr
-                                                 : is_off_as_a_model(difference, expected[index], is_coarse(*plan)));
+    const auto [difference, is_off] =
+        compare_as_a_model(graph[graph.outputs[index]], outputs[index], expected[index], fraction);
+    has_wrong_output = has_wrong_output || (options.minimum_snr ? difference.snr < *options.minimum_snr : is_off);
     verification.outputs.push_back(difference);
   }
   verification.has_passed = !inspector.departure() && !has_wrong_output;

@@ -50,6 +50,24 @@ def test_passes_what_is_within_its_tolerance(plugin, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize(
+    ("fault", "pixel"), [("layer_spreads_outliers", 1e6), ("layer_fills_zeros", 0), ("layer_none", 1e6)]
+)
+def test_an_error_beside_larger_values_is_found_where_it_is(fault, pixel, tmp_path):
+    image = np.random.default_rng(0).normal(size=(1, 32, 12, 12)).astype(np.float32)
+    image[..., 5:8, 5:8] *= bool(pixel)
+    image[0, 0, 6, 6] = pixel
+    np.save(tmp_path / "image.npy", image)
+    is_sound = fault == "layer_none"
+    arguments = (FILES / "wide_convolution.pt2", *faulty(fault), "-i", tmp_path / "image.npy")
+    report = ferrule_json("verify", *arguments, status=0 if is_sound else 1)
+    assert report["checked"] >= 1
+    if not is_sound:
+        departure = report["departure"]
+        assert (departure["node"]["backend"], departure["cause"]) == (fault, "wrong_result")
+        assert abs(departure["expected"]) < 10, "the place is not one of the large values"
+
+
 def test_a_tiny_error_fails_only_where_the_model_makes_much_of_it():
     assert ferrule_json("verify", CHAIN, *faulty("drifts"))["passed"]
     departure = ferrule_json("verify", LOCATED, *faulty("drifts"), status=1)["departure"]

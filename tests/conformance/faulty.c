@@ -44,16 +44,20 @@ static FerruleStatus run(const void* state, void* context, const FerruleCall* ca
   while (is("hangs") && count > 1000) step->shared = 0;
   if (is("reuses_badly")) memset(result, 0, (size_t)count * sizeof(float));
 
+  float largest = 0;
+  for (int64_t at = 0; is("blurs_small_numbers") && at < count; ++at)
+    largest = x[at] > largest && x[at] <= FLT_MAX ? x[at] : largest;
   for (int64_t at = 0; at < (is("skips_last") && count > 1 ? count - 1 : count); ++at) {
     if (is("races")) step->shared = x[at];
     result[at] = relu(is("races") ? step->shared : x[at]);
+    if (is("blurs_small_numbers") && largest > 1e4F) result[at] = result[at] + largest - largest;
   }
   if (is("wrong_at_one_size") && count == 17) result[16] += 1;
   if (is("overruns_output")) result[count] = 0;
   if (is("overruns_scratch")) memset(call->scratch, 0, 17);
   if (is("overreads_plain_input")) step->shared = x[count];
   if (is("writes_input")) *(float*)x = 0;
-  if (is("drifts")) result[0] += 1e-7F * (float)(++step->calls % 10);
+  if (is("drifts")) result[0] *= 1 + 1e-7F * (float)(++step->calls % 10);
 #ifdef FAULT_missing_symbol
   if (count < 0) function_that_nobody_defines();
 #endif

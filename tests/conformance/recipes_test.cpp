@@ -4,6 +4,7 @@
 
 #include "core/passes/passes.hpp"
 #include "host/conformance/cases.hpp"
+#include "host/error_bounds.hpp"
 #include "support/graphs.hpp"
 
 namespace ferrule::conformance {
@@ -29,6 +30,8 @@ TEST(Recipes, EveryOperatorThatABackendCanBeOfferedHasCasesThatReplay) {
       verify(test->graph);
       // Its decomposition must be fit for a program file too.
       verify(lower(test->graph, backends, {"reference"}).lowering->graph);
+      core::Graph bounded = test->graph;
+      EXPECT_NO_THROW(host::append_error_bounds(bounded, host::Rounding::of(DType::kFloat16), DType::kFloat16));
       Choices again(choices.made());
       EXPECT_EQ(describe(make_case(group, again, {}, {}).value_or(Case{})), describe(*test));
     }

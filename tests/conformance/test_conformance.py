@@ -16,6 +16,7 @@ FAULTS = {
     "wrong_at_one_size": ("wrong result", "but should be"),
     "skips_last": ("wrong result", "was never written"),
     "imprecise": ("wrong result", "but should be"),
+    "blurs_small_numbers": ("wrong result", "but should be"),
     "loses_infinity": ("wrong result", "should be inf"),
     "loses_nan": ("wrong result", "should be nan"),
     "ignores_layout": ("wrong result", "but should be"),
@@ -47,6 +48,8 @@ FAULTS = {
     "payload_needs_its_process": ("payload fails in a fresh process", "unknown handle"),
     "payload_unchecked": ("accepts a truncated payload", "0 of 16 bytes"),
 }
+# For each convolution with a local error: the number of the case in a group whose theme shows it.
+LAYER_FAULTS = {"layer_spreads_outliers": 1, "layer_fills_zeros": 2, "layer_counts_inexactly": 3}
 
 
 def plugin_path(name, folder=None):
@@ -84,7 +87,7 @@ def test_an_error_that_fails_in_float32_passes_if_float16_is_declared():
 
 def test_every_faulty_plugin_is_listed_here():
     built = {path.stem.removeprefix("libferrule_") for path in (TEST_PLUGINS / "faulty").iterdir()}
-    assert built == {*FAULTS, "none", "declares_half", "payload_none"}
+    assert built == {*FAULTS, *LAYER_FAULTS, "none", "layer_none", "declares_half", "payload_none"}
 
 
 @pytest.mark.parametrize("name", FAULTS)
@@ -98,6 +101,19 @@ def test_the_fault_is_caught_and_named(name):
     assert {failure["fault"] for failure in report["failures"]} == {fault}
     assert any(words in failure["message"] for failure in report["failures"])
     assert report["crashed" if fault in ("crash", "hang") else "failed"] == len(report["failures"])
+
+
+@pytest.mark.parametrize("name", LAYER_FAULTS)
+def test_an_error_that_is_small_beside_the_largest_result_is_caught(name):
+    failures = ferrule_json("conformance", faulty(name), "--filter", "WIDE_3x3", *PATIENT, status=1)["failures"]
+    assert {(failure["case"], failure["fault"]) for failure in failures} == {
+        (f"aten.convolution.default+wide_3x3_{size}_image/float32/{LAYER_FAULTS[name]}", "wrong result")
+        for size in ("small", "large")
+    }
+
+
+def test_a_convolution_that_adds_up_in_its_own_order_conforms():
+    assert ferrule_json("conformance", faulty("layer_none"), *PATIENT)["passed"] >= 100
 
 
 def test_the_run_goes_on_after_a_crash_and_declines_are_counted_apart():

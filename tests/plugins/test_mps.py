@@ -14,9 +14,11 @@ from support.command import (
     ferrule_json,
     refusal,
 )
+from support.placement import assert_takes_all_but, unused_operators
 
 ON_MPS = ("--backends", "mps")
 HALF = ("--option", "mps.precision=fp16")
+LIMITS = ("it has no (int64|bfloat16|float64)", "has no divisor of its own", "only 2-D convolution")
 
 
 def decoded(name, folder, *arguments):
@@ -37,6 +39,11 @@ def types_of(graph, ids):
 @pytest.mark.parametrize("name", sorted(path.name for path in OPERATORS.glob("*.pt2")))
 def test_every_fixture_matches_pytorch(name, tmp_path):
     assert_matches_fixture(name, OPERATORS / name, tmp_path, *ON_MPS)
+    assert_takes_all_but(LIMITS, OPERATORS / name, "mps")
+
+
+def test_the_fixtures_make_it_run_every_operator_it_declares():
+    assert not unused_operators(OPERATORS.glob("*.pt2"), "mps")
 
 
 def test_each_activation_is_one_node_with_its_fields(tmp_path):

@@ -11,6 +11,9 @@ MODELS = sorted(path.name for path in QUANTIZED.glob("*.pt2"))
 def test_matches_pytorch_from_a_program_file(name, backend, tmp_path):
     ferrule("compile", QUANTIZED / name, "--backends", backend, "-o", tmp_path / "model.frl")
     assert_within_steps(name, outputs_of(tmp_path / "model.frl", tmp_path, "--strict"))
+    nodes = ferrule_json("explain", tmp_path / "model.frl")["nodes"]
+    convolutions = {node["backend"] for node in nodes if node["target"] == "aten.convolution.default"}
+    assert not convolutions or backend in convolutions
 
 
 @pytest.mark.parametrize("name", ["deep_int8_block.pt2", "deep_xnnpack_block.core.pt2"])

@@ -3,8 +3,17 @@
 import numpy as np
 import pytest
 from support.command import OPERATORS, QUANTIZED, assert_matches_fixture, ferrule, ferrule_json, refusal
+from support.placement import assert_takes_all_but, unused_operators
 
 ON_XNNPACK = ("--backends", "xnnpack")
+LIMITS = (
+    "only constant weights and biases",
+    "has no divisor of its own",
+    "no 3-D convolution",
+    "which the model tests for",
+    "cannot clamp to a single value",
+    "a dilated window meets padding",
+)
 
 
 def nodes_of(model, *arguments):
@@ -15,6 +24,11 @@ def nodes_of(model, *arguments):
 @pytest.mark.parametrize("name", sorted(path.name for path in OPERATORS.glob("*.pt2")))
 def test_every_fixture_matches_pytorch(name, tmp_path):
     assert_matches_fixture(name, OPERATORS / name, tmp_path, *ON_XNNPACK, propagates_nan=False)
+    assert_takes_all_but(LIMITS, OPERATORS / name, "xnnpack")
+
+
+def test_the_fixtures_make_it_run_every_operator_it_declares():
+    assert not unused_operators([*OPERATORS.glob("*.pt2"), *QUANTIZED.glob("*.pt2")], "xnnpack")
 
 
 @pytest.mark.parametrize("form", [".pt2", ".core.pt2"])

@@ -10,6 +10,7 @@
 #include "core/check.hpp"
 #include "core/npy.hpp"
 #include "host/conformance/cases.hpp"
+#include "host/conformance/protocol.hpp"
 #include "host/extract.hpp"
 #include "host/session.hpp"
 
@@ -61,7 +62,9 @@ void write_cases(const std::vector<std::string>& arguments) {
   oracle.threads = 1;
 
   for (const std::string& group : groups_of(subject)) {
-    if (group.find(arguments.at(3)) == std::string::npos || group.find('.') == std::string::npos) continue;
+    if (group.find(arguments.at(3)) == std::string::npos || group.find('.') == std::string::npos ||
+        group.find(kShapeMark) != std::string::npos)
+      continue;
     std::seed_seq seed(group.begin(), group.end());
     std::mt19937_64 random(seed);
     int left = std::stoi(arguments.at(4));

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cctype>
 #include <random>
 #include <set>
 
@@ -18,12 +19,18 @@ namespace {
 using namespace conformance;
 
 constexpr size_t kDefaultCases = 1000;
-constexpr size_t kCasesPerGroup = 6;
+/// With every fifth case a graph, each group of an operator still gets every theme.
+constexpr size_t kCasesPerGroup = kThemeCount * 5 / 4;
 /// More cases for an operator and dtype that has none passing yet, as a backend may rightly decline most.
 constexpr int kExtraCases = 300;
 constexpr int kHangsPerGroup = 2;
 constexpr int kShrunkFailures = 8;
 constexpr double kShrinkMilliseconds = 3000;
+
+bool matches(std::string_view group, std::string_view filter) {
+  const auto lower = [](unsigned char letter) { return std::tolower(letter); };
+  return filter.empty() || !std::ranges::search(group, filter, {}, lower, lower).empty();
+}
 
 Json setup_of(const Arguments& arguments) {
   const auto program =
@@ -89,7 +96,9 @@ class Examiner {
     std::string reason{};  ///< for its last decline
 
     bool is_graphs() const { return name.starts_with(std::string(kGraphTarget) + '/'); }
-    bool is_open() const { return !has_no_cases && hangs < kHangsPerGroup; }
+    /// Such cases are slow, so there is only one of each theme.
+    bool is_large() const { return name.find(kShapeMark) != std::string::npos; }
+    bool is_open() const { return !has_no_cases && hangs < kHangsPerGroup && (!is_large() || tried < kThemeCount); }
   };
 
   std::chrono::duration<double> time_limit() const { return std::chrono::duration<double>(arguments_.timeout); }
@@ -110,7 +119,7 @@ class Examiner {
     report_.notes = reply.at("notes");
     for (const Json& fault : reply.at("faults")) add_fault("plugin", fault.at(0), fault.at(1));
     for (const std::string name : reply.at("groups")) {
-      if (name.find(arguments_.filter) != std::string::npos) groups_.push_back({name});
+      if (matches(name, arguments_.filter)) groups_.push_back({name});
     }
     return true;
   }
@@ -134,7 +143,7 @@ class Examiner {
   void check_coverage() {
     for (Group& group : groups_) {
       const auto is_settled = [&] {
-        return group.is_graphs() || covered_.contains(group.name) || !group.faults.empty();
+        return group.is_graphs() || group.is_large() || covered_.contains(group.name) || !group.faults.empty();
       };
       for (int extra = 0; extra < kExtraCases && group.is_open() && !is_settled(); ++extra) run_case(group);
       if (group.hangs == kHangsPerGroup)

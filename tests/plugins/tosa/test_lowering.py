@@ -17,9 +17,12 @@ from support.command import (
     outputs_of,
     refusal,
 )
+from support.placement import assert_takes_all_but, unused_operators
 from tosa import ClampAttribute, Conv2dAttribute, NanPropagationMode
 
 INT, INT16, U55 = "TOSA-1.0+INT", "TOSA-1.0+INT+int16", "TOSA-1.0+INT+int16+int4+u55"
+WIDEST = ("--option", "tosa.spec=TOSA-1.0+INT+FP+int16+bf16")
+LIMITS = ("has no (int64|float64)", "no operator for it in u?int", "no transposed 3-D convolution")
 
 
 def on(spec):
@@ -118,7 +121,12 @@ def test_the_manifest_names_the_payloads_tensors_with_their_quantization(tmp_pat
 
 @pytest.mark.parametrize("name", sorted(path.name for path in OPERATORS.glob("*.pt2")))
 def test_every_fixture_matches_pytorch(name, tmp_path):
-    assert_matches_fixture(name, OPERATORS / name, tmp_path, *on("TOSA-1.0+INT+FP+int16+bf16"))
+    assert_matches_fixture(name, OPERATORS / name, tmp_path, "--backends", "tosa", *WIDEST)
+    assert_takes_all_but(LIMITS, OPERATORS / name, "tosa", *WIDEST)
+
+
+def test_the_fixtures_make_it_run_every_operator_it_declares():
+    assert not unused_operators([*OPERATORS.glob("*.pt2"), *QUANTIZED.glob("*.pt2")], "tosa", *WIDEST)
 
 
 def test_int64_indices_reach_it_as_int32_and_stay_checked(tmp_path):
