@@ -111,6 +111,35 @@ int64_t visible_keys(const Attention& shape, const Panel& panel) {
   return shape.is_causal ? std::min(shape.keys, panel.first + panel.count) : shape.keys;
 }
 
+/// A weight of zero would not hide a value that is NaN or infinite. Returns how many of a block's keys can be summed by
+/// their weights alone: all, unless such a value is causally hidden from some query of the panel.
+int64_t plainly_summed_keys(const Attender& plan, const Panel& panel, const float* values, int64_t first_key,
+                            int64_t keys) {
+  if (!plan.shape.is_causal) return keys;
+  const int64_t seen_by_all = std::clamp<int64_t>(panel.first + 1 - first_key, 0, keys);
+  const int64_t depth = plan.shape.value_depth;
+  const int64_t stride = plan.shape.value.column_stride;
+  Vector poison = splat(0);
+  for (int64_t key = seen_by_all; key < keys; ++key) {
+    const float* value = values + plan.value_steps[key];
+    for (int64_t at = 0, step = stride == 1 ? kLanes : 1; at < depth; at += step)
+      poison = hn::Or(poison, (stride == 1 ? load(value + at, depth - at) : splat(value[at * stride])) * splat(0));
+  }
+  return hn::AllFalse(kTag, hn::IsNaN(poison)) ? keys : seen_by_all;
+}
+
+/// Adds one key's value to the sums of only those queries that may see it.
+void add_where_visible(const Attender& plan, const Panel& panel, int64_t key, const float* value,
+                       const float* weights) {
+  for (int64_t at = 0; at < panel.width; at += kLanes) {
+    const auto is_hidden = hn::Iota(kTag, 0) < splat(static_cast<float>(key - panel.first - at));
+    for (int64_t row = 0; row < plan.shape.value_depth; ++row) {
+      float* const sums = panel.sums + row * panel.width + at;
+      store(load(sums) + hn::IfThenZeroElse(is_hidden, load(weights + at) * splat(value[plan.value_rows[row]])), sums);
+    }
+  }
+}
+
 void attend_to_block(const Attender& plan, const Attender::Buffers& buffers, const Panel& panel, int64_t first_key,
                      float* scores) {
   const Attention& shape = plan.shape;
@@ -121,9 +150,12 @@ void attend_to_block(const Attender& plan, const Attender::Buffers& buffers, con
     apply_masks(shape, buffers, panel, panel.first + at, first_key, keys, scores + at);
     weigh(panel, at, keys, first_key > 0 ? shape.value_depth : 0, scores + at);
   }
-  multiply({buffers.value + shape.value.starts[panel.head] + first_key * shape.value.row_stride, plan.value_rows.data(),
-            shape.value_depth, plan.value_steps.data(), keys, scores, panel.width,
+  const float* values = buffers.value + shape.value.starts[panel.head] + first_key * shape.value.row_stride;
+  const int64_t plain = plainly_summed_keys(plan, panel, values, first_key, keys);
+  multiply({values, plan.value_rows.data(), shape.value_depth, plan.value_steps.data(), plain, scores, panel.width,
             Finish{nullptr, first_key > 0 ? panel.sums : nullptr, {}}, panel.sums, panel.width, scores});
+  for (int64_t key = plain; key < keys; ++key)
+    add_where_visible(plan, panel, first_key + key, values + plan.value_steps[key], scores + key * panel.width);
 }
 
 void finish(const Attention& shape, const Panel& panel, float* output) {

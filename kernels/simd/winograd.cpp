@@ -210,7 +210,8 @@ struct Square {
     return false;
   }
 
-  /// True if every output's window has a number that is not much smaller than the tile's largest.
+  /// True if every output's window has a number that is not much smaller than the tile's largest. One pixel alone
+  /// is not enough, even if it lies in every window: it may meet a weight of zero.
   HWY_INLINE bool is_even(const float* weight_sizes) const {
     constexpr float kLargestEvenSize = 1e25F;
     constexpr float kGreatestRatio = 16;
@@ -225,15 +226,21 @@ struct Square {
       return (bits(8 * top, 8 * bottom) & kFirstOfEachRow) * bits(left, right);
     };
     uint64_t open = outputs_in(0, height, 0, width);
+    int64_t last_found = -1;
+    bool has_second = false;
     const auto try_pixel = [&](int64_t row, int64_t column) FERRULE_INLINE {
+      const int64_t pixel = row * kSpan + column;
       const uint64_t readers =
           outputs_in(std::max<int64_t>(row - 2, 0), row + 1, std::max<int64_t>(column - 2, 0), column + 1);
-      if ((open & readers) != 0 && reaches(row * kSpan + column, weight_sizes, largest / kGreatestRatio))
-        open &= ~readers;
+      if (((open & readers) == 0 && has_second) || pixel == last_found ||
+          !reaches(pixel, weight_sizes, largest / kGreatestRatio))
+        return;
+      open &= ~readers;
+      has_second = std::exchange(last_found, pixel) >= 0;
     };
     FERRULE_UNROLL for (int64_t at = 0; at < 4; ++at) try_pixel(Side / 2 + at / 2, Side / 2 + at % 2);
-    for (int64_t at = 0; at < kSpan * kSpan && open != 0; ++at) try_pixel(at / kSpan, at % kSpan);
-    return open == 0;
+    for (int64_t at = 0; at < kSpan * kSpan && (open != 0 || !has_second); ++at) try_pixel(at / kSpan, at % kSpan);
+    return open == 0 && has_second;
   }
 
   int64_t channels;

@@ -192,18 +192,21 @@ TEST(Cpu, AttentionOverSeveralBlocksOfKeys) {
   }
 }
 
-TEST(Cpu, ACausallyHiddenKeyIsNotRead) {
+TEST(Cpu, ACausallyHiddenKeyOrValueIsNotRead) {
   constexpr int64_t kLength = 150;
   for (const int64_t hidden : {5, 31, 80, 149}) {
-    TestGraph test;
-    const Traced key = test.input({1, kLength, 4});
-    const core::Model model = test.returning({test.input({1, kLength, 4})
-                                                  .call("aten.scaled_dot_product_attention.default",
-                                                        {key, test.input({1, kLength, 4}), None{}, 0.0, true})});
-    sample_of(model, 0)[hidden * 4] = NAN;
-    EXPECT_EQ(std::ranges::count_if(test::run_on_reference(model), [](float x) { return std::isnan(x); }),
-              (kLength - hidden) * 4);
-    steps_on_cpu(model);
+    for (const size_t input : {0, 1}) {
+      TestGraph test;
+      const Traced key = test.input({1, kLength, 4});
+      const Traced value = test.input({1, kLength, 4});
+      const core::Model model =
+          test.returning({test.input({1, kLength, 4})
+                              .call("aten.scaled_dot_product_attention.default", {key, value, None{}, 0.0, true})});
+      std::fill_n(sample_of(model, input) + hidden * 4, 4, NAN);
+      EXPECT_EQ(std::ranges::count_if(test::run_on_reference(model), [](float x) { return std::isnan(x); }),
+                (kLength - hidden) * 4);
+      steps_on_cpu(model);
+    }
   }
 }
 
