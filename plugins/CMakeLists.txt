@@ -100,6 +100,7 @@ if(XNNPACK_LIBRARY AND PTHREADPOOL_LIBRARY AND XNNPACK_INCLUDE_DIR AND PTHREADPO
     xnnpack/format/write.cpp
     xnnpack/library.cpp
     xnnpack/plugin.cpp
+    xnnpack/threads.cpp
     xnnpack/visitors/elementwise.cpp
     xnnpack/visitors/layers.cpp
     xnnpack/visitors/movement.cpp

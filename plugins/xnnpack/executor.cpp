@@ -1,10 +1,9 @@
 #include "executor.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <mutex>
 #include <optional>
 #include <utility>
 
@@ -14,12 +13,6 @@
 
 namespace ferrule::xnnpack {
 namespace {
-
-/// Without this, the workers would spin for milliseconds. XNNPACK's own flag fails when the last operator is small.
-void put_to_sleep(pthreadpool_t pool) {
-  pthreadpool_parallelize_1d(
-      pool, [](void*, size_t) {}, nullptr, pthreadpool_get_threads_count(pool), PTHREADPOOL_FLAG_YIELD_WORKERS);
-}
 
 /// Waking the workers takes about as long as this much arithmetic on one thread.
 bool is_worth_threads(const Graph& graph) {
@@ -68,6 +61,8 @@ struct Context {
   pthreadpool_t pool;
   Runtime runtime;
   std::vector<void*> buffers;
+  CrowdWatch crowd;
+  std::optional<Runtime> alone;  ///< without the pool, made when the machine is first found crowded
 };
 
 struct Loaded {
@@ -105,20 +100,6 @@ void check_library(const Graph& graph) {
 
 }  // namespace
 
-Threads::~Threads() {
-  if (pool_ != nullptr && process_ == getpid()) pthreadpool_destroy(pool_);
-}
-
-pthreadpool_t Threads::pool() {
-  const std::scoped_lock lock(mutex_);
-  const pid_t process = getpid();
-  if (count_ > 1 && std::exchange(process_, process) != process) {
-    pool_ = pthreadpool_create(count_);
-    put_to_sleep(pool_);
-  }
-  return pool_;
-}
-
 plugin::Executable load(plugin::Host host, const std::shared_ptr<Threads>& threads, const plugin::Partition& partition,
                         const plugin::Payload& payload) {
   if (payload.version != kPayloadVersion)
@@ -144,9 +125,15 @@ plugin::Executable load(plugin::Host host, const std::shared_ptr<Threads>& threa
         buffers.push_back(const_cast<void*>(call.input(index)));
       for (size_t index = 0; index < graph.outputs.size(); ++index) buffers.push_back(call.output(index));
       if (context->pool == nullptr) return context->runtime.run(buffers);
+      if (context->crowd.is_crowded()) {
+        if (!context->alone) context->alone.emplace(graph, nullptr);
+        return context->alone->run(buffers);
+      }
       while_host_threads_sleep(host, [&] {
-        context->runtime.run(buffers);
-        put_to_sleep(context->pool);
+        context->crowd.watch([&] {
+          context->runtime.run(buffers);
+          put_to_sleep(context->pool);
+        });
       });
     };
   }};
