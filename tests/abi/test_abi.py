@@ -71,6 +71,6 @@ def test_a_plugin_with_structs_of_another_size_works(name):
 
 def test_a_plugin_for_another_major_version_is_refused_in_words():
     assert [failure["reason"] for failure in ferrule_json("plugins", "--plugin-dir", VERSIONS)["failed"]] == [
-        "the plugin refuses this host's ABI version, 1.0",
+        "the plugin refuses this host's ABI version, 1.1",
         "the plugin was built for ABI version 2, and this Ferrule has version 1; rebuild it",
     ]

@@ -1,10 +1,11 @@
 """What an export says besides its operators: guards, assertions, views and shared buffers."""
 
-import ferrule
 import numpy as np
 import pytest
 from support.archives import edited, regraphed
 from support.command import ROOT
+
+import ferrule
 
 EXPORTS = ROOT / "tests/fixtures/exports"
 in_both_forms = pytest.mark.parametrize("suffix", [".pt2", ".core.pt2"])
