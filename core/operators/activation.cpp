@@ -25,7 +25,12 @@ Results hardtanh(Call& call) {
   const double low = call.number("min_val");
   const double high = call.number("max_val");
   check(low <= high, "min_val must not be above max_val");
-  if (!is_float(self.dtype())) return self.call("aten.clamp.default", {convert<int64_t>(low), convert<int64_t>(high)});
+  if (!is_float(self.dtype())) {
+    const auto whole = [](const Argument& bound) {
+      return std::holds_alternative<int64_t>(bound) ? bound : Argument(convert<int64_t>(number_of(bound)));
+    };
+    return clamp(self, whole(call["min_val"]), whole(call["max_val"]));
+  }
   call["min_val"] = low;
   call["max_val"] = high;
   return call.keep_whole([&] { return self.call("aten.clamp.default", {low, high}); });
@@ -45,11 +50,21 @@ Traced leaky(Traced x, const Argument& slope) {
 
 Traced leaky_relu(Call& call, Traced x) { return leaky(x, call["negative_slope"]); }
 
+bool is_finite_constant(Traced x) {
+  const std::optional<Buffer>& constant = x.builder().graph()[x].constant;
+  for (int64_t at = 0; constant && at < element_count(x.shape()); ++at) {
+    if (!std::isfinite(load_as<double>(x.dtype(), constant->data(), at))) return false;
+  }
+  return constant.has_value();
+}
+
 Traced prelu(Call& call, Traced x) {
   const Traced weight = call.tensor("weight");
   Shape shape(x.shape().size(), 1);
   if (x.rank() > 1) shape[1] = element_count(weight.shape());
-  const Traced result = leaky(x, weight.to(x.dtype()).view(shape));
+  const Traced slope = weight.to(x.dtype()).view(shape);
+  // A slope that is NaN or infinite must not reach the positive elements.
+  const Traced result = is_finite_constant(weight) ? leaky(x, slope) : where(x > 0, x, x * slope);
   check(result.shape() == x.shape(), "needs one weight, or one for each channel");
   return result;
 }
@@ -126,18 +141,24 @@ Results log_sigmoid(Call& call) {
 Results gated(Call& call) {
   const int64_t dim = call.get<int64_t>("dim");
   const int64_t half = call.self().size(dim) / 2;
-  const Traced gate = sigmoid(call.self().slice(dim, half, 2 * half));
-  return call.self().slice(dim, 0, half) * gate;
+  const Traced x = expect_float(call.self()).widened();
+  const Traced gate = sigmoid(x.slice(dim, half, 2 * half));
+  return (x.slice(dim, 0, half) * gate).to(call.self().dtype());
 }
 
 Results threshold(Call& call) {
-  return where(call.self() <= call["threshold"], call.builder().tensor_of(call["value"], call.self().dtype()),
-               call.self());
+  const Traced self = call.self();
+  const Traced x = self.widened();
+  const Traced is_below = x <= call.builder().tensor_of(call["threshold"], x.dtype());
+  return where(is_below, call.builder().tensor_of(call["value"], self.dtype()), self);
 }
 
 Results hard_shrink(Call& call) { return where(abs(call.self()) <= call["lambd"], 0, call.self()); }
 
-Results soft_shrink(Call& call) { return call.self() - clamp(call.self(), -call.number("lambd"), call["lambd"]); }
+Results soft_shrink(Call& call) {
+  const Traced x = expect_float(call.self()).widened();
+  return (x - clamp(x, -call.number("lambd"), call["lambd"])).to(call.self().dtype());
+}
 
 /// A row with nothing but -inf gives zeros, not NaN.
 Results safe_softmax(Call& call) {

@@ -1,6 +1,7 @@
 // Element-wise arithmetic and casts.
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "core/operators/families.hpp"
 #include "core/operators/promotion.hpp"
@@ -33,27 +34,10 @@ Results reciprocal(Call& call) {
 
 Results rsqrt(Call& call) {
   const Traced self = float_operand(call);
-  return call.keep_whole([&] { return self.call("aten.sqrt.default").call("aten.reciprocal.default"); });
+  return call.keep_whole([&] { return sqrt(self.widened()).call("aten.reciprocal.default").to(self.dtype()); });
 }
 
-/// Whether the operand is a number or a 0-d tensor that a 16-bit float would not hold exactly.
-bool loses_precision(const Graph& graph, const Argument& operand, DType dtype) {
-  if (!is_float(dtype) || size_of(dtype) != 2) return false;
-  if (const auto* id = std::get_if<ValueId>(&operand))
-    return graph[*id].type.shape.empty() && graph[*id].type.dtype != dtype;
-  const double number = number_of(operand);
-  return dispatch(dtype, [&]<class T>(T) { return convert<double>(convert<T>(number)) != number; });
-}
-
-Results binary_in(Call& call, DType dtype) {
-  const Graph& graph = call.builder().graph();
-  std::vector<Argument>& operands = call.arguments();
-  if (loses_precision(graph, operands[0], dtype) || loses_precision(graph, operands[1], dtype)) {
-    unify_operands(call, DType::kFloat32);
-    return call.builder().call(call.op().name, operands).to(dtype);
-  }
-  return call.keep({dtype, unify_operands(call, dtype)});
-}
+Results binary_in(Call& call, DType dtype) { return call.keep({dtype, unify_operands(call, dtype)}); }
 
 /// On bools, the operator is the logical one named.
 template <Name Logical>
@@ -63,29 +47,36 @@ Results binary(Call& call) {
   return binary_in(call, dtype);
 }
 
-/// Multiplies alpha in, so that backends always see 1.
-void apply_alpha(Call& call) {
-  if (call.number("alpha") != 1) {
-    const DType dtype = operand_dtype(call);
-    call["other"] = (call.builder().tensor_of(call["other"], dtype) * call["alpha"]).to(dtype);
-  }
-  call["alpha"] = 1;
-}
-
-Results add(Call& call) {
-  apply_alpha(call);
-  return binary<"aten.logical_or.default">(call);
-}
-
 Results number_binary(Call& call) {
   check(operand_dtype(call) != DType::kBool, "does not take bool tensors");
   return binary_in(call, operand_dtype(call));
 }
 
-Results subtract(Call& call) {
-  apply_alpha(call);
-  return number_binary(call);
+/// A sum or a difference. Backends always see an alpha of 1.
+template <Results (*Rule)(Call&)>
+Results with_alpha(Call& call) {
+  const Argument alpha = std::exchange(call["alpha"], 1);
+  if (number_of(alpha) == 1) return Rule(call);
+  const DType dtype = operand_dtype(call);
+  const auto wide = [&](const Argument& operand) { return call.builder().tensor_of(operand, dtype).widened(); };
+  const Traced other = wide(call["other"]);
+  const Traced term = other * wide(alpha);
+  return wide(call["self"]).call(call.op().name, {term}).to(dtype);
 }
+
+/// A product or a quotient.
+Results scale_in(Call& call, DType dtype) {
+  if (factor_dtype(call, dtype) == dtype) return binary_in(call, dtype);
+  const Traced self = call.builder().tensor_of(call["self"], dtype).widened();
+  return self.call(call.op().name, {call.builder().tensor_of(call["other"], self.dtype())}).to(dtype);
+}
+
+Results times(Call& call) {
+  const DType dtype = operand_dtype(call);
+  return dtype == DType::kBool ? same_as<"aten.logical_and.default">(call) : scale_in(call, dtype);
+}
+
+Results true_quotient(Call& call) { return scale_in(call, as_float(operand_dtype(call))); }
 
 Results subtract_from(Call& call) {
   return call.builder().call("aten.sub.Tensor", {call["other"], call["self"], call["alpha"]});
@@ -174,10 +165,10 @@ std::vector<Row> arithmetic_operators() {
       {kComposite, "aten.rsqrt.default", kUnary, rsqrt},
       {kSpelling, "aten.square.default", kUnary, square},
 
-      {kPrimitive, "aten.add.Tensor", kScaled, add},
-      {kPrimitive, "aten.sub.Tensor", kScaled, subtract},
-      {kPrimitive, "aten.mul.Tensor", kBinary, binary<"aten.logical_and.default">},
-      {kPrimitive, "aten.div.Tensor", kBinary, float_binary},
+      {kPrimitive, "aten.add.Tensor", kScaled, with_alpha<binary<"aten.logical_or.default">>},
+      {kPrimitive, "aten.sub.Tensor", kScaled, with_alpha<number_binary>},
+      {kPrimitive, "aten.mul.Tensor", kBinary, times},
+      {kPrimitive, "aten.div.Tensor", kBinary, true_quotient},
       {kPrimitive, "aten.maximum.default", kBinary, binary<"aten.logical_or.default">},
       {kPrimitive, "aten.minimum.default", kBinary, binary<"aten.logical_and.default">},
       {kPrimitive, "aten.pow.Tensor_Tensor", "Operand self, Operand exponent", number_binary},

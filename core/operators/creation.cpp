@@ -29,11 +29,25 @@ Results filled_from(Call& call) {
 
 Results scalar_tensor(Call& call) { return filled(call, call["s"], DType::kFloat32); }
 
+/// end - start. Integers are subtracted as such, since a double does not hold them all.
+double span_between(const Argument& start, const Argument& end) {
+  const auto* first = std::get_if<int64_t>(&start);
+  const auto* last = std::get_if<int64_t>(&end);
+  const bool is_exact = first != nullptr && last != nullptr && (*first < 0) == (*last < 0);
+  return is_exact ? static_cast<double>(*last - *first) : number_of(end) - number_of(start);
+}
+
 Results range(Call& call) {
-  const Argument start = call.has("start") ? call["start"] : 0;
-  const Argument step = call.has("step") ? call["step"] : 1;
-  const DType natural = promoted_dtype(call.builder().graph(), {start, call["end"], step});
-  const double count = std::ceil((call.number("end") - number_of(start)) / number_of(step));
+  Argument start = call.has("start") ? call["start"] : 0;
+  Argument end = call["end"];
+  Argument step = call.has("step") ? call["step"] : 1;
+  // For int64, PyTorch truncates all three before it counts.
+  for (Argument* number : {&start, &end, &step}) {
+    if (call["dtype"] == Argument(DType::kInt64) && std::holds_alternative<double>(*number))
+      *number = convert<int64_t>(number_of(*number));
+  }
+  const DType natural = promoted_dtype(call.builder().graph(), {start, end, step});
+  const double count = std::ceil(span_between(start, end) / number_of(step));
   check(count >= 0 && count <= static_cast<double>(kMaxElements), "the range has no valid length");
   Tensor steps = Tensor::allocate({DType::kInt64, {static_cast<int64_t>(count)}});
   auto* first = reinterpret_cast<int64_t*>(steps.buffer.mutable_data());

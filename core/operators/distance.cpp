@@ -96,11 +96,11 @@ Results renormalize(Call& call) {
 }
 
 Results weight_norm(Call& call) {
-  const Traced direction = call.self();
+  const Traced direction = call.self().widened();
   const bool is_whole = call.get<int64_t>("dim") == -1;
   const Traced lengths =
       is_whole ? length(direction, 2, None{}) : slice_lengths(direction, 2, call.dim("dim", direction.rank()));
-  return direction * (call.tensor("g") / lengths);
+  return (direction * (call.tensor("g").widened() / lengths)).to(operand_dtype(call));
 }
 
 }  // namespace

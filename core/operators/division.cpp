@@ -13,11 +13,12 @@ Traced fmod(Traced left, Traced right) { return left.call("aten.fmod.Tensor", {r
 Traced was_rounded_up(Traced rest, Traced divisor) { return differs(rest, 0) & differs(rest < 0, divisor < 0); }
 
 /// Brings both operands to their promoted dtype, and 16-bit floats on to float32.
-template <Traced (*Formula)(Traced, Traced)>
+template <Traced (*Formula)(Traced, Traced), bool IsQuotient = false>
 Results promoted(Call& call) {
   const DType dtype = operand_dtype(call);
-  unify_operands(call, is_float(dtype) && size_of(dtype) == 2 ? DType::kFloat32 : dtype);
-  return Formula(expect_number(call.self()), call.tensor("other")).to(dtype);
+  const Traced left = expect_number(call.builder().tensor_of(call["self"], dtype)).widened();
+  const Traced right = call.builder().tensor_of(call["other"], IsQuotient ? factor_dtype(call, dtype) : dtype);
+  return Formula(left, right.widened()).to(dtype);
 }
 
 Results on_numbers(Call& call) {
@@ -40,12 +41,18 @@ Traced floored_quotient(Traced left, Traced right) {
   return where(equals(right, 0), left / right, ((left - rest) / right - excess).call("aten.round.default"));
 }
 
+Traced truncated_quotient(Traced left, Traced right) { return (left / right).call("aten.trunc.default"); }
+
 /// Backends get integers, and the mode trunc. Dividing by zero is an error when the model runs.
 Results divide(Call& call) {
   const std::string mode = call.get_or<std::string>("rounding_mode", "");
-  if (mode == "floor") return promoted<floored_quotient>(call);
+  if (mode == "floor") return promoted<floored_quotient, true>(call);
   check(mode.empty() || mode == "trunc", "there is no rounding mode called {}", mode);
   if (!mode.empty() && !is_float(operand_dtype(call))) return on_numbers(call);
+  // Only by a single number does PyTorch truncate a quotient before it rounds it to 16 bits.
+  const auto* divisor = std::get_if<ValueId>(&call["other"]);
+  if (!mode.empty() && (divisor == nullptr || element_count(call.builder()[*divisor].shape()) == 1))
+    return promoted<truncated_quotient, true>(call);
   const Traced quotient = call.builder().call("aten.div.Tensor", {call["self"], call["other"]});
   return mode.empty() ? quotient : quotient.call("aten.trunc.default");
 }
@@ -69,7 +76,7 @@ std::vector<Row> division_operators() {
       {kPrimitive, "aten.div.Tensor_mode", "Operand self, Operand other, str? rounding_mode", divide},
       {kPrimitive, "aten.fmod.Tensor", kBinary, on_numbers},
       {kSpelling, "aten.remainder.Tensor", kBinary, promoted<floored_remainder>},
-      {kSpelling, "aten.floor_divide.default", kBinary, promoted<floored_quotient>},
+      {kSpelling, "aten.floor_divide.default", kBinary, promoted<floored_quotient, true>},
       {kSpelling, "aten.bitwise_left_shift.Tensor", kBinary, promoted<shift_left>},
       {kSpelling, "aten.bitwise_right_shift.Tensor", kBinary, promoted<shift_right>},
   };

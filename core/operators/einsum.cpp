@@ -207,7 +207,10 @@ Results trilinear(Call& call) {
                   without("sumdim"));
 }
 
-Results vector_dot(Call& call) { return sum(call.self() * call["y"], call["dim"]).to(operand_dtype(call)); }
+Results vector_dot(Call& call) {
+  const Traced left = call.self().widened();
+  return sum(left * call.tensor("y").widened(), call["dim"]).to(operand_dtype(call));
+}
 
 Results kronecker(Call& call) {
   const int64_t rank = std::max(call.self().rank(), call.tensor("other").rank());

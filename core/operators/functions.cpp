@@ -54,14 +54,36 @@ Traced asinh(Traced x) {
 Traced acosh(Traced x) { return where(x > kLarge, log(x) + ln2, log1p(x - 1 + sqrt(x - 1) * sqrt(x + 1))); }
 Traced atanh(Traced x) { return (log1p(x) - log1p(-x)) * 0.5; }
 
-/// In float64, so that a power of the base gives a whole number: models take the floor of these.
+/// A power of the base gives a whole number, as models take the floor of these. Rounding from float64 sees to that
+/// for narrower floats.
 template <int Base>
 Traced logarithm(Traced x) {
-  return log(x.to(DType::kFloat64)) / std::log(Base);
+  const Traced result = log(x.to(DType::kFloat64)) / std::log(Base);
+  if (x.dtype() != DType::kFloat64) return result;
+  const Traced whole = result.call("aten.round.default");
+  return where(equals(x.builder().call("aten.pow.Tensor_Tensor", {Base, whole}), x), whole, result);
 }
 
 Traced exp2(Traced x) { return x.builder().call("aten.pow.Tensor_Tensor", {2, x}); }
-Traced erfc(Traced x) { return 1 - x.call("aten.erf.default"); }
+
+/// 1 - erf(x) cancels as x grows, so the tail comes from the even part of Laplace's continued fraction.
+Traced erfc(Traced x) {
+  constexpr double kUnderflows = 28;
+  const bool is_double = x.dtype() == DType::kFloat64;
+  const double start = is_double ? 2 : 1.5;
+  const int depth = is_double ? 26 : 8;
+  const Traced far = clamp(x, start, kUnderflows);
+  const Traced square = far * far;
+  Traced denominator = square + (2 * depth + 0.5);
+  for (int level = depth; level > 0; --level) {
+    const Traced rest = level * (level - 0.5) / denominator;
+    denominator = square + (2 * level - 1.5) - rest;
+  }
+  const Traced tail = far * std::numbers::inv_sqrtpi / denominator;
+  const Traced decayed = tail * exp(-square);
+  return where(x > start, decayed, 1 - x.call("aten.erf.default"));
+}
+
 Traced normal_distribution(Traced x) { return ((x / std::numbers::sqrt2).call("aten.erf.default") + 1) * 0.5; }
 Traced entropy(Traced x) { return where(x < 0, -kInfinity, where(equals(x, 0), 0, -x * log(x))); }
 Traced radians(Traced x) { return x * (pi / 180); }
@@ -71,7 +93,6 @@ Traced angle(Traced x) { return where(x < 0, pi, where(is_nan(x), x, 0)); }
 
 Traced has_sign_bit(Traced x) { return (x < 0) | (equals(x, 0) & (1 / x < 0)); }
 Traced copy_sign(Traced x, Traced sign) { return where(has_sign_bit(sign), -abs(x), abs(x)); }
-Traced ldexp(Traced x, Traced exponent) { return x * exp2(exponent); }
 
 Traced hypot(Traced x, Traced y) {
   const Traced longer = maximum(abs(x), abs(y));
@@ -82,11 +103,26 @@ Traced hypot(Traced x, Traced y) {
 Traced log_add_exp(Traced x, Traced y) {
   return where(is_infinite(x) & equals(x, y), x, maximum(x, y) + log1p(exp(-abs(x - y))));
 }
-Traced log_add_exp2(Traced x, Traced y) { return log_add_exp(x * ln2, y * ln2) / ln2; }
+Traced log_add_exp2(Traced x, Traced y) {
+  return where(is_infinite(x) & equals(x, y), x, maximum(x, y) + log1p(exp2(-abs(x - y))) / ln2);
+}
 
 template <Traced (*Logarithm)(Traced)>
 Traced times_logarithm(Traced x, Traced y) {
   return where(equals(x, 0) & ~is_nan(y), 0, x * Logarithm(y));
+}
+
+/// A whole exponent is applied in two halves, as its power of two may overflow where the result does not.
+Results times_power_of_two(Call& call) {
+  const DType dtype = as_float(operand_dtype(call));
+  const Traced x = call.builder().tensor_of(call["self"], dtype).widened();
+  const Traced exponent = call.builder().tensor_of(call["other"], x.dtype());
+  if (is_float(promoted_dtype(call.builder().graph(), {call["other"]}))) return (x * exp2(exponent)).to(dtype);
+  const double limit = x.dtype() == DType::kFloat64 ? 2 * 1023 : 2 * 127;
+  const Traced bounded = clamp(exponent, None{}, limit);
+  const Traced half = floor(bounded * 0.5);
+  const Traced halfway = x * exp2(half);
+  return (halfway * exp2(bounded - half)).to(dtype);
 }
 
 Results logit(Call& call) {
@@ -137,16 +173,31 @@ Results round_to_decimals(Call& call) {
   return (is_coarse ? rounded * scale : rounded / scale).to(call.self().dtype());
 }
 
+/// Starts from the nearer end, so that a weight of 0 or 1 gives that end exactly.
 Results interpolate(Call& call) {
-  const Traced start = call.self().widened();
-  return (start + (call.tensor("end").widened() - start) * call["weight"]).to(operand_dtype(call));
+  const DType dtype = as_float(operand_dtype(call));
+  const Traced start = call.self().to(dtype).widened();
+  const Traced end = call.tensor("end").to(dtype).widened();
+  const Traced span = end - start;
+  if (!std::holds_alternative<ValueId>(call["weight"])) {
+    const double weight = call.number("weight");
+    return (std::abs(weight) < 0.5 ? start + span * weight : end + span * (weight - 1)).to(dtype);
+  }
+  const Traced weight = call.tensor("weight").to(start.dtype());
+  const Traced is_early = abs(weight) < 0.5;
+  const Traced step = span * where(is_early, weight, weight - 1);
+  return (where(is_early, start, end) + step).to(dtype);
 }
 
+/// The value multiplies first, as in PyTorch, which keeps a large product or quotient in range.
 template <Name Combine>
 Results add_combined(Call& call) {
   const DType dtype = promoted_dtype(call.builder().graph(), {call["self"], call["tensor1"], call["tensor2"]});
-  const Traced term = call.tensor("tensor1").to(dtype).widened().call(Combine.text, {call["tensor2"]});
-  return call.self().call("aten.add.Tensor", {term, call["value"]}).to(dtype);
+  const auto wide = [&](const char* name) { return call.tensor(name).to(dtype).widened(); };
+  Traced term = wide("tensor1");
+  if (call.number("value") != 1) term = term * call.builder().tensor_of(call["value"], term.dtype());
+  term = term.call(Combine.text, {wide("tensor2")});
+  return (wide("self") + term).to(dtype);
 }
 
 Results power_in_float64(Call& call) {
@@ -182,7 +233,7 @@ std::vector<Row> function_operators() {
       {kSpelling, "aten.frac.default", kUnary, unary<fraction>},
       {kSpelling, "aten.angle.default", kUnary, unary<angle>},
       {kSpelling, "aten.copysign.Tensor", kBinary, binary<copy_sign>},
-      {kSpelling, "aten.ldexp.Tensor", kBinary, binary<ldexp>},
+      {kSpelling, "aten.ldexp.Tensor", kBinary, times_power_of_two},
       {kSpelling, "aten.hypot.default", kBinary, binary<hypot>},
       {kSpelling, "aten.logaddexp.default", kBinary, binary<log_add_exp>},
       {kSpelling, "aten.logaddexp2.default", kBinary, binary<log_add_exp2>},

@@ -45,13 +45,13 @@ Results embedding_bag(Call& call) {
   if (padding < 0 && call.has("padding_idx") && !call.op().name.starts_with("aten._")) padding += call.self().size(0);
   const Traced owners =
       where(equals(indices, padding), bags, starts.call("aten.cumsum.default", {0}).slice(0, 0, count) - 1);
-  Traced rows = take_along(call.self(), 0, indices);
+  Traced rows = take_along(call.self(), 0, indices).widened();
   if (const auto weights = call.optional_tensor("per_sample_weights")) rows = rows * flat(*weights).unsqueeze(1);
   const char* reduction = mode == kMean ? "mean" : "sum";
   const Traced result =
       full(builder, {bags + 1, rows.size(1)}, 0, rows.dtype())
           .call("aten.index_reduce.default", {0, owners, rows, mode == kMaximum ? "amax" : reduction, false});
-  return ValueIds{result.slice(0, 0, bags), kNoValue, kNoValue, kNoValue};
+  return ValueIds{result.slice(0, 0, bags).to(call.self().dtype()), kNoValue, kNoValue, kNoValue};
 }
 
 Results index_by_tensors(Call& call) {

@@ -29,36 +29,48 @@ Results mm(Call& call) {
       [&] { return call.self().unsqueeze(0).call("aten.bmm.default", {right.unsqueeze(0)}).squeeze(0); });
 }
 
-/// product * alpha + self * beta, where a beta of 0 also hides any NaN.
-Traced scaled_sum(Call& call, Traced product) {
+/// product * alpha + self * beta, rounded once. The product is of the second and third arguments. A beta of 0 also
+/// hides any NaN in `self`.
+Traced scaled_sum(Call& call, const std::function<Traced(Traced, Traced)>& product) {
   const auto scaled = [&](Traced x, const char* factor) {
-    if (call.number(factor) == 1) return x;
-    return x * (is_float(x.dtype()) ? call[factor] : call.builder().tensor_of(call[factor], x.dtype()));
+    return call.number(factor) == 1 ? x : x * call.builder().tensor_of(call[factor], x.dtype());
   };
-  product = scaled(product, "alpha");
-  return call.number("beta") == 0 ? product : product + scaled(call.self(), "beta");
+  const Traced left = call.tensor(call.op().parameters[1].name);
+  const Traced right = call.tensor(call.op().parameters[2].name);
+  const DType dtype = promote(call.self().dtype(), promote(left.dtype(), right.dtype()));
+  const Traced wide_left = left.widened();
+  const Traced term = scaled(product(wide_left, right.widened()), "alpha");
+  return (call.number("beta") == 0 ? term : term + scaled(call.self().widened(), "beta")).to(dtype);
 }
 
 template <Name Product>
 Results add_product(Call& call) {
-  return scaled_sum(call, call.builder().call(Product.text, {call.arguments()[1], call.arguments()[2]}));
+  return scaled_sum(call, [](Traced left, Traced right) { return left.call(Product.text, {right}); });
 }
 
 Results add_summed_products(Call& call) {
-  return scaled_sum(call, call.builder().call("aten.einsum.default",
-                                              {"bij,bjk->ik", ValueIds{call.tensor("batch1"), call.tensor("batch2")}}));
+  return scaled_sum(call, [&](Traced left, Traced right) {
+    return call.builder().call("aten.einsum.default", {"bij,bjk->ik", ValueIds{left, right}});
+  });
 }
 
 /// Backends get beta and alpha of 1, and a `self` with one element for each column.
 Results addmm(Call& call) {
   const Traced bias = call.self();
-  const Traced right = call.tensor("mat2");
-  const auto product = [&] { return call.tensor("mat1").call("aten.mm.default", {right}); };
-  check(bias.dtype() == right.dtype(), "cannot add {} to a product of {}", bias.dtype(), right.dtype());
-  if (call.number("beta") != 1 || call.number("alpha") != 1 || bias.shape() != Shape{right.size(-1)})
-    return scaled_sum(call, product());
+  const Traced weight = call.tensor("mat2");
+  check_product(call.tensor("mat1"), weight, 2);
+  check(bias.dtype() == weight.dtype(), "cannot add {} to a product of {}", bias.dtype(), weight.dtype());
+  const auto parts = [&] {
+    return scaled_sum(call, [&](Traced left, Traced right) {
+      // PyTorch leaves these dtypes to BLAS, which reads neither matrix if alpha is 0.
+      const bool is_unread = call.number("alpha") == 0 && !is_16_bit_float(bias.dtype());
+      return is_unread ? full(call.builder(), {left.size(0), right.size(1)}, 0, left.dtype())
+                       : left.call("aten.mm.default", {right});
+    });
+  };
+  if (call.number("beta") != 1 || call.number("alpha") != 1 || bias.shape() != Shape{weight.size(-1)}) return parts();
   call["beta"] = call["alpha"] = 1;
-  return call.keep_whole([&] { return product() + bias; });
+  return call.keep_whole(parts);
 }
 
 /// Backends get a 2-D weight, and a bias with one element for each of its rows.
@@ -111,24 +123,38 @@ Traced for_each_query_head(Traced heads, int64_t query_heads) {
       .view(joined(batch, {query_heads, heads.size(-2), heads.size(-1)}));
 }
 
+/// Each query sees the keys up to its own position. Nothing behind that reaches it, not even a NaN or an infinity.
+Traced attend_causally(Traced query, Traced key, Traced value) {
+  key = key.slice(-2, 0, query.size(-2));
+  value = value.slice(-2, 0, query.size(-2));
+  const Traced rows = arange(query.builder(), query.size(-2)).to(query.dtype()).unsqueeze(1);
+  const Traced columns = arange(query.builder(), key.size(-2)).to(query.dtype());
+  const Traced scores = multiply(query, key.transpose(-2, -1));
+  const Traced weights = where(rows >= columns, scores, -kInfinity).call("aten.softmax.int", {-1});
+  if (value.is_empty()) return multiply(weights, value);
+
+  // A weight of zero hides only finite values. The others skip the product, and go to the rows that see one.
+  const Traced is_finite = value.call("aten.isfinite.default");
+  const Traced first = where(is_finite, kInfinity, columns.unsqueeze(1)).call("aten.amin.default", {-2, true});
+  const Traced others = sum(where(is_finite, 0.0, value), -2, true);
+  const Traced seen = where(rows >= first, others, 0.0);
+  return multiply(weights, where(is_finite, value, 0.0)) + seen;
+}
+
 Traced attention_parts(Call& call) {
-  const Traced query = call.self().widened();
+  const Traced query = call.self().widened() * call["scale"];
   Traced key = call.tensor("key").widened();
   Traced value = call.tensor("value").widened();
   if (call.get<bool>("enable_gqa")) {
     key = for_each_query_head(key, query.size(-3));
     value = for_each_query_head(value, query.size(-3));
   }
-  Traced scores = multiply(query * call["scale"], key.transpose(-2, -1));
-  std::optional<Traced> mask = call.optional_tensor("attn_mask");
-  if (call.get<bool>("is_causal")) {
-    const auto positions = [&](int64_t dim) { return call.builder().call("aten.arange.default", {scores.size(dim)}); };
-    mask = positions(-2).unsqueeze(1).call("aten.ge.Tensor", {positions(-1)});
-  }
-  if (mask) {
-    scores =
-        scores +
-        (mask->dtype() == DType::kBool ? mask->call("aten.where.self", {0.0, -kInfinity}) : *mask).to(scores.dtype());
+  check(key.size(-2) == value.size(-2), "has {} keys but {} values", key.size(-2), value.size(-2));
+  if (call.get<bool>("is_causal")) return attend_causally(query, key, value).to(call.self().dtype());
+  Traced scores = multiply(query, key.transpose(-2, -1));
+  if (const std::optional<Traced> mask = call.optional_tensor("attn_mask")) {
+    // PyTorch adds a bool mask too, so a NaN behind it spreads.
+    scores = scores + (mask->dtype() == DType::kBool ? where(*mask, 0.0, -kInfinity) : *mask).to(scores.dtype());
   }
   // A query that may see no key gives zeros, not NaN.
   const Traced weights = scores.call(call.has("attn_mask") ? "aten._safe_softmax.default" : "aten.softmax.int", {-1});

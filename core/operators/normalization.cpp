@@ -49,6 +49,7 @@ Traced batch_norm_of_input(Call& call) {
 
 Results batch_norm(Call& call) {
   const Traced input = expect_float(call.self());
+  if (input.is_empty()) return input;
   check_parameters(call, {input.size(1)});
   if (!call.has("running_mean") || !call.has("running_var")) return batch_norm_of_input(call);
   check(!call.get<bool>("training"), "{}", kInTraining);

@@ -136,6 +136,14 @@ Results three_dimensional(Call& call) {
   return columns.view(joined(outer, {columns.size(-2), planes.size(-2), planes.size(-1)}));
 }
 
+/// The averages of the planes are not rounded to 16 bits on the way.
+template <Name Target>
+Results three_dimensional_average(Call& call) {
+  const DType dtype = call.self().dtype();
+  call["self"] = call.self().widened();
+  return call.builder()[three_dimensional<Target>(call).ids.front()].to(dtype);
+}
+
 /// A 1-D pool is the 2-D one with a height of 1.
 template <Name Target>
 Results one_dimensional(Call& call) {
@@ -165,11 +173,11 @@ std::vector<Row> pooling_operators() {
       {kSpelling, "aten.avg_pool1d.default", kAverage, one_dimensional<"aten.avg_pool2d.default">},
       {kSpelling, "aten.adaptive_avg_pool1d.default", kAdaptive, one_dimensional<"aten._adaptive_avg_pool2d.default">},
       {kSpelling, "aten.max_pool3d.default", kMax, three_dimensional<"aten.max_pool2d.default">},
-      {kSpelling, "aten.avg_pool3d.default", kAverage, three_dimensional<"aten.avg_pool2d.default">},
+      {kSpelling, "aten.avg_pool3d.default", kAverage, three_dimensional_average<"aten.avg_pool2d.default">},
       {kSpelling, "aten.adaptive_avg_pool3d.default", kAdaptive,
-       three_dimensional<"aten._adaptive_avg_pool2d.default">},
+       three_dimensional_average<"aten._adaptive_avg_pool2d.default">},
       {kSpelling, "aten._adaptive_avg_pool3d.default", kAdaptive,
-       three_dimensional<"aten._adaptive_avg_pool2d.default">},
+       three_dimensional_average<"aten._adaptive_avg_pool2d.default">},
       {kSpelling, "aten.max_pool1d_with_indices.default", kMax, with_indices<1, same_as<"aten.max_pool1d.default">>},
       {kSpelling, "aten.max_pool2d_with_indices.default", kMax, with_indices<2, same_as<"aten.max_pool2d.default">>},
       {kSpelling, "aten.max_pool3d_with_indices.default", kMax, with_indices<3, same_as<"aten.max_pool3d.default">>},

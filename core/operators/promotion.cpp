@@ -42,6 +42,18 @@ DType operand_dtype(Call& call) {
   return promoted_dtype(call.builder().graph(), {call.arguments()[0], call.arguments()[1]});
 }
 
+DType factor_dtype(Call& call, DType promoted) {
+  if (!is_16_bit_float(promoted)) return promoted;
+  const Argument& factor = call.arguments()[1];
+  if (const auto* id = std::get_if<ValueId>(&factor)) {
+    const Traced tensor = call.builder()[*id];
+    return element_count(tensor.shape()) == 1 && tensor.dtype() != promoted ? DType::kFloat32 : promoted;
+  }
+  const double number = number_of(factor);
+  const bool is_exact = dispatch(promoted, [&]<class T>(T) { return convert<double>(convert<T>(number)) == number; });
+  return is_exact ? promoted : DType::kFloat32;
+}
+
 Shape broadcast_shapes(const Shape& left, const Shape& right) {
   Shape result = left.size() >= right.size() ? left : right;
   const Shape& other = left.size() >= right.size() ? right : left;

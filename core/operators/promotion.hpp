@@ -18,6 +18,13 @@ DType operand_dtype(Call& call);
 /// float32 in place of an integer type or bool.
 inline DType as_float(DType dtype) { return is_float(dtype) ? dtype : DType::kFloat32; }
 
+inline bool is_16_bit_float(DType dtype) { return is_float(dtype) && size_of(dtype) == 2; }
+
+/// PyTorch rounds the operands of an element-wise operator to their promoted dtype, with one exception: a single
+/// number that multiplies or divides 16-bit floats from the right stays in float32. Returns the dtype to bring the
+/// call's second argument to.
+DType factor_dtype(Call& call, DType promoted);
+
 Shape broadcast_shapes(const Shape& left, const Shape& right);
 
 /// Turns the arguments from `first` on, `count` of them, into tensors of the dtype. Returns their broadcast shape.

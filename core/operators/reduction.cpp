@@ -1,6 +1,7 @@
 // Reductions. Backends get a sorted list of at least one dim, and any dtype argument as a cast before.
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "core/operators/families.hpp"
 #include "core/operators/promotion.hpp"
@@ -114,17 +115,28 @@ Results any_or_all(Call& call) {
   return flags.call(IsAll ? "aten.amin.default" : "aten.amax.default", {dims, call.get_or("keepdim", false)}).to(dtype);
 }
 
-Results variance(Call& call) {
+/// The variance, or its root. PyTorch sums in float64. Moving the elements into [-1, 1] first does as well in float32:
+/// no square overflows or underflows, and a large mean costs no digits.
+template <bool IsRoot>
+Results spread(Call& call) {
   const Traced self = expect_float(call.self());
   const Ints dims = reduced_dims(call);
-  const double correction = call.get_or("correction", call.get_or("unbiased", true) ? 1.0 : 0.0);
+  if (self.is_empty()) return full(call.builder(), reduced_shape(call, dims), kNaN, self.dtype());
   const Traced x = self.widened();
-  const Traced centred = x - x.call("aten.mean.dim", {dims, true});
-  const Traced total = (centred * centred).call("aten.sum.dim_IntList", {dims, call.get_or("keepdim", false)});
-  return (total / std::max(0.0, static_cast<double>(reduced_count(self, dims)) - correction)).to(self.dtype());
+  const Traced half_highest = x.call("aten.amax.default", {dims, true}) * 0.5;
+  const Traced half_lowest = x.call("aten.amin.default", {dims, true}) * 0.5;
+  const Traced radius = clamp(half_highest - half_lowest, std::numeric_limits<float>::min());
+  const Traced unit = (x - (half_highest + half_lowest)) / radius;
+  const Traced centred = unit - mean(unit, dims, true);
+
+  const double correction = call.get_or("correction", call.get_or("unbiased", true) ? 1.0 : 0.0);
+  const double freedom = std::max(0.0, static_cast<double>(reduced_count(self, dims)) - correction);
+  const Traced scaled = sum(centred * centred, dims, true) / freedom;
+  return (IsRoot ? sqrt(scaled) * radius : scaled * radius * radius).to(self.dtype()).view(reduced_shape(call, dims));
 }
 
-Results deviation(Call& call) { return call.builder()[variance(call).ids.front()].call("aten.sqrt.default"); }
+constexpr auto kVariance = spread<false>;
+constexpr auto kDeviation = spread<true>;
 
 template <Results (*Spread)(Call&)>
 Results with_mean(Call& call) {
@@ -136,18 +148,23 @@ Results both_extremes(Call& call) {
   return ValueIds{call.self().call("aten.amin.default", rest), call.self().call("aten.amax.default", rest)};
 }
 
-/// Multiplies the two halves until one element is left.
+/// Multiplies the two halves of a long dim, and then what is left in order. That is how PyTorch's kernel goes, and
+/// another order can overflow where it does not.
 Results product(Call& call) {
+  constexpr int64_t kMostInOrder = 32;
   const Traced self = cast_for_sum(call);
   const Ints dims = reduced_dims(call);
   if (self.is_empty()) return full(call.builder(), reduced_shape(call, dims), 1, self.dtype());
   Traced x = self.widened();
-  for (const int64_t dim : dims) {
-    while (x.size(dim) > 1) {
+  for (const int64_t dim : dims | std::views::reverse) {
+    while (x.size(dim) > kMostInOrder) {
       const int64_t half = x.size(dim) / 2;
       x = cat(call.builder(), {x.slice(dim, 0, half) * x.slice(dim, half, 2 * half), x.slice(dim, 2 * half, INT64_MAX)},
               dim);
     }
+    Traced running = x.slice(dim, 0, 1);
+    for (int64_t at = 1; at < x.size(dim); ++at) running = running * x.slice(dim, at, at + 1);
+    x = running;
   }
   return x.to(self.dtype()).view(reduced_shape(call, dims));
 }
@@ -212,18 +229,18 @@ std::vector<Row> reduction_operators() {
       {kSpelling, "aten.all.default", kAny, any_or_all<true>},
       {kSpelling, "aten.all.dim", kAny, any_or_all<true>},
       {kSpelling, "aten.all.dims", kAny, any_or_all<true>},
-      {kSpelling, "aten.var.correction", kCorrected, variance},
-      {kSpelling, "aten.var.default", kUnbiased, variance},
-      {kSpelling, "aten.var.dim", kUnbiased, variance},
-      {kSpelling, "aten.std.correction", kCorrected, deviation},
-      {kSpelling, "aten.std.default", kUnbiased, deviation},
-      {kSpelling, "aten.std.dim", kUnbiased, deviation},
-      {kSpelling, "aten.var_mean.correction", kCorrected, with_mean<variance>},
-      {kSpelling, "aten.var_mean.default", kUnbiased, with_mean<variance>},
-      {kSpelling, "aten.var_mean.dim", kUnbiased, with_mean<variance>},
-      {kSpelling, "aten.std_mean.correction", kCorrected, with_mean<deviation>},
-      {kSpelling, "aten.std_mean.default", kUnbiased, with_mean<deviation>},
-      {kSpelling, "aten.std_mean.dim", kUnbiased, with_mean<deviation>},
+      {kSpelling, "aten.var.correction", kCorrected, kVariance},
+      {kSpelling, "aten.var.default", kUnbiased, kVariance},
+      {kSpelling, "aten.var.dim", kUnbiased, kVariance},
+      {kSpelling, "aten.std.correction", kCorrected, kDeviation},
+      {kSpelling, "aten.std.default", kUnbiased, kDeviation},
+      {kSpelling, "aten.std.dim", kUnbiased, kDeviation},
+      {kSpelling, "aten.var_mean.correction", kCorrected, with_mean<kVariance>},
+      {kSpelling, "aten.var_mean.default", kUnbiased, with_mean<kVariance>},
+      {kSpelling, "aten.var_mean.dim", kUnbiased, with_mean<kVariance>},
+      {kSpelling, "aten.std_mean.correction", kCorrected, with_mean<kDeviation>},
+      {kSpelling, "aten.std_mean.default", kUnbiased, with_mean<kDeviation>},
+      {kSpelling, "aten.std_mean.dim", kUnbiased, with_mean<kDeviation>},
       {kSpelling, "aten.aminmax.default", kAny, both_extremes},
       {kSpelling, "aten.prod.default", kSum, product},
       {kSpelling, "aten.prod.dim_int", kSum, product},

@@ -9,17 +9,20 @@
 namespace ferrule::core {
 namespace {
 
-/// One spatial dim of a resize. PyTorch works out the positions in float32, and so must we, to pick the same pixels.
+/// One spatial dim of a resize. PyTorch works out the positions in float32 unless it filters a float64 image, and so
+/// must we, to pick the same pixels.
 struct ResizedDim {
   int64_t dim;
   int64_t from;
   int64_t to;
-  float step;  ///< in the input, for each output pixel
+  double step;  ///< in the input, for each output pixel
   bool aligns_corners;
+  bool is_float64;
 
-  float source_of(int64_t position) const {
-    const auto at = static_cast<float>(position);
-    return aligns_corners ? step * at : (at + 0.5F) * step - 0.5F;
+  double rounded(double number) const { return is_float64 ? number : convert<float>(number); }
+  double centre_of(int64_t position) const { return rounded(step * (static_cast<double>(position) + 0.5)); }
+  double source_of(int64_t position) const {
+    return rounded(aligns_corners ? step * static_cast<double>(position) : centre_of(position) - 0.5);
   }
 };
 
@@ -36,9 +39,11 @@ std::vector<ResizedDim> resized_dims(Call& call) {
     const double factor = factors.empty() ? call.get_or(dim == 2 ? "scales_h" : "scales_w", 0.0) : factors[dim - 2];
     const int64_t to = factors.empty() ? sizes[dim - 2] : convert<int64_t>(static_cast<double>(from) * factor);
     check(from > 0 && to > 0, "cannot make {} elements from {}", to, from);
-    float step = factor > 0 ? static_cast<float>(1 / factor) : static_cast<float>(from) / static_cast<float>(to);
-    if (aligns_corners) step = to == 1 ? 0.0F : static_cast<float>(from - 1) / static_cast<float>(to - 1);
-    dims.push_back({dim, from, to, step, aligns_corners});
+    double step = factor > 0 ? 1 / factor : static_cast<double>(from) / static_cast<double>(to);
+    if (aligns_corners) step = to == 1 ? 0 : static_cast<double>(from - 1) / static_cast<double>(to - 1);
+    ResizedDim axis{dim, from, to, step, aligns_corners, input.dtype() == DType::kFloat64};
+    axis.step = axis.rounded(step);
+    dims.push_back(axis);
   }
   return dims;
 }
@@ -53,7 +58,7 @@ Traced nearest(Call& call) {
     result = pick(result, axis.dim, axis.to, [&](int64_t position) {
       if (is_small && (axis.to == axis.from || axis.to == 2 * axis.from)) return position * axis.from / axis.to;
       const float at = static_cast<float>(position) + (IsExact ? 0.5F : 0.0F);
-      return std::min(convert<int64_t>(at * axis.step), axis.from - 1);
+      return std::min(convert<int64_t>(at * convert<float>(axis.step)), axis.from - 1);
     });
   }
   return result;
@@ -70,13 +75,13 @@ Traced weight_table(Traced like, DType dtype, const std::function<double(int64_t
 
 Traced linear(Traced input, const ResizedDim& axis) {
   if (axis.from == axis.to) return input;
-  const auto source = [&](int64_t position) { return std::max(axis.source_of(position), 0.0F); };
+  const auto source = [&](int64_t position) { return std::max(axis.source_of(position), 0.0); };
   const auto below = [&](int64_t position) { return std::min(convert<int64_t>(source(position)), axis.from - 1); };
   const Traced lows = position_table(input.builder(), axis.to, 1, [&](int64_t row, int64_t) { return below(row); });
   const Traced high =
       pick(input, axis.dim, axis.to, [&](int64_t position) { return std::min(below(position) + 1, axis.from - 1); });
   const Traced shares = weight_table(
-      lows, input.dtype(), [&](int64_t row, int64_t) { return source(row) - static_cast<float>(below(row)); });
+      lows, input.dtype(), [&](int64_t row, int64_t) { return source(row) - static_cast<double>(below(row)); });
   const Traced share = along(shares, axis.dim, input.rank());
   return take_along(input, axis.dim, flat(lows)) * (1 - share) + high * share;
 }
@@ -112,16 +117,19 @@ Traced antialiased(Traced input, const ResizedDim& axis) {
   if (axis.from == axis.to) return input;
   const double scale = std::clamp<double>(axis.step, 1, static_cast<double>(kMaxElements));
   const double support = scale * (IsCubic ? 2 : 1);
-  const auto centre = [&](int64_t row) { return axis.step * (static_cast<double>(row) + 0.5); };
-  const auto bound = [&](double at) { return std::clamp<int64_t>(convert<int64_t>(at + 0.5), 0, axis.from); };
-  const auto tap = [&](int64_t row, int64_t column) { return bound(centre(row) - support) + column; };
-  const Traced positions =
-      position_table(input.builder(), axis.to, convert<int64_t>(2 * std::ceil(support)) + 1,
-                     [&](int64_t row, int64_t column) { return std::min(tap(row, column), axis.from - 1); });
+  const auto bound = [&](int64_t row, double reach) {
+    return std::clamp<int64_t>(convert<int64_t>(axis.rounded(axis.centre_of(row) + reach) + 0.5), 0, axis.from);
+  };
+  const auto last = [&](int64_t row) { return std::max<int64_t>(bound(row, support) - 1, 0); };
+  // The taps left over repeat the window's last pixel and share its weight. A weight of zero would not hide a NaN.
+  const int64_t taps = convert<int64_t>(2 * std::ceil(support)) + 1;
+  const auto tap = [&](int64_t row, int64_t column) { return std::min(bound(row, -support) + column, last(row)); };
+  const Traced positions = position_table(input.builder(), axis.to, taps, tap);
   const Traced weights = weight_table(positions, input.dtype(), [&](int64_t row, int64_t column) {
-    if (tap(row, column) >= bound(centre(row) + support)) return 0.0;
-    const double distance = (static_cast<double>(tap(row, column)) - centre(row) + 0.5) / scale;
-    return IsCubic ? cubic_weight(distance, -0.5) : std::max(1 - std::abs(distance), 0.0);
+    const double distance = (static_cast<double>(tap(row, column)) - axis.centre_of(row) + 0.5) / scale;
+    const int64_t repeats = tap(row, column) == last(row) ? taps - (last(row) - tap(row, 0)) : 1;
+    return (IsCubic ? cubic_weight(distance, -0.5) : std::max(1 - std::abs(distance), 0.0)) /
+           static_cast<double>(repeats);
   });
   return weighted_sum(input, axis.dim, positions, weights / sum(weights, 1, true));
 }

@@ -13,6 +13,7 @@ struct Sampler {
   int64_t interpolation;
   int64_t padding;
   bool aligns_corners;
+  bool is_volume;
 };
 
 struct Tap {
@@ -27,7 +28,8 @@ Traced padded(Traced at, double size, const Sampler& sampler) {
     const double span = size - 1 - 2 * low;
     at = span == 0 ? at * 0 : span + low - abs(abs(at - low).call("aten.fmod.Tensor", {2 * span}) - span);
   }
-  return clamp(at, 0.0, size - 1);
+  // PyTorch's kernels put NaN at the first pixel of an image, and at the last of a volume.
+  return where(is_nan(at), sampler.is_volume ? size - 1 : 0.0, clamp(at, 0.0, size - 1));
 }
 
 std::vector<Tap> taps_around(Traced at, double size, const Sampler& sampler) {
@@ -48,13 +50,15 @@ Results grid_sample(Call& call) {
   const Traced input = expect_float(call.self()).widened();
   const Traced grid = expect_float(call.tensor("grid")).widened();
   const Sampler sampler{call.get<int64_t>("interpolation_mode"), call.get<int64_t>("padding_mode"),
-                        call.get<bool>("align_corners")};
+                        call.get<bool>("align_corners"), input.rank() == 5};
   const int64_t axes = input.rank() - 2;
   check(
       (axes == 2 || axes == 3) && grid.rank() == input.rank() && grid.size(-1) == axes && grid.size(0) == input.size(0),
       "the grid {} does not fit the input {}", grid.shape(), input.shape());
 
-  // Each tap names a row of `pixels`. One outside the image has no weight.
+  // Each tap names a row of `pixels`. One outside the image names a zero that is added at the end of each axis, as a
+  // weight of zero would not hide a NaN.
+  Ints margins;
   std::vector<Tap> taps{
       {along(arange(call.builder(), input.size(0)), 0, axes + 1), call.builder().tensor_of(1, grid.dtype())}};
   for (int64_t axis = 0; axis < axes; ++axis) {
@@ -64,12 +68,15 @@ Results grid_sample(Call& call) {
     const std::vector<Tap> outer = std::exchange(taps, {});
     for (const auto& [position, weight] : taps_around(at, size, sampler)) {
       const Traced is_inside = (position >= 0) & (position < size);
-      const Tap inner{where(is_inside, position, 0).to(DType::kInt64), where(is_inside, weight, 0)};
+      const Tap inner{where(is_inside, position, size).to(DType::kInt64),
+                      sampler.is_volume ? where(is_inside, weight, 0) : weight};
       for (const Tap& tap : outer)
-        taps.push_back({tap.position * input.size(2 + axis) + inner.position, tap.weight * inner.weight});
+        taps.push_back({tap.position * (input.size(2 + axis) + 1) + inner.position, tap.weight * inner.weight});
     }
+    margins.insert(margins.end(), {0, 1});
   }
-  const Traced pixels = move_dim(input, 1, -1).call("aten.flatten.using_ints", {0, -2});
+  const Traced pixels =
+      move_dim(input.call("aten.constant_pad_nd.default", {margins}), 1, -1).call("aten.flatten.using_ints", {0, -2});
   const auto term = [&](const Tap& tap) { return take_along(pixels, 0, tap.position) * tap.weight.unsqueeze(-1); };
   Traced result = term(taps.front());
   for (const Tap& tap : std::span(taps).subspan(1)) result = result + term(tap);

@@ -20,9 +20,12 @@ Traced scan(Traced x, int64_t dim, std::string_view combine) {
   return x;
 }
 
+/// Floats are multiplied in float64, as in PyTorch: a stretch of them can overflow though no running product does.
 Results cumulative_product(Call& call) {
   const Traced self = cast_for_sum(call);
-  return scan(self.widened(), call.get<int64_t>("dim"), "aten.mul.Tensor").to(self.dtype());
+  const bool needs_range = self.dtype() == DType::kFloat32 || self.dtype() == DType::kBFloat16;
+  return scan(needs_range ? self.to(DType::kFloat64) : self.widened(), call.get<int64_t>("dim"), "aten.mul.Tensor")
+      .to(self.dtype());
 }
 
 Results log_cumulative_sum_exp(Call& call) {

@@ -226,7 +226,8 @@ Results pixel_unshuffle(Call& call) {
   const int64_t factor = factor_of(call);
   const int64_t height = self.size(-2) / factor;
   const int64_t width = self.size(-1) / factor;
-  return shuffled(self, {self.size(-3), height, factor, width, factor}, {0, 1, 3, 5, 2, 4}, {-1, height, width});
+  return shuffled(self, {self.size(-3), height, factor, width, factor}, {0, 1, 3, 5, 2, 4},
+                  {self.size(-3) * factor * factor, height, width});
 }
 
 Results channel_shuffle(Call& call) {

@@ -14,11 +14,12 @@ bool has_constant_parameters(const Graph& graph, const Node& node) {
   return std::all_of(inputs.begin() + 1, inputs.end(), [&](ValueId id) { return graph[id].constant.has_value(); });
 }
 
-/// Whether dim 1 of the node's result is made by its weight's output channels.
+/// Whether dim 1 of the node's result is made by its weight's output channels. Scaled float16 weights could leave that
+/// type's narrow range, so those are left alone.
 bool takes_a_norm(const Graph& graph, const Node& node) {
   const bool is_layer = node.op->name == "aten.convolution.default" ||
                         (node.op->name == "aten.linear.default" && graph[node.outputs[0]].type.shape.size() == 2);
-  return is_layer && has_constant_parameters(graph, node);
+  return is_layer && graph[node.outputs[0]].type.dtype != DType::kFloat16 && has_constant_parameters(graph, node);
 }
 
 Traced scale_output_channels(const Node& layer, Traced weight, Traced scale) {

@@ -91,8 +91,8 @@ TEST(Operators, DefaultsAreFilledListsExpandedAndDimsMadeNonNegative) {
 
 TEST(Operators, PromotionIsWrittenAsCastsAndAlphaAsAProduct) {
   TestGraph test;
-  const Traced sum = test.input({2}, DType::kInt32).call("aten.add.Tensor", {test.input({2}, DType::kFloat16), 3});
-  EXPECT_EQ(sum.dtype(), DType::kFloat16);
+  const Traced sum = test.input({2}, DType::kInt32).call("aten.add.Tensor", {test.input({2}), 3});
+  EXPECT_EQ(sum.dtype(), DType::kFloat32);
   EXPECT_THAT(operators_of(test.graph()), ElementsAre("mul", "_to_copy", "add"));
   EXPECT_EQ(test.graph().nodes.back().argument("alpha"), Argument(1));
 }

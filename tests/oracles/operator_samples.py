@@ -38,6 +38,18 @@ def entries(dtype):
     return {entry.full_name: entry for entry in op_db if dtype in entry.supported_dtypes("cpu")}
 
 
+def samples_of(entry, dtype):
+    torch.manual_seed(0)
+    return list(entry.sample_inputs("cpu", dtype))
+
+
+def answers_in_float64(entry, dtype, index):
+    """What a sample gives from the same inputs when nothing is rounded on the way."""
+    module = Sample(entry, samples_of(entry, dtype)[index])
+    results = module(*(x.double() if x.is_floating_point() else x for x in module.inputs))
+    return [result.double().numpy(force=True) for result in results]
+
+
 def write_sample(module, is_decomposed, path):
     inputs, module.inputs = module.inputs, ()
     results = module(*copy.deepcopy(inputs))
@@ -66,8 +78,7 @@ def exported(entry, dtype, limit, is_decomposed=False):
         logging.disable()
         with warnings.catch_warnings(), torch.no_grad(), contextlib.redirect_stderr(io.StringIO()):
             warnings.simplefilter("ignore")
-            torch.manual_seed(0)
-            samples = list(entry.sample_inputs("cpu", dtype))
+            samples = samples_of(entry, dtype)
             for index in sorted({(2 * place + 1) * len(samples) // (2 * limit) for place in range(limit)}):
                 with contextlib.suppress(Exception):
                     write_sample(Sample(entry, samples[index]), is_decomposed, folder / f"{index}.pt2")

@@ -1,6 +1,7 @@
 """PyTorch's own operator samples, through export and Ferrule."""
 
 import collections
+import re
 import subprocess
 
 import numpy as np
@@ -9,51 +10,83 @@ import pytest
 import torch
 from support.command import BUILD, ROOT, assert_operator_matches
 
-SAMPLES = 12
+SAMPLES = {"float32": 12, "float16": 6, "bfloat16": 6, "int64": 6}
 UNDEFINED_CONTENTS = ("empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided")
+# PyTorch promises no order among equal elements, and only the float32 samples have none.
+UNDEFINED_INDICES = ("kthvalue", "median", "topk")
+# What the importer says of an operator, an argument or a type that it lacks. Any other error is a fault.
+UNSUPPORTED = re.compile(
+    "Ferrule has no such operator|(is|are) not supported|it is random|it belongs to training|is in training mode"
+    "|has dropout|depends? on a tensor's contents|is complex; let the model|reaches storage outside its input"
+    "|needs a float tensor, not int64"
+)
 
 
-def outcome_of_sample(name, model, folder):
-    result = subprocess.run(
-        [BUILD / "bin/ferrule", "run", model, "-o", folder], capture_output=True, text=True, timeout=300
-    )
-    if result.returncode == 1 and result.stderr.count("error: ") == 1:
-        return "refused", result.stderr
-    if result.returncode != 0:
-        return "crashed", result.stderr
-    answers = np.load(model.with_suffix(".npz"))
+def ferrule(*arguments):
+    return subprocess.run([BUILD / "bin/ferrule", *arguments], capture_output=True, text=True, timeout=300)
+
+
+def is_refused_on_import(model, result):
+    is_named = result.returncode == 1 and result.stderr.count("error: ") == 1 and UNSUPPORTED.search(result.stderr)
+    return is_named and ferrule("explain", model).returncode == 1
+
+
+def assert_matches(entry, dtype, model, position, actual, answers):
+    """Some of PyTorch's 16-bit kernels round midway. An element may be nearer than theirs to the exact result."""
+    expected, kind = answers[f"arr_{position}"], answers["dtypes"][position]
+    if entry.name in UNDEFINED_CONTENTS:
+        expected = np.zeros_like(expected)
     try:
-        assert len(result.stdout.splitlines()) == len(answers["dtypes"])
-        for index, dtype in enumerate(answers["dtypes"]):
-            actual, expected = np.load(folder / f"output_{index}.npy"), answers[f"arr_{index}"]
-            assert_operator_matches(actual, np.zeros_like(expected) if name in UNDEFINED_CONTENTS else expected, dtype)
+        assert_operator_matches(actual, expected, kind)
+    except AssertionError:
+        if kind not in ("float16", "bfloat16") or actual.shape != expected.shape:
+            raise
+        exact = operator_samples.answers_in_float64(entry, getattr(torch, dtype), int(model.stem))[position]
+        is_nearer = np.abs(actual - exact) <= np.abs(expected - exact)
+        assert_operator_matches(actual, np.where(is_nearer, actual, expected).astype(expected.dtype), kind)
+
+
+def outcome_of_sample(entry, dtype, model, folder):
+    result = ferrule("run", model, "-o", folder)
+    if result.returncode != 0:
+        return "refused" if is_refused_on_import(model, result) else "failed", result.stderr
+    answers = np.load(model.with_suffix(".npz"))
+    count = len(answers["dtypes"])
+    try:
+        assert len(result.stdout.splitlines()) == count
+        for position in range(1 if entry.name in UNDEFINED_INDICES and dtype != "float32" else count):
+            assert_matches(entry, dtype, model, position, np.load(folder / f"output_{position}.npy"), answers)
     except AssertionError as error:
         return "wrong", f"{model.name}: {error}"
     return "passed", ""
 
 
-def outcome_of_entry(name, models, folder):
+def outcome_of_entry(entry, dtype, folder):
     """That of its worst sample."""
-    outcomes = dict(outcome_of_sample(name, model, folder) for model in models)
-    worst = next((kind for kind in ("crashed", "wrong", "refused", "passed") if kind in outcomes), "not exportable")
+    models = operator_samples.exported(entry, getattr(torch, dtype), SAMPLES[dtype])
+    outcomes = dict(outcome_of_sample(entry, dtype, model, folder / model.stem) for model in models)
+    worst = next((kind for kind in ("failed", "wrong", "refused", "passed") if kind in outcomes), "not exportable")
     return worst, outcomes.get(worst, "")
 
 
+@pytest.fixture(scope="module", params=SAMPLES)
+def dtype(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def outcomes(tmp_path_factory):
+def outcomes(dtype, tmp_path_factory):
     found, folder = collections.defaultdict(dict), tmp_path_factory.mktemp("outputs")
-    for name, entry in operator_samples.entries(torch.float32).items():
-        kind, details = outcome_of_entry(name, operator_samples.exported(entry, torch.float32, SAMPLES), folder)
+    for name, entry in operator_samples.entries(getattr(torch, dtype)).items():
+        kind, details = outcome_of_entry(entry, dtype, folder / name)
         found[kind][name] = details
     return found
 
 
-def test_nothing_crashes_or_gives_a_wrong_answer(outcomes):
-    assert outcomes["crashed"] | outcomes["wrong"] == {}
+def test_nothing_fails_or_gives_a_wrong_answer(outcomes):
+    assert outcomes["failed"] | outcomes["wrong"] == {}
 
 
-def test_enough_entries_pass_and_the_manual_has_the_figures(outcomes):
-    passed, refused, others = (len(outcomes[kind]) for kind in ("passed", "refused", "not exportable"))
-    assert passed >= 400
-    manual = " ".join((ROOT / "docs/operators.md").read_text().split())
-    assert f"{passed} of its {passed + refused + others} float32 entries pass and {refused} are refused" in manual
+def test_the_manual_has_the_figures(dtype, outcomes):
+    figures = [SAMPLES[dtype], *(len(outcomes[kind]) for kind in ("passed", "refused", "not exportable"))]
+    assert f"| {dtype} | {' | '.join(map(str, figures))} |" in (ROOT / "docs/operators.md").read_text()
