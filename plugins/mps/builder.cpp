@@ -1,10 +1,26 @@
 #include "builder.hpp"
 
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <iterator>
 #include <memory>
 
 namespace ferrule::mps {
+namespace {
 
 using plugin::declining;
+
+/// Whether float16 keeps the digits of the largest finite number here.
+bool fits_half(std::span<const float> numbers) {
+  float largest = 0;
+  for (const float number : numbers) {
+    if (std::isfinite(number)) largest = std::max(largest, std::abs(number));
+  }
+  return largest == 0 || (largest >= kSmallestNormalHalf && largest <= kLargestHalf);
+}
+
+}  // namespace
 
 Builder::Builder(DType precision, const plugin::Partition& partition) : Builder(precision) {
   for (const Value input : partition.inputs) add_input(input);
@@ -13,10 +29,33 @@ Builder::Builder(DType precision, const plugin::Partition& partition) : Builder(
 
 DType Builder::held_as(DType dtype) const {
   require(kMpsDTypes.contains(dtype), "it has no ", name_of(dtype));
-  return dtype == DType::kFloat32 ? precision_ : dtype;
+  return dtype == DType::kFloat32 ? node_precision_ : dtype;
 }
 
-void Builder::begin_node(plugin::Visit& visit, const Node& node) {
+bool Builder::can_run_in_half(const Node& node, Width width) const {
+  const bool is_square = node.target() == "aten.mul.Tensor" && node.value("self") == node.value("other");
+  if (width == Width::kFull || is_square) return false;
+  std::vector<Value> operands;
+  for (const FerruleArgument* argument : node.arguments()) {
+    if (argument->kind == FERRULE_ARGUMENT_TENSOR) operands.emplace_back(argument->value);
+    if (argument->kind == FERRULE_ARGUMENT_TENSORS)
+      std::ranges::copy(node.values(argument->name), std::back_inserter(operands));
+    if (argument->kind == FERRULE_ARGUMENT_FLOAT && !fits_half(std::array{convert<float>(argument->real)}))
+      return false;
+  }
+  const auto can_be_half = [&](Value operand) {
+    if (operand.dtype() != DType::kFloat32) return true;
+    if (operand.is_constant())
+      return fits_half({operand.constant<float>(), static_cast<size_t>(operand.element_count())});
+    return width == Width::kHalf || tensors_.at(operand.id()).contains(DType::kFloat16);
+  };
+  const auto was_computed_in_half = [&](Value operand) { return computed_in_half_.contains(operand.id()); };
+  return (width == Width::kHalf || std::ranges::any_of(operands, was_computed_in_half)) &&
+         std::ranges::all_of(operands, can_be_half);
+}
+
+void Builder::begin_node(plugin::Visit& visit, const Node& node, Width width) {
+  node_precision_ = precision_ == DType::kFloat16 && can_run_in_half(node, width) ? DType::kFloat16 : DType::kFloat32;
   visit_ = &visit;
   debug_handle_ = node.debug_handle();
 }
@@ -30,17 +69,25 @@ TensorId Builder::add_tensor(DType dtype, Ints shape) {
 }
 
 TensorId Builder::add_input(Value value) {
-  const DType dtype = held_as(value.dtype());
-  return tensors_[value.id()] = cast(graph_.inputs.emplace_back(add_tensor(value.dtype(), value.shape())), dtype);
+  return tensors_[value.id()][value.dtype()] = graph_.inputs.emplace_back(add_tensor(value.dtype(), value.shape()));
+}
+
+TensorId Builder::tensor_of(uint32_t value, DType dtype) {
+  std::map<DType, TensorId>& held = tensors_.at(value);
+  if (!held.contains(dtype)) held.emplace(dtype, cast(held.begin()->second, dtype));
+  return held.at(dtype);
 }
 
 TensorId Builder::take(Value value) {
   visit_->take(value);
-  if (const auto found = tensors_.find(value.id()); found != tensors_.end()) return found->second;
-  if (!value.is_constant()) return add_input(value);
-  const TensorId id = add_tensor(held_as(value.dtype()), value.shape());
-  graph_.tensors[id]->host_id = value.id();
-  return tensors_[value.id()] = id;
+  const DType dtype = held_as(value.dtype());
+  std::map<DType, TensorId>& held = tensors_[value.id()];
+  if (value.is_constant() && !held.contains(dtype)) {
+    held[dtype] = add_tensor(dtype, value.shape());
+    graph_.tensors.back()->host_id = value.id();
+  }
+  if (held.empty()) add_input(value);
+  return tensor_of(value.id(), dtype);
 }
 
 TensorId Builder::constant(DType dtype, const Ints& shape, const std::vector<double>& numbers) {
@@ -52,7 +99,9 @@ TensorId Builder::constant(DType dtype, const Ints& shape, const std::vector<dou
 }
 
 void Builder::give(Value value, TensorId tensor) {
-  tensors_[value.id()] = reshape(cast(tensor, held_as(value.dtype())), value.shape());
+  const DType dtype = held_as(value.dtype());
+  if (dtype != value.dtype()) computed_in_half_.insert(value.id());
+  tensors_[value.id()][dtype] = reshape(cast(tensor, dtype), value.shape());
 }
 
 TensorId Builder::add(wire::KindUnion kind, const std::vector<TensorId>& inputs, Ints result) {
@@ -78,7 +127,7 @@ TensorId Builder::cast(TensorId input, DType result) {
 }
 
 std::vector<std::byte> Builder::finish() {
-  for (const auto& [value, dtype] : outputs_) graph_.outputs.push_back(cast(tensors_.at(value), dtype));
+  for (const auto& [value, dtype] : outputs_) graph_.outputs.push_back(tensor_of(value, dtype));
   return write_payload(graph_);
 }
 

@@ -54,11 +54,10 @@ Graph decode(const plugin::Payload& payload) {
 
 /// A finite weight stays finite: a mask of the lowest float32 must not turn a softmax into NaN.
 const void* in_half_precision(plugin::Host host, Value constant) {
-  constexpr float kLargestHalf = 65504;
   return host.pack(constant, "mps float16", constant.byte_count() / 2, [&](void* packed) {
     const float* first = constant.constant<float>();
     std::transform(first, first + constant.element_count(), static_cast<Float16*>(packed),
-                   [=](float x) { return Float16(std::isfinite(x) ? std::clamp(x, -kLargestHalf, kLargestHalf) : x); });
+                   [](float x) { return Float16(std::isfinite(x) ? std::clamp(x, -kLargestHalf, kLargestHalf) : x); });
   });
 }
 

@@ -18,6 +18,8 @@ using wire::Kind;
 using Ints = std::vector<int64_t>;
 using TensorId = uint32_t;
 
+inline constexpr float kLargestHalf = 65504;
+inline constexpr float kSmallestNormalHalf = 0x1p-14F;
 inline constexpr uint32_t kPayloadVersion = 1;
 inline constexpr DTypeSet kMpsFloats{DType::kFloat16, DType::kFloat32};
 inline constexpr DTypeSet kMpsNumbers = kMpsFloats | DTypeSet{DType::kInt32};

@@ -1,4 +1,7 @@
 // Lowers to graphs for Apple's MPSGraph, and runs them on the GPU or, anywhere, on the CPU.
+#include <algorithm>
+#include <cctype>
+
 #include "executors.hpp"
 #include "visitors/visitors.hpp"
 
@@ -10,6 +13,11 @@ constexpr bool kHasNativeExecutor = true;
 #else
 constexpr bool kHasNativeExecutor = false;
 #endif
+
+std::string in_lower_case(std::string text) {
+  std::ranges::transform(text, text.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  return text;
+}
 
 DType precision_of(const std::string& option) {
   if (option == "fp32" || option == "float32") return DType::kFloat32;
@@ -25,8 +33,8 @@ bool is_native(const std::string& option) {
 }
 
 plugin::Backend create(plugin::Host host, const plugin::Options& options) {
-  const DType precision = precision_of(options.at("precision"));
-  const bool runs_natively = is_native(options.at("executor"));
+  const DType precision = precision_of(in_lower_case(options.at("precision")));
+  const bool runs_natively = is_native(in_lower_case(options.at("executor")));
   const auto load = [=](const plugin::Partition& partition, const plugin::Payload& payload) {
     const auto loaded = std::make_shared<const LoadedGraph>(host, partition, payload);
 #ifdef __APPLE__
@@ -49,9 +57,10 @@ plugin::Backend create(plugin::Host host, const plugin::Options& options) {
   for (const auto family : {elementwise_visitors, layer_visitors, movement_visitors}) {
     for (const Row& row : family()) {
       backend.visitors.push_back({std::string(row.target), row.dtypes, [=](plugin::Visit& offer, const Node& node) {
-                                    Builder trial(precision);
+                                    // The precision never decides whether a node is taken.
+                                    Builder trial(DType::kFloat32);
                                     Builder& builder = offer.is_dry_run() ? trial : offer.builder<Builder>();
-                                    builder.begin_node(offer, node);
+                                    builder.begin_node(offer, node, row.width);
                                     row.visit(builder, node);
                                   }});
     }
@@ -63,6 +72,6 @@ plugin::Backend create(plugin::Host host, const plugin::Options& options) {
 }  // namespace ferrule::mps
 
 FERRULE_PLUGIN("mps", FERRULE_VERSION, ferrule::mps::create,
-               {{"precision", "fp32", "fp16 computes float32 in half precision, with casts at the borders"},
+               {{"precision", "fp32", "fp16 runs float32 layers in half precision, but not norms or sums"},
                 {"executor", ferrule::mps::kHasNativeExecutor ? "native" : "portable",
                  "native runs on Apple's GPU, and portable on any CPU", FERRULE_OPTION_LOAD_TIME}})

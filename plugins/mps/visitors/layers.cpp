@@ -25,15 +25,18 @@ void visit_convolution(Builder& mps, const Node& node) {
 void visit_matrix_product(Builder& mps, const Node& node) {
   const auto [left, right, bias, is_right_transposed, sizes] = matrix_product_of(node);
   const auto [batch, rows, depth, columns] = sizes;
-  const TensorId first = mps.reshape(mps.take(left), {batch, rows, depth});
-  TensorId second = mps.take(right);
+  // PyTorch adds the bias of a float16 layer before it rounds the sums.
+  const DType dtype = bias && node.dtype() == DType::kFloat16 ? DType::kFloat32 : mps.held_as(node.dtype());
+  const auto take = [&](Value operand) { return mps.cast(mps.take(operand), dtype); };
+  const TensorId first = mps.reshape(take(left), {batch, rows, depth});
+  TensorId second = take(right);
   if (is_right_transposed)
     second = mps.add(kind<wire::TransposeT>([](auto& table) { table.dims = {1, 0}; }), {second}, {depth, columns});
   TensorId sums =
       mps.add(kind<wire::MatMulT>(), {first, mps.reshape(second, {batch, depth, columns})}, {batch, rows, columns});
   if (bias)
     sums = mps.add(kind<wire::BinaryT>([](auto& table) { table.function = wire::BinaryFunction::Add; }),
-                   {sums, mps.take(*bias)}, mps.shape(sums));
+                   {sums, take(*bias)}, mps.shape(sums));
   mps.give(node.output(), sums);
 }
 
@@ -156,23 +159,24 @@ void visit_cumulative_sum(Builder& mps, const Node& node) {
 std::vector<Row> layer_visitors() {
   using enum wire::Reduction;
   std::vector<Row> rows{
-      {"aten.convolution.default", kMpsFloats, visit_convolution},
-      {"aten.batch_norm.default", kMpsFloats, visit_batch_norm},
-      {"aten.layer_norm.default", kMpsFloats, visit_layer_norm},
+      {"aten.convolution.default", kMpsFloats, visit_convolution, Width::kHalf},
+      {"aten.batch_norm.default", kMpsFloats, visit_batch_norm, Width::kFull},
+      {"aten.layer_norm.default", kMpsFloats, visit_layer_norm, Width::kFull},
       {"aten.max_pool2d.default", kMpsFloats, visit_pool},
       {"aten.avg_pool2d.default", kMpsFloats, visit_pool},
-      {"aten._adaptive_avg_pool2d.default", kMpsFloats, visit_adaptive_pool},
+      {"aten._adaptive_avg_pool2d.default", kMpsFloats, visit_adaptive_pool, Width::kFull},
       {"aten.upsample_nearest2d.vec", kMpsFloats, visit_resize},
       {"aten.upsample_bilinear2d.vec", kMpsFloats, visit_resize},
-      {"aten.sum.dim_IntList", kMpsNumbers, reduction(Sum)},
-      {"aten.mean.dim", kMpsFloats, reduction(Mean)},
+      {"aten.sum.dim_IntList", kMpsNumbers, reduction(Sum), Width::kFull},
+      {"aten.mean.dim", kMpsFloats, reduction(Mean), Width::kFull},
       {"aten.amax.default", kMpsDTypes, reduction(Maximum)},
       {"aten.amin.default", kMpsDTypes, reduction(Minimum)},
       {"aten.argmax.default", kMpsNumbers, reduction(ArgMaximum)},
       {"aten.argmin.default", kMpsNumbers, reduction(ArgMinimum)},
-      {"aten.cumsum.default", kMpsNumbers, visit_cumulative_sum},
+      {"aten.cumsum.default", kMpsNumbers, visit_cumulative_sum, Width::kFull},
   };
-  for (const char* target : plugin::kMatrixProductTargets) rows.push_back({target, kMpsFloats, visit_matrix_product});
+  for (const char* target : plugin::kMatrixProductTargets)
+    rows.push_back({target, kMpsFloats, visit_matrix_product, Width::kHalf});
   return rows;
 }
 

@@ -12,6 +12,7 @@ struct Row {
   std::string_view target;
   DTypeSet dtypes;
   std::function<void(Builder& mps, const Node& node)> visit;
+  Width width = Width::kOfOperands;
 };
 
 std::vector<Row> elementwise_visitors();
