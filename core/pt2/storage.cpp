@@ -37,12 +37,13 @@ void for_each_byte(const StoredTensor& tensor, const Visit& visit) {
   }
 }
 
-/// PyTorch saves a storage twice if both the state_dict and the constants have views of it. That a tensor is only part
-/// of a storage with the very same bytes gives it away.
+/// PyTorch saves a storage twice if both the state_dict and the constants have views of it, and records no link. Two
+/// storages with the very same bytes count as one, unless each is a tensor of its own in one and the same layout.
 bool have_one_storage(const StoredTensor& first, const StoredTensor& second) {
   if (first.is_constant == second.is_constant) return first.storage_name == second.storage_name;
-  const auto is_part = [](const StoredTensor& tensor) { return tensor.type.byte_count() != tensor.storage.size(); };
-  return (is_part(first) || is_part(second)) && first.storage.text() == second.storage.text();
+  const bool are_twins =
+      first.type == second.type && first.strides == second.strides && first.type.byte_count() == first.storage.size();
+  return !are_twins && first.type.dtype == second.type.dtype && first.storage.text() == second.storage.text();
 }
 
 bool share_bytes(const StoredTensor& first, const StoredTensor& second) {
@@ -76,9 +77,14 @@ void check_states_are_apart(const Graph& graph, const std::map<std::string, Stor
     const std::string& path = graph[state.input].name;
     const StoredTensor& written = weights.at(path);
     for (auto [other, end] = by_size.equal_range(written.storage.size()); other != end; ++other) {
-      check(!share_bytes(written, weights.at(*other->second)),
-            "the model writes to {}, which shares its memory with {}; keep one buffer, and take views of it in forward",
-            path, *other->second);
+      const StoredTensor& read = weights.at(*other->second);
+      check(
+          !share_bytes(written, read),
+          "the model writes to {}, which shares its memory with {}{}; keep one buffer, and take views of it in forward",
+          path, *other->second,
+          written.is_constant == read.is_constant
+              ? ""
+              : " as far as the file shows (if it does not, register both as persistent buffers)");
     }
     by_size.emplace(written.storage.size(), &path);
   }

@@ -99,7 +99,7 @@ def test_a_squeeze_drops_a_free_dim_that_is_one(suffix, tmp_path):
         assert [result.tolist() for result in model(ones(2, 4))] == [[4, 4], [[4] * 4] * 2, [8] * 4]
 
 
-@pytest.mark.parametrize("name", ["column", "unaligned_row", "transposed", "crossing", "unsaved"])
+@pytest.mark.parametrize("name", ["column", "unaligned_row", "transposed", "crossing", "unsaved", "unsaved_flat"])
 def test_a_buffer_that_shares_elements_with_a_written_one_is_refused(name):
     with pytest.raises(ferrule.Error, match="writes to written, which shares its memory with read"):
         ferrule.load(EXPORTS / f"sharing_{name}.pt2")
@@ -108,6 +108,10 @@ def test_a_buffer_that_shares_elements_with_a_written_one_is_refused(name):
 def test_buffers_may_lie_between_each_others_elements():
     model = ferrule.load(EXPORTS / "sharing_interleaved.pt2")
     assert [model(ones(1)).tolist() for _ in range(2)] == [[1, 5, 9, 13]] * 2
+
+
+def test_a_buffer_may_start_as_a_copy_of_a_written_one():
+    np.testing.assert_array_equal(ferrule.load(EXPORTS / "sharing_unsaved_copy.pt2")(ones(1)).ravel(), range(16))
 
 
 def test_infinities_may_be_bare_as_pytorch_2_6_wrote_them(tmp_path):
