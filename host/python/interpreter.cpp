@@ -5,8 +5,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <ctime>
+#include <thread>
 
 #include "ferrule/ferrule.hpp"
 
@@ -18,25 +20,50 @@ namespace nb = nanobind;
 /// Python handles signals only on this thread.
 unsigned long main_thread = 0;
 
+/// The threads that have given up the GIL to work in Ferrule, and are still working.
+std::atomic<int> working_threads = 0;
+std::atomic<bool> is_exiting = false;
+
+/// At exit, Python ends a daemon thread that asks for the GIL by unwinding it, and that would abort the process.
+[[noreturn]] void sleep_until_exit() {
+  while (true) pause();
+}
+
 /// Like nanobind's guard, but it also survives the end of the interpreter.
 class ReleasedGil {
  public:
-  ReleasedGil() = default;
+  ReleasedGil() {
+    ++working_threads;
+    state_ = PyEval_SaveThread();
+  }
   ReleasedGil(const ReleasedGil&) = delete;
   ReleasedGil& operator=(const ReleasedGil&) = delete;
 
   ~ReleasedGil() {
+    --working_threads;
     try {
       PyEval_RestoreThread(state_);
     } catch (...) {
-      // At exit, Python ends a daemon thread here by unwinding it, which would abort the process.
-      while (true) pause();
+      sleep_until_exit();
     }
   }
 
  private:
-  PyThreadState* state_ = PyEval_SaveThread();
+  PyThreadState* state_;
 };
+
+void check_for_exit() {
+  if (is_exiting) throw std::exception();
+}
+
+/// The libraries' static objects are about to be destroyed, so daemon threads must stop using them. One that is stuck
+/// does not hold up the exit.
+void stop_daemon_threads() {
+  is_exiting = true;
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(2);
+  while (working_threads > 0 && std::chrono::steady_clock::now() < deadline)
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+}
 
 /// Runs Python's signal handlers now and then, and throws what they raise.
 class SignalCheck {
@@ -88,6 +115,7 @@ void watch_interpreter() {
   nb::module_::import_("logging");
   const auto finish_in_child = [] {
     main_thread = PyThread_get_thread_ident();
+    working_threads = 0;
     finish_fork();
   };
   nb::module_::import_("os").attr("register_at_fork")(nb::arg("before") = nb::cpp_function(prepare_fork),
@@ -95,13 +123,25 @@ void watch_interpreter() {
                                                       nb::arg("after_in_child") = nb::cpp_function(finish_in_child));
   // Extensions, `subprocess` among them, may fork without running Python's hooks.
   pthread_atfork(prepare_fork, finish_fork, finish_fork);
+  Py_AtExit(stop_daemon_threads);
 }
 
 void do_without_gil(const std::function<void()>& work) {
   const bool handles_signals = PyThread_get_thread_ident() == main_thread;
   const ReleasedGil released;
-  if (!handles_signals) return work();
-  interruptibly(SignalCheck(), work);
+  interruptibly(handles_signals ? std::function<void()>(SignalCheck()) : check_for_exit, work);
+}
+
+void with_gil(const std::function<void()>& work) {
+  if (Py_IsInitialized() == 0) return;
+  try {
+    const PyGILState_STATE state = PyGILState_Ensure();
+    work();
+    PyGILState_Release(state);
+  } catch (...) {
+    --working_threads;
+    sleep_until_exit();
+  }
 }
 
 }  // namespace ferrule::python

@@ -1,4 +1,4 @@
-// Long work beside the interpreter: the GIL, signals and forks.
+// Long work beside the interpreter: the GIL, signals, forks and the exit.
 #pragma once
 
 #include <functional>
@@ -13,6 +13,9 @@ void watch_interpreter();
 /// Does the work without the GIL. On the main thread, Python's signal handlers run meanwhile, and what they raise
 /// stops the work. Every function of Ferrule's that a fork waits for must be called through this.
 void do_without_gil(const std::function<void()>& work);
+
+/// From any thread. The work must not throw, and is dropped if the interpreter is exiting.
+void with_gil(const std::function<void()>& work);
 
 template <class Body>
 auto without_gil(const Body& body) {

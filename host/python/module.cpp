@@ -33,18 +33,21 @@ nb::object text_of(std::string_view text) {
 nb::object message_of(std::string_view text) { return text_of(presentation::printable(text, true)); }
 
 void log_to_python(LogLevel level, std::string_view message) {
-  const nb::gil_scoped_acquire acquired;
   const char* method = std::array{"debug", "info", "warning"}.at(static_cast<size_t>(level));
-  try {
-    nb::module_::import_("logging").attr("getLogger")("ferrule").attr(method)("%s", message_of(message));
-  } catch (nb::python_error& error) {
-    // It must not pass through a plugin. Logging runs Python code, so Ctrl-C may be raised here.
-    if (error.matches(PyExc_KeyboardInterrupt)) {
-      PyErr_SetInterrupt();
-    } else {
-      error.discard_as_unraisable("Ferrule's log");
+  with_gil([&] {
+    try {
+      nb::module_::import_("logging").attr("getLogger")("ferrule").attr(method)("%s", message_of(message));
+    } catch (nb::python_error& error) {
+      // It must not pass through a plugin. Logging runs Python code, so Ctrl-C may be raised here.
+      if (error.matches(PyExc_KeyboardInterrupt)) {
+        PyErr_SetInterrupt();
+      } else {
+        error.discard_as_unraisable("Ferrule's log");
+      }
+    } catch (const std::exception&) {
+      PyErr_Clear();  // There was no memory for the message.
     }
-  }
+  });
 }
 
 std::span<char> bytes_of(const Tensor& tensor) {

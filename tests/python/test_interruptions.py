@@ -155,15 +155,16 @@ def test_a_child_forked_during_a_compile_can_compile(caplog):
             assert all(succeeds_in_a_child(lambda: call_with(50) and ferrule.load(SLOW)) for _ in range(3))
 
 
-def test_the_interpreter_may_exit_during_a_daemon_threads_call():
+@pytest.mark.parametrize("work", ["model(numpy.ones(8))", "ferrule.load(path)", "ferrule.load(path, tune=True)"])
+def test_the_interpreter_may_exit_while_a_daemon_thread_works(work):
     script = f"""
-import threading, ferrule, numpy
-model, has_run = ferrule.load({str(FILES / "long.pt2")!r}), threading.Event()
+import threading, time, ferrule, numpy
+model = ferrule.load(path := {str(FILES / "long.pt2")!r})
 def repeat():
-    while model(numpy.ones(8, "f")) is not None:
-        has_run.set()
+    while True:
+        {work}
 threading.Thread(target=repeat, daemon=True).start()
-has_run.wait()
+time.sleep(0.3)
 """
     environment = os.environ | {"PYTHONPATH": str(BUILD / "python")}
     subprocess.run([sys.executable, "-c", script], env=environment, check=True, timeout=120)

@@ -42,6 +42,12 @@ def test_pins_options_and_shapes_reach_the_host():
         model(np.zeros(4))
 
 
+@pytest.mark.parametrize("backends", ["XNNPACK, cpu", ["Xnnpack", " CPU "]])
+def test_names_are_taken_as_people_type_them(backends):
+    model = ferrule.load(NETWORK, backends=backends, pins={"aten.linear": "MPS"}, options={"MPS.precision": "fp16"})
+    assert {"xnnpack", "mps"} <= backends_of(model)
+
+
 def test_saving_another_export_over_the_file_does_not_reach_a_model(tmp_path):
     model = ferrule.load(shutil.copy(NETWORK, tmp_path), backends=["reference"])
     (tmp_path / "network.pt2").write_bytes(b"")
