@@ -63,6 +63,7 @@ struct Model {
   std::string sample_problem;              ///< why there are no samples, if so
   std::shared_ptr<const Source> source{};  ///< only if the export has free dims
   std::string signature{};                 ///< see core/pt2/signature.hpp
+  uint32_t format_version = 0;             ///< of the .frl that it was read from, if any
 };
 
 inline bool fits_inputs(const Graph& graph, std::span<const Tensor> tensors) {

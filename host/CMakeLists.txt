@@ -23,6 +23,7 @@ add_library(ferrule_host_internals STATIC
   names.cpp
   nan_rules.cpp
   node_info.cpp
+  old_lowerings.cpp
   oracle.cpp
   partition.cpp
   payload_file.cpp

@@ -10,6 +10,7 @@
 #include "core/pt2/zip.hpp"
 #include "host/model_file.hpp"
 #include "host/names.hpp"
+#include "host/old_lowerings.hpp"
 #include "host/payload_file.hpp"
 #include "host/tuning.hpp"
 
@@ -127,7 +128,12 @@ void CompiledModel::lower_ahead() {
       continue;
     }
     check_is_installed(*found, backends_.catalog());
-    variants_.push_back({shapes, {std::make_shared<core::Lowering>(std::move(*found)), {}}, true});
+    if (const std::string flaw = flaw_of(*found, model_, backends_); flaw.empty()) {
+      variants_.push_back({shapes, {std::make_shared<core::Lowering>(std::move(*found)), {}}, true});
+    } else {
+      backends_.warn(fmt::format("lowering the model again, because {}", flaw));
+      variants_.push_back({shapes, lower_at(shapes)});
+    }
     stored.erase(found);
   }
 }

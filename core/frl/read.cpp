@@ -223,10 +223,15 @@ std::vector<TensorType> border_of(const Graph& graph, bool has_free_dims) {
   return types;
 }
 
-/// Checks the header and the FlatBuffer, and returns that.
-Buffer table_of(const Buffer& file) {
+ProgramHeader header_of(const Buffer& file) {
   ProgramHeader header{};
   std::memcpy(&header, file.slice(0, sizeof(header)).data(), sizeof(header));
+  return header;
+}
+
+/// Checks the header and the FlatBuffer, and returns that.
+Buffer table_of(const Buffer& file) {
+  const ProgramHeader header = header_of(file);
   check(header.version >= 1 && header.version <= ProgramHeader::kVersion,
         "the program file is damaged or has format version {}; this Ferrule reads versions 1 to {}", header.version,
         ProgramHeader::kVersion);
@@ -269,6 +274,7 @@ Model read_program(const Buffer& file, const OperatorTable& custom_operators) {
   const frl::Program& program = *frl::GetProgram(table.data());
   Reader reader(program, file, sizeof(ProgramHeader) + table.size(), custom_operators);
   Model model;
+  model.format_version = header_of(file).version;
   model.graph = reader.read(*program.graph());
   const bool has_free_dims = program.source() != nullptr;
   if (has_free_dims) model.source = std::make_shared<Source>(reader.read(*program.source()));

@@ -114,6 +114,25 @@ TEST_P(IntegerSums, ABiasThatJustLeavesRoomStaysOnIntegers) {
   EXPECT_EQ(outcome_of(biased_convolution(1, INT32_MAX - 18 * 100 * 255)), "on integers");
 }
 
+TEST_P(IntegerSums, AStoredNodeOfTheFirstReleaseThatCanOverflowIsPlacedAnew) {
+  core::Model old = host::CompiledModel(biased_convolution(1, 5), test::catalog(), settings()).with_lowerings();
+  old.format_version = 1;
+  const auto runs_on_integers = [&] {
+    const host::CompiledModel compiled(old, test::catalog(), {});
+    return std::ranges::any_of(compiled.lowering()->graph.nodes, &core::Node::is_quantized);
+  };
+  EXPECT_TRUE(runs_on_integers());
+
+  const core::Tensor biases = core::Tensor::allocate({DType::kInt32, {2}});
+  for (const int64_t channel : {0, 1}) store_as(DType::kInt32, biases.buffer.mutable_data(), channel, INT32_MAX);
+  for (core::Graph* graph : {&old.graph, &old.lowerings[0].graph}) {
+    for (core::Value& value : graph->values) {
+      if (value.constant && value.type == biases.type) value.constant = biases.buffer;
+    }
+  }
+  EXPECT_FALSE(runs_on_integers());
+}
+
 TEST_P(IntegerSums, ABiasThatRoundingWouldMoveRunsInFloats) {
   EXPECT_THAT(outcome_of(coarse_linear(0.04)), HasSubstr("moves the result by 10.0 steps"));
 }

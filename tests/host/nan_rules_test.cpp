@@ -52,6 +52,18 @@ TEST(NanRules, ABackendThatMayLoseNaNGetsFloatsOnlyWhenNamedOrPinned) {
     EXPECT_THAT(test::placement_of(CompiledModel(model, catalog_with_lossy(), settings)), ElementsAre("relu@lossy"));
 }
 
+TEST(NanRules, APlacementOfTheFirstReleaseThatLosesNaNIsMadeAnew) {
+  test::TestGraph test;
+  const core::Model model = with_nan(test.returning({exported(test, "aten.relu.default", {test.input({1})})}));
+  core::Model stored = CompiledModel(model, catalog_with_lossy(), test::on({"lossy"})).with_lowerings();
+  stored.format_version = 1;
+  EXPECT_THAT(test::placement_of(CompiledModel(stored, catalog_with_lossy(), {})), ElementsAre("relu@lossy"));
+
+  stored.lowerings[0].named_backends.clear();
+  CompiledModel placed_by_default(stored, catalog_with_lossy(), {});
+  EXPECT_THAT(test::run(placed_by_default), ElementsAre(testing::IsNan()));
+}
+
 TEST(NanRules, ANamedBackendGetsNothingThatFeedsATestForNaN) {
   for (const std::string target :
        {"aten.isnan.default", "aten.isfinite.default", "aten.nan_to_num.default", "aten.ne.Tensor"}) {
