@@ -15,11 +15,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from support.command import assert_model_matches
 
 WARM_UP_SECONDS = 0.2  # as in `ferrule bench`
 ROUND_SECONDS = 0.3
 FEWEST_CALLS = 3
-TOLERANCE = 5e-4
 
 
 @dataclass
@@ -94,9 +94,10 @@ def peer(runtime: str, model: object, inputs: Path, threads: int) -> Iterator[Co
 
 def check_answer(name: str, contender: Contender, folder: Path) -> None:
     expected = np.load(folder / "expected.npy")
-    error = np.abs(contender.answer - expected).max() / np.abs(expected).max()
-    if not error <= TOLERANCE:
-        sys.exit(f"{name} departs from PyTorch on {folder.name} by {error:.1e} of the largest value")
+    try:
+        assert_model_matches(contender.answer, expected)
+    except AssertionError as error:
+        sys.exit(f"{name} departs from PyTorch on {folder.name}{error}")
 
 
 def markdown(*cells: object) -> str:

@@ -18,13 +18,22 @@ using core::Traced;
 using test::hold_to;
 using test::TestGraph;
 
+/// At least 1. A sum that cancels is off by a share of its terms, which are about this large. Outliers do not move it.
+float typical_size_of(const std::vector<float>& numbers) {
+  std::vector<float> sizes{1};
+  for (const float number : numbers) {
+    if (std::isfinite(number) && std::abs(number) > 1) sizes.push_back(std::abs(number));
+  }
+  std::ranges::sort(sizes);
+  return sizes[(sizes.size() - 1) / 2];
+}
+
 size_t count_of_departures(const std::vector<float>& actual, const std::vector<float>& expected, float allowed) {
-  float largest = 1;
-  for (const float value : expected) largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
+  const float typical = typical_size_of(expected);
   size_t count = 0;
   for (size_t at = 0; at < expected.size(); ++at) {
     const bool is_same = actual[at] == expected[at] || (std::isnan(actual[at]) && std::isnan(expected[at]));
-    const float tolerance = allowed > 0 ? allowed : 1e-4F * std::abs(expected[at]) + 1e-5F * largest;
+    const float tolerance = allowed > 0 ? allowed : 1e-4F * std::abs(expected[at]) + 1e-5F * typical;
     count += is_same || std::abs(actual[at] - expected[at]) <= tolerance ? 0 : 1;
   }
   return count;

@@ -4,6 +4,7 @@
 
 #include "core/quantization.hpp"
 #include "host/session.hpp"
+#include "plugins/xnnpack/threads.hpp"
 #include "support/graphs.hpp"
 
 namespace ferrule {
@@ -17,6 +18,19 @@ using testing::ElementsAre;
 Traced fake_int8(Traced x, double scale) {
   const std::vector<core::Argument> quantization{scale, 0, -128, 127, DType::kInt8};
   return x.call(core::kQuantize, quantization).call(core::kDequantize, quantization);
+}
+
+TEST(Xnnpack, ARunnerThatKeepsLosingItsCoreWorksAloneForAWhile) {
+  using std::chrono::milliseconds;
+  const xnnpack::CrowdWatch::Clock::time_point now(std::chrono::hours(1));
+  xnnpack::CrowdWatch watch;
+  watch.count(now, milliseconds(5), milliseconds(1));
+  EXPECT_FALSE(watch.is_crowded(now)) << "one late run is no crowd";
+  watch.count(now, milliseconds(45), milliseconds(44));
+  EXPECT_FALSE(watch.is_crowded(now));
+  watch.count(now, milliseconds(50), milliseconds(25));
+  EXPECT_TRUE(watch.is_crowded(now + milliseconds(1000)));
+  EXPECT_FALSE(watch.is_crowded(now + milliseconds(2000)));
 }
 
 TEST(Xnnpack, AnAddWithScalesThatTheLibraryWouldRefuseLateRunsInFloats) {
