@@ -354,7 +354,7 @@ typedef struct FerruleGraphCompiler {
   /* Called once for each builder, finished or not. */
   void (*destroy_builder)(void* builder);
 
-  /* Optional: writes a form that needs no constants from the host. Without it, the payload is taken to be one. */
+  /* Optional: writes a form that needs no constants from the host. Without it, those go beside the payload. */
   FerruleStatus (*extract)(void* backend, const FerrulePartition* partition, const FerrulePayload* payload,
                            const FerruleSink* file, FerruleError* error);
 } FerruleGraphCompiler;
@@ -377,7 +377,8 @@ typedef struct FerruleGraphExecutor {
 
 #define FERRULE_PROPAGATES_NAN 1U      /* NaN goes through every operator as it does in PyTorch. */
 #define FERRULE_TAKES_PLAIN_BUFFERS 2U /* Needs no alignment or padding, so the caller's memory is never copied. */
-#define FERRULE_FORGETS_RELEASED_CONSTANTS 8U /* 1.1: no run reads a constant that its step packed or released. */
+#define FERRULE_FORGETS_RELEASED_CONSTANTS 8U /* 1.1: once made, an executable reads none that it packed or released. \
+                                               */
 /* Visitors also get dry runs of the dtypes that they do not declare, to say why not. A row may then declare none. */
 #define FERRULE_EXPLAINS_DTYPES 4U
 
