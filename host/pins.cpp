@@ -31,7 +31,8 @@ std::string meant_subject(const core::Graph& graph, const std::string& typed) {
   constexpr std::string_view kPythonPrefix = "torch.ops.";
   std::string dotted = plain_name(typed);
   if (dotted.starts_with(kPythonPrefix)) dotted.erase(0, kPythonPrefix.size());
-  if (const size_t colons = dotted.find("::"); colons != std::string::npos) dotted.replace(colons, 2, ".");
+  if (const size_t colons = dotted.find("::"); colons != std::string::npos)
+    dotted = fmt::format("{}.{}", dotted.substr(0, colons), dotted.substr(colons + 2));
   dotted = meant_name(dotted, known);
   core::check(subjects.contains(dotted),
               "the pin '{}' is no module or operator of the model; `ferrule explain` lists those", typed);

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/passes/passes.hpp"
+#include "host/verify/difference.hpp"
 #include "support/expectations.hpp"
 #include "support/graphs.hpp"
 #include "support/properties.hpp"
@@ -169,10 +170,13 @@ RC_GTEST_PROP(Placement, RandomGraphsOnRandomBackendsHaveNoCycleAndKeepTheirResu
   // The nodes stand in the order of their partitions, so a cycle would show as a use before its definition.
   verify(compiled.lowering()->graph);
 
-  const std::vector<float> expected = test::run_on_reference(model);
-  const std::vector<float> actual = test::run(compiled);
-  const float largest = std::abs(std::ranges::max(expected, {}, [](float x) { return std::abs(x); }));
-  RC_ASSERT(std::ranges::equal(actual, expected, [&](float x, float y) { return std::abs(x - y) <= 5e-4F * largest; }));
+  const auto as_tensor = [](const std::vector<float>& numbers) {
+    return core::Tensor{{DType::kFloat32, {std::ssize(numbers)}},
+                        core::Buffer::copy_of(std::as_bytes(std::span(numbers)))};
+  };
+  const core::Tensor expected = as_tensor(test::run_on_reference(model));
+  const core::Value outputs{"outputs", expected.type, {0}};
+  RC_ASSERT(!compare_as_a_model(outputs, as_tensor(test::run(compiled)), expected, kModelTolerance).is_off);
 }
 
 }  // namespace
