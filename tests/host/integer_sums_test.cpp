@@ -115,8 +115,7 @@ TEST_P(IntegerSums, ABiasThatJustLeavesRoomStaysOnIntegers) {
 }
 
 TEST_P(IntegerSums, AStoredNodeOfTheFirstReleaseThatCanOverflowIsPlacedAnew) {
-  core::Model old = host::CompiledModel(biased_convolution(1, 5), test::catalog(), settings()).with_lowerings();
-  old.format_version = 1;
+  core::Model old = test::as_first_release({biased_convolution(1, 5), test::catalog(), settings()});
   const auto runs_on_integers = [&] {
     const host::CompiledModel compiled(old, test::catalog(), {});
     return std::ranges::any_of(compiled.lowering()->graph.nodes, &core::Node::is_quantized);

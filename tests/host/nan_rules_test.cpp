@@ -55,8 +55,7 @@ TEST(NanRules, ABackendThatMayLoseNaNGetsFloatsOnlyWhenNamedOrPinned) {
 TEST(NanRules, APlacementOfTheFirstReleaseThatLosesNaNIsMadeAnew) {
   test::TestGraph test;
   const core::Model model = with_nan(test.returning({exported(test, "aten.relu.default", {test.input({1})})}));
-  core::Model stored = CompiledModel(model, catalog_with_lossy(), test::on({"lossy"})).with_lowerings();
-  stored.format_version = 1;
+  core::Model stored = test::as_first_release({model, catalog_with_lossy(), test::on({"lossy"})});
   EXPECT_THAT(test::placement_of(CompiledModel(stored, catalog_with_lossy(), {})), ElementsAre("relu@lossy"));
 
   stored.lowerings[0].named_backends.clear();

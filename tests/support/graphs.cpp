@@ -66,6 +66,13 @@ std::vector<float> run_on_reference(const core::Model& model) {
   return run(compiled);
 }
 
+core::Model as_first_release(const host::CompiledModel& model) {
+  core::Model stored = model.model();
+  stored.lowerings = {*model.lowering()};
+  stored.format_version = 1;
+  return stored;
+}
+
 std::vector<std::string> operators_of(const core::Graph& graph) {
   std::vector<std::string> names;
   for (const core::Node& node : graph.nodes) {

@@ -48,6 +48,9 @@ host::Settings on(std::vector<std::string> backends);
 std::vector<float> run(host::CompiledModel& model);
 std::vector<float> run_on_reference(const core::Model& model);
 
+/// What a .frl of the first release would hold, if that had placed the model as this one does.
+core::Model as_first_release(const host::CompiledModel& model);
+
 /// For each node in order: "clamp", or for a lowering "clamp@cpu".
 std::vector<std::string> operators_of(const core::Graph& graph);
 std::vector<std::string> placement_of(const host::CompiledModel& model);
