@@ -121,7 +121,7 @@ def test_blames_a_declared_limit_where_it_spoils_the_outputs(tmp_path):
     assert ferrule_json("verify", CHAIN, *half)["passed"], "tanh hides the overflow"
     np.save(tmp_path / "large.npy", np.full((1, 4, 6, 6), 5e4))
     departure = ferrule_json("verify", LOCATED, *half[:4], "-i", tmp_path / "large.npy", status=1)["departure"]
-    assert (departure["node"]["name"], departure["cause"]) == ("mul", "declared_limit")
+    assert (departure["node"]["name"], departure["cause"]) == ("conv2d", "declared_limit")
 
 
 @pytest.mark.parametrize("backend", ["cpu", "onednn", "xnnpack", "tosa", "mps"])

@@ -57,7 +57,9 @@ static FerruleStatus run(const void* state, void* context, const FerruleCall* ca
   if (is("overruns_scratch")) memset(call->scratch, 0, 17);
   if (is("overreads_plain_input")) step->shared = x[count];
   if (is("writes_input")) *(float*)x = 0;
-  if (is("drifts")) result[0] *= 1 + 1e-7F * (float)(++step->calls % 10);
+  /* Within the tolerance, which is none for whole numbers. */
+  if (is("drifts") && x[0] > -1e6F && x[0] < 1e6F && x[0] != (float)(int32_t)x[0])
+    result[0] = result[0] * (1 + 5e-6F * (float)(1 + ++step->calls % 10)) + 1e-38F;
 #ifdef FAULT_missing_symbol
   if (count < 0) function_that_nobody_defines();
 #endif

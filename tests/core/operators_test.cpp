@@ -22,7 +22,8 @@ TEST(Operators, EachRowIsCheckedAgainstPyTorchByAFixture) {
   std::set<std::string, std::less<>> used{std::string(kReorder), "ferrule.attention.default", "ferrule.lookup.default",
                                           "ferrule.narrow_scatter.default"};
   for (const auto& file : std::filesystem::recursive_directory_iterator(FIXTURES)) {
-    if (file.path().extension() != ".pt2" || file.path().parent_path().filename() == "files") continue;
+    const std::string folder = file.path().parent_path().filename();
+    if (file.path().extension() != ".pt2" || (folder != "operators" && folder != "quantized")) continue;
     const Zip zip(Buffer::map(file.path()));
     for (const ExportedNode& node :
          parse_exported_program(zip.read(zip.names_ending_in("models/model.json").at(0)).text()).nodes) {

@@ -24,7 +24,8 @@ plugin::Backend create_rival(plugin::Host /*host*/, const plugin::Options& optio
       *call.output<float>() = negates ? -*call.input<float>(0) : std::abs(*call.input<float>(0));
     });
   };
-  return {.visitors = {{"aten.neg.default", {DType::kFloat32}, visit}, {"aten.abs.default", {DType::kFloat32}, visit}}};
+  return {.flags = FERRULE_PROPAGATES_NAN,
+          .visitors = {{"aten.neg.default", {DType::kFloat32}, visit}, {"aten.abs.default", {DType::kFloat32}, visit}}};
 }
 
 CompiledModel compiled_with(Settings settings, std::map<std::string, OptionValues> options) {

@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <unistd.h>
 
+#include <cstdlib>
 #include <fstream>
 
 #include "ferrule/ferrule.hpp"
@@ -25,6 +26,8 @@ Usage usage_now() {
 class Memory : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
+    // oneDNN keeps its last 1,024 primitives, whose code takes some megabytes more or less with their shapes.
+    setenv("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "16", 1);
     if (usage_now().heap == 0) GTEST_SKIP() << "the sanitizer has its own heap, and its own check for leaks";
   }
 
@@ -69,8 +72,7 @@ TEST_P(Memory, IsFlatOverAThousandShapes) {
     runner.run(
         {Tensor(DType::kFloat32, {1, 3, height, width}), Tensor(DType::kInt64, {1, 3}), Tensor(DType::kFloat32, {7})});
   };
-  // oneDNN keeps its last 1,024 primitives.
-  expect_flat(GetParam() == "onednn" ? 2000 : 1000, 1000, [&](int round) {
+  expect_flat(1000, 1000, [&](int round) {
     // No two of these are the same, and each thousand ends in the same twenty, which stay in the caches.
     const int place = round % 1000 < 980 ? round * 7 % 3000 : round % 1000;
     call(7 + place / 60 + (round % 1000 < 980 ? 0 : 50), 7 + place % 60);

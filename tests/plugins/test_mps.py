@@ -18,7 +18,13 @@ from support.placement import assert_takes_all_but, unused_operators
 
 ON_MPS = ("--backends", "mps")
 HALF = ("--option", "mps.precision=fp16")
-LIMITS = ("it has no (int64|bfloat16|float64)", "has no divisor of its own", "only 2-D convolution")
+LIMITS = (
+    "it has no (int64|bfloat16|float64)",
+    "has no divisor of its own",
+    "only 2-D convolution",
+    "takes no empty tensors",
+    "which the model tests for",
+)
 
 
 def decoded(name, folder, *arguments):

@@ -36,10 +36,14 @@ def test_a_copy_goes_on_from_the_same_state_on_its_own(copier, backend):
 @pytest.mark.parametrize("copier", COPIERS)
 def test_a_copy_keeps_the_options(copier):
     options = {"mps.precision": "fp16"}
-    model = ferrule.load(FILES / "even.pt2", backends="mps", options=options, shapes={"x": [2]}, forbid_new_shapes=True)
+    model = ferrule.load(FILES / "network.pt2", backends="mps", options=options)
     options["mps.precision"] = "fp32"
-    twin = copier(model)
-    assert twin(np.full(2, 1e-4)).tolist() == [1, 1]
+    image = np.load(FILES / "network_input.npy")
+    in_full = ferrule.load(FILES / "network.pt2", backends="mps", options=options)(image)
+    assert copier(model)(image).tolist() == model(image).tolist() != in_full.tolist()
+
+    twin = copier(ferrule.load(FILES / "even.pt2", shapes={"x": [2]}, forbid_new_shapes=True))
+    assert twin(np.zeros(2)).tolist() == [1, 1]
     with pytest.raises(ferrule.Error, match="new shapes are forbidden"):
         twin(np.zeros(4))
 

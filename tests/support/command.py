@@ -90,13 +90,17 @@ def assert_within(actual, expected, allowed, label=""):
     assert not lines, f"{label}: {len(off)} of {expected.size} elements are off: " + "; ".join(lines)
 
 
-def assert_operator_matches(actual, expected, dtype, label=""):
+def assert_operator_matches(actual, expected, dtype, label="", rounds_midway=False):
+    """`rounds_midway` is for a 16-bit sum whose terms are rounded. Where it cancels, its error is a share of those."""
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), label
     if expected.dtype.kind != "f":
         np.testing.assert_array_equal(actual, expected, label)
         return
     relative, absolute = {"float16": (2e-3, 1e-5), "bfloat16": (2e-2, 1e-5)}.get(dtype, (1e-4, 1e-5))
-    assert_within(actual, expected, relative * np.abs(expected.astype(float)) + absolute, label)
+    sizes = np.abs(expected.astype(float))
+    if rounds_midway and dtype in ("float16", "bfloat16"):
+        sizes = np.maximum(sizes, typical_sizes(expected))
+    assert_within(actual, expected, relative * sizes + absolute, label)
 
 
 def assert_matches_fixture(name, model, folder, *arguments, propagates_nan=True, **options):

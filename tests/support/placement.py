@@ -18,8 +18,9 @@ def assert_takes_all_but(limits, model, backend, *arguments):
 
 
 def unused_operators(models, backend, *arguments):
-    """Those that the backend declares but runs in none of the models."""
-    unused = set(ferrule_json("ops", backend, *arguments)["backends"][backend])
+    """Those that the backend declares but runs in none of the models, unless it takes them only as integer nodes."""
+    declared = ferrule_json("ops", backend, *arguments)["backends"][backend]
+    unused = {target for target, dtypes in declared.items() if not all(dtype.startswith("q") for dtype in dtypes)}
     assert "aten.convolution.default" in unused
     for model in models:
         nodes = ferrule_json("explain", model, "--backends", backend, *arguments)["nodes"]

@@ -377,8 +377,8 @@ typedef struct FerruleGraphExecutor {
 
 #define FERRULE_PROPAGATES_NAN 1U      /* NaN goes through every operator as it does in PyTorch. */
 #define FERRULE_TAKES_PLAIN_BUFFERS 2U /* Needs no alignment or padding, so the caller's memory is never copied. */
-#define FERRULE_FORGETS_RELEASED_CONSTANTS 8U /* 1.1: once made, an executable reads none that it packed or released. \
-                                               */
+/* Since 1.1. Once made, an executable reads no constant that it packed or released. */
+#define FERRULE_FORGETS_RELEASED_CONSTANTS 8U
 /* Visitors also get dry runs of the dtypes that they do not declare, to say why not. A row may then declare none. */
 #define FERRULE_EXPLAINS_DTYPES 4U
 

@@ -266,7 +266,9 @@ def test_matches_the_reference_model(name, tmp_path):
     file, *inputs = graph.save(tmp_path)
     (expected,) = arm.run_reference_model(file, graph.inputs)
     (actual,) = outputs_of(file, tmp_path, *inputs)
-    assert_operator_matches(actual, expected, "float16" if "FP16" in name else expected.dtype.name)
+    # Arm's model rounds each of a bilinear resize's four products.
+    dtype = "float16" if "FP16" in name else expected.dtype.name
+    assert_operator_matches(actual, expected, dtype, rounds_midway="BILINEAR" in name)
 
 
 def test_the_cases_cover_both_profiles():

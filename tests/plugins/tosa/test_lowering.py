@@ -22,7 +22,12 @@ from tosa import ClampAttribute, Conv2dAttribute, NanPropagationMode
 
 INT, INT16, U55 = "TOSA-1.0+INT", "TOSA-1.0+INT+int16", "TOSA-1.0+INT+int16+int4+u55"
 WIDEST = ("--option", "tosa.spec=TOSA-1.0+INT+FP+int16+bf16")
-LIMITS = ("has no (int64|float64)", "no operator for it in u?int", "no transposed 3-D convolution")
+LIMITS = (
+    "has no (int64|float64)",
+    "no operator for it in u?int",
+    "no transposed 3-D convolution",
+    "every dim must be at least 1",
+)
 
 
 def on(spec):

@@ -31,7 +31,9 @@ def judge(folder):
     )
     (result,) = manifest["outputs"]
     if result["scale"] is None:
-        assert_operator_matches(theirs, expected, result["dtype"])
+        # TOSA rounds a layer's sums before it adds the bias.
+        has_bias = any(name in str(folder) for name in ("aten.linear", "aten.addmm", "aten.convolution"))
+        assert_operator_matches(theirs, expected, result["dtype"], rounds_midway=has_bias)
     else:
         assert np.abs(theirs.astype(int) - expected).max() <= 1
     if ours.dtype.kind != "f":
