@@ -6,20 +6,20 @@ find_library(DEFLATE_LIBRARY deflate REQUIRED)
 find_path(DEFLATE_INCLUDE_DIR libdeflate.h REQUIRED)
 
 add_library(ferrule_core STATIC
-  atomic_file.cpp
-  buffer.cpp
-  builder.cpp
-  bus_errors.cpp
-  frl/read.cpp
-  frl/write.cpp
-  graph.cpp
-  input_file.cpp
-  limits.cpp
-  machine.cpp
-  mapped_file.cpp
-  narrow_indices.cpp
-  npy.cpp
-  operator.cpp
+  data/atomic_file.cpp
+  data/buffer.cpp
+  operators/builder.cpp
+  data/bus_errors.cpp
+  program/read.cpp
+  program/write.cpp
+  graph/graph.cpp
+  data/input_file.cpp
+  data/limits.cpp
+  data/machine.cpp
+  data/mapped_file.cpp
+  passes/narrow_indices.cpp
+  formats/npy.cpp
+  graph/operator.cpp
   operators/activation.cpp
   operators/arithmetic.cpp
   operators/convolution.cpp
@@ -53,36 +53,36 @@ add_library(ferrule_core STATIC
   passes/fold_batch_norms.cpp
   passes/fold_constants.cpp
   passes/hoist_casts.cpp
-  passes/integer_nodes.cpp
-  passes/integer_sums.cpp
-  passes/move_quantization.cpp
+  passes/quantized/integer_nodes.cpp
+  passes/quantized/integer_sums.cpp
+  passes/quantized/move_quantization.cpp
   passes/recompose_activations.cpp
   passes/recompose_attention.cpp
   passes/recompose_layers.cpp
   passes/rewriter.cpp
-  passes/verify.cpp
-  pt2/aliases.cpp
-  pt2/complex.cpp
-  pt2/exported_program.cpp
-  pt2/guards.cpp
-  pt2/import.cpp
-  pt2/numbers.cpp
-  pt2/other_files.cpp
-  pt2/pickle.cpp
-  pt2/signature.cpp
-  pt2/size_expression.cpp
-  pt2/source.cpp
-  pt2/stack_trace.cpp
-  pt2/storage.cpp
-  pt2/targets.cpp
-  pt2/trace.cpp
-  pt2/zip.cpp
-  quantization.cpp
-  schema.cpp
-  tensor.cpp
-  work.cpp)
+  passes/validate.cpp
+  generic/aliases.cpp
+  generic/complex.cpp
+  formats/pt2/exported_program.cpp
+  formats/pt2/guards.cpp
+  formats/pt2/import.cpp
+  formats/pt2/numbers.cpp
+  formats/pt2/other_files.cpp
+  formats/pt2/pickle.cpp
+  formats/pt2/signature.cpp
+  generic/size_expression.cpp
+  generic/input_shapes.cpp
+  formats/pt2/stack_trace.cpp
+  formats/pt2/storage.cpp
+  formats/pt2/targets.cpp
+  generic/specialize.cpp
+  formats/zip.cpp
+  graph/quantization.cpp
+  graph/schema.cpp
+  data/tensor.cpp
+  graph/work.cpp)
 ferrule_layer(ferrule_core core)
-ferrule_flatbuffer(ferrule_core frl/program.fbs)
+ferrule_flatbuffer(ferrule_core program/program.fbs)
 target_link_libraries(ferrule_core
   PUBLIC Ferrule::plugin_api fmt::fmt
   PRIVATE Boost::headers nlohmann_json::nlohmann_json ${DEFLATE_LIBRARY})

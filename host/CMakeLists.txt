@@ -5,42 +5,42 @@ find_package(range-v3 REQUIRED)
 
 # The host's insides, which the tests link too.
 add_library(ferrule_host_internals STATIC
-  abi_graph.cpp
-  backend.cpp
-  backend_set.cpp
-  catalog.cpp
-  compiled_model.cpp
-  compiler.cpp
-  constant_pool.cpp
-  custom_operators.cpp
-  error_bounds.cpp
-  extract.cpp
-  extracted_files.cpp
-  integer_nodes.cpp
-  lowering.cpp
-  memory_plan.cpp
-  model_file.cpp
-  names.cpp
-  nan_rules.cpp
-  node_info.cpp
-  old_lowerings.cpp
-  oracle.cpp
-  partition.cpp
-  payload_file.cpp
-  pins.cpp
-  placement.cpp
-  plugin_files.cpp
-  plugin_library.cpp
-  plugin_trial.cpp
-  services.cpp
-  session.cpp
-  thread_pool.cpp
-  tuning.cpp
-  verify/difference.cpp
-  verify/excerpt.cpp
-  verify/inspector.cpp
-  verify/verify.cpp
-  visit.cpp)
+  backends/abi_graph.cpp
+  backends/backend.cpp
+  backends/backend_set.cpp
+  backends/registry.cpp
+  program/program.cpp
+  compiler/compiler.cpp
+  compiler/constant_pool.cpp
+  backends/custom_operators.cpp
+  inspect/error_bounds.cpp
+  inspect/extract.cpp
+  inspect/extracted_files.cpp
+  compiler/integer_nodes.cpp
+  compiler/lowering.cpp
+  runtime/memory_plan.cpp
+  program/model_file.cpp
+  backends/names.cpp
+  compiler/nan_rules.cpp
+  inspect/node_info.cpp
+  program/stored_lowerings.cpp
+  inspect/oracle.cpp
+  compiler/partition.cpp
+  program/payload_file.cpp
+  compiler/pins.cpp
+  compiler/choose.cpp
+  backends/plugin_files.cpp
+  backends/plugin_library.cpp
+  backends/plugin_trial.cpp
+  backends/services.cpp
+  runtime/runner.cpp
+  backends/thread_pool.cpp
+  compiler/tuning.cpp
+  inspect/difference.cpp
+  inspect/excerpt.cpp
+  inspect/inspector.cpp
+  inspect/verify.cpp
+  backends/visit.cpp)
 ferrule_layer(ferrule_host_internals host)
 list(TRANSFORM FERRULE_SHIPPED_PLUGINS REPLACE ".+" "lib\\0.so" OUTPUT_VARIABLE shipped)
 file(CONFIGURE OUTPUT generated/shipped_plugins.hpp @ONLY CONTENT "inline constexpr char kShippedPlugins[] = \";@shipped@;\";\n")
@@ -51,16 +51,17 @@ target_link_libraries(ferrule_host_internals
   PUBLIC ferrule_core range-v3::range-v3
   PRIVATE Boost::headers nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS presentation/page.html)
-file(READ presentation/page.html page)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS inspect/presentation/page.html)
+file(READ inspect/presentation/page.html page)
 file(CONFIGURE OUTPUT generated/page_template.hpp @ONLY
   CONTENT "inline constexpr char kPageTemplate[] = R\"page(@page@)page\";\n")
 add_library(ferrule_presentation STATIC
-  presentation/capabilities.cpp
-  presentation/explanation.cpp
-  presentation/summary.cpp
-  presentation/text.cpp
-  presentation/verification.cpp)
+  inspect/presentation/capabilities.cpp
+  inspect/presentation/explanation.cpp
+  inspect/presentation/summary.cpp
+  inspect/presentation/text.cpp
+  inspect/presentation/verification.cpp)
+ferrule_layer(ferrule_presentation host)
 target_include_directories(ferrule_presentation PUBLIC include)
 target_include_directories(ferrule_presentation SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_link_libraries(ferrule_presentation PUBLIC Ferrule::plugin_api fmt::fmt nlohmann_json::nlohmann_json)
@@ -78,10 +79,10 @@ target_link_libraries(ferrule_host PUBLIC Ferrule::plugin_api PRIVATE ferrule_ho
 add_executable(ferrule_cli
   cli/arguments.cpp
   cli/capabilities.cpp
-  cli/conformance/conformance.cpp
-  cli/conformance/report.cpp
-  cli/conformance/shrink.cpp
-  cli/conformance/worker_process.cpp
+  cli/conformance.cpp
+  cli/conformance_report.cpp
+  conformance/driver/shrink.cpp
+  conformance/driver/worker_process.cpp
   cli/inputs.cpp
   cli/main.cpp
   cli/new_plugin.cpp
@@ -121,7 +122,7 @@ endfunction()
 
 add_child_program(ferrule_conformance_worker conformance-worker conformance/worker.cpp
   ferrule_conformance nlohmann_json::nlohmann_json)
-add_child_program(ferrule_plugin_probe plugin-probe plugin_probe.cpp ferrule_host_internals)
+add_child_program(ferrule_plugin_probe plugin-probe backends/plugin_probe.cpp ferrule_host_internals)
 
 if(FERRULE_PYTHON)
   add_subdirectory(python)

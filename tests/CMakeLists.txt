@@ -45,7 +45,7 @@ add_executable(ferrule_tests
   host/nan_rules_test.cpp
   host/partition_test.cpp
   host/placement_test.cpp
-  host/session_test.cpp
+  host/runner_test.cpp
   host/shapes_test.cpp
   plugins/cpu_test.cpp
   plugins/onednn_test.cpp

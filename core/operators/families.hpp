@@ -3,9 +3,9 @@
 
 #include <vector>
 
-#include "core/builder.hpp"
-#include "core/check.hpp"
-#include "core/operator.hpp"
+#include "core/operators/builder.hpp"
+#include "core/data/check.hpp"
+#include "core/graph/operator.hpp"
 #include "core/operators/notation.hpp"
 
 namespace ferrule::core {

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "core/builder.hpp"
+#include "core/operators/builder.hpp"
 
 namespace ferrule::core {
 

@@ -4,7 +4,7 @@
 #include <concepts>
 #include <limits>
 
-#include "core/builder.hpp"
+#include "core/operators/builder.hpp"
 
 namespace ferrule::core {
 

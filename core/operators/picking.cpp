@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/check.hpp"
+#include "core/data/check.hpp"
 #include "core/operators/notation.hpp"
 
 namespace ferrule::core {

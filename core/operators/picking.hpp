@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "core/builder.hpp"
+#include "core/operators/builder.hpp"
 
 namespace ferrule::core {
 

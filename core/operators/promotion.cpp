@@ -4,7 +4,7 @@
 #include <array>
 #include <optional>
 
-#include "core/check.hpp"
+#include "core/data/check.hpp"
 
 namespace ferrule::core {
 namespace {

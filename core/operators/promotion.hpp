@@ -3,7 +3,7 @@
 
 #include <initializer_list>
 
-#include "core/builder.hpp"
+#include "core/operators/builder.hpp"
 
 namespace ferrule::core {
 

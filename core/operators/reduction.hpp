@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/builder.hpp"
+#include "core/operators/builder.hpp"
 
 namespace ferrule::core {
 

@@ -2,7 +2,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "core/builder.hpp"
+#include "core/operators/builder.hpp"
 #include "core/operators/normalization.hpp"
 #include "core/passes/passes.hpp"
 

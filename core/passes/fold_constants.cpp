@@ -3,9 +3,9 @@
 #include <unordered_set>
 #include <utility>
 
-#include "core/operator.hpp"
+#include "core/graph/operator.hpp"
 #include "core/passes/passes.hpp"
-#include "core/quantization.hpp"
+#include "core/graph/quantization.hpp"
 
 namespace ferrule::core {
 namespace {

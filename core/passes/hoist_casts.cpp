@@ -3,8 +3,8 @@
 #include <unordered_map>
 #include <utility>
 
-#include "core/builder.hpp"
-#include "core/operator.hpp"
+#include "core/operators/builder.hpp"
+#include "core/graph/operator.hpp"
 #include "core/passes/passes.hpp"
 
 namespace ferrule::core {

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/builder.hpp"
+#include "core/operators/builder.hpp"
 
 namespace ferrule::core {
 

@@ -4,11 +4,11 @@
 #include <memory>
 #include <utility>
 
-#include "core/tensor.hpp"
+#include "core/data/tensor.hpp"
 #include "ferrule/ferrule.hpp"
-#include "host/catalog.hpp"
-#include "host/compiled_model.hpp"
-#include "host/settings.hpp"
+#include "host/backends/registry.hpp"
+#include "host/program/program.hpp"
+#include "host/backends/options.hpp"
 
 namespace ferrule {
 

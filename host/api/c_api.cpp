@@ -4,12 +4,12 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "core/check.hpp"
-#include "core/tensor.hpp"
+#include "core/data/check.hpp"
+#include "core/data/tensor.hpp"
 #include "ferrule/ferrule.h"
 #include "ferrule/ferrule.hpp"
 #include "host/api/fork_gate.hpp"
-#include "host/presentation/explanation.hpp"
+#include "host/inspect/presentation/explanation.hpp"
 
 using ferrule::core::check;
 

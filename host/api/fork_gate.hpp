@@ -9,7 +9,7 @@
 #include <chrono>
 #include <thread>
 
-#include "core/interrupt.hpp"
+#include "core/data/interrupt.hpp"
 
 namespace ferrule {
 

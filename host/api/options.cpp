@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/check.hpp"
+#include "core/data/check.hpp"
 #include "host/api/access.hpp"
-#include "host/names.hpp"
+#include "host/backends/names.hpp"
 
 namespace ferrule {
 

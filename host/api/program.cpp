@@ -1,14 +1,14 @@
 #include <utility>
 
-#include "core/check.hpp"
-#include "core/interrupt.hpp"
-#include "core/pt2/signature.hpp"
-#include "core/pt2/source.hpp"
+#include "core/data/check.hpp"
+#include "core/data/interrupt.hpp"
+#include "core/formats/pt2/signature.hpp"
+#include "core/generic/input_shapes.hpp"
 #include "host/api/access.hpp"
 #include "host/api/fork_gate.hpp"
-#include "host/extract.hpp"
-#include "host/node_info.hpp"
-#include "host/verify/verify.hpp"
+#include "host/inspect/extract.hpp"
+#include "host/inspect/node_info.hpp"
+#include "host/inspect/verify.hpp"
 
 namespace ferrule {
 namespace {

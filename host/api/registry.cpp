@@ -1,9 +1,9 @@
 #include <array>
 
-#include "core/atomic_file.hpp"
+#include "core/data/atomic_file.hpp"
 #include "host/api/access.hpp"
 #include "host/api/fork_gate.hpp"
-#include "host/names.hpp"
+#include "host/backends/names.hpp"
 
 namespace ferrule {
 

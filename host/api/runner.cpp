@@ -4,12 +4,12 @@
 #include <range/v3/view/transform.hpp>
 #include <utility>
 
-#include "core/check.hpp"
-#include "core/interrupt.hpp"
+#include "core/data/check.hpp"
+#include "core/data/interrupt.hpp"
 #include "host/api/access.hpp"
 #include "host/api/fork_gate.hpp"
-#include "host/node_info.hpp"
-#include "host/session.hpp"
+#include "host/inspect/node_info.hpp"
+#include "host/runtime/runner.hpp"
 
 namespace ferrule {
 

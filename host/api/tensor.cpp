@@ -2,8 +2,8 @@
 #include <cmath>
 #include <utility>
 
-#include "core/check.hpp"
-#include "core/npy.hpp"
+#include "core/data/check.hpp"
+#include "core/formats/npy.hpp"
 #include "host/api/access.hpp"
 
 namespace ferrule {

@@ -1,7 +1,7 @@
 // The commands `plugins` and `ops`.
 #include <nlohmann/json.hpp>
 
-#include "../presentation/capabilities.hpp"
+#include "host/inspect/presentation/capabilities.hpp"
 #include "commands.hpp"
 #include "terminal.hpp"
 

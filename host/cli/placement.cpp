@@ -1,7 +1,7 @@
 // The commands that place a model without running it: `explain`, `compile` and `extract`.
 #include <nlohmann/json.hpp>
 
-#include "../presentation/explanation.hpp"
+#include "host/inspect/presentation/explanation.hpp"
 #include "commands.hpp"
 #include "terminal.hpp"
 

@@ -4,7 +4,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "../median.hpp"
+#include "host/system/median.hpp"
 #include "ferrule/ferrule.hpp"
 
 namespace ferrule::cli {

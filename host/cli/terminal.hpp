@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "../presentation/text.hpp"
+#include "host/inspect/presentation/text.hpp"
 
 namespace ferrule::cli {
 

@@ -1,7 +1,7 @@
 // The command `verify`.
 #include <nlohmann/json.hpp>
 
-#include "../presentation/verification.hpp"
+#include "host/inspect/presentation/verification.hpp"
 #include "commands.hpp"
 #include "inputs.hpp"
 #include "terminal.hpp"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/check.hpp"
+#include "core/data/check.hpp"
 #include "host/conformance/fault.hpp"
 
 namespace ferrule::conformance {

@@ -3,7 +3,7 @@
 #include <span>
 #include <string_view>
 
-#include "host/oracle.hpp"
+#include "host/inspect/oracle.hpp"
 
 namespace ferrule::conformance {
 

@@ -4,10 +4,10 @@
 #include <cmath>
 #include <utility>
 
-#include "core/check.hpp"
+#include "core/data/check.hpp"
 #include "core/passes/passes.hpp"
-#include "core/quantization.hpp"
-#include "host/conformance/protocol.hpp"
+#include "core/graph/quantization.hpp"
+#include "host/conformance/driver/protocol.hpp"
 
 namespace ferrule::conformance {
 namespace {

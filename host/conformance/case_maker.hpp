@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "core/builder.hpp"
-#include "core/model.hpp"
+#include "core/operators/builder.hpp"
+#include "core/program/model.hpp"
 #include "ferrule/reports.hpp"
 #include "host/conformance/choices.hpp"
 #include "host/conformance/floats.hpp"

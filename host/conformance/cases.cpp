@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <set>
 
-#include "core/check.hpp"
-#include "core/quantization.hpp"
-#include "host/abi_graph.hpp"
+#include "core/data/check.hpp"
+#include "core/graph/quantization.hpp"
+#include "host/backends/abi_graph.hpp"
 #include "host/conformance/kernel_shapes.hpp"
-#include "host/conformance/protocol.hpp"
+#include "host/conformance/driver/protocol.hpp"
 #include "host/conformance/recipes.hpp"
 
 namespace ferrule::conformance {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/operator.hpp"
+#include "core/graph/operator.hpp"
 #include "host/conformance/case_maker.hpp"
 
 namespace ferrule::conformance {

@@ -7,7 +7,7 @@
 #include <cstring>
 #include <set>
 
-#include "core/buffer.hpp"
+#include "core/data/buffer.hpp"
 
 namespace ferrule::conformance {
 

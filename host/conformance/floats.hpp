@@ -3,7 +3,7 @@
 
 #include <random>
 
-#include "core/tensor.hpp"
+#include "core/data/tensor.hpp"
 
 namespace ferrule::conformance {
 

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/buffer.hpp"
+#include "core/data/buffer.hpp"
 #include "host/conformance/fault.hpp"
 
 namespace ferrule::conformance {

@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "host/session.hpp"
+#include "host/runtime/runner.hpp"
 
 namespace ferrule::conformance {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/check.hpp"
+#include "core/data/check.hpp"
 
 namespace ferrule::conformance {
 namespace {

@@ -7,10 +7,10 @@
 #include <thread>
 #include <utility>
 
-#include "core/check.hpp"
-#include "core/frl/program_file.hpp"
-#include "host/abi_call.hpp"
-#include "host/compiler.hpp"
+#include "core/data/check.hpp"
+#include "core/program/program_file.hpp"
+#include "host/backends/abi_call.hpp"
+#include "host/compiler/compiler.hpp"
 #include "host/conformance/answers.hpp"
 #include "host/conformance/cases.hpp"
 #include "host/conformance/exports.hpp"

@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "host/catalog.hpp"
+#include "host/backends/registry.hpp"
 #include "host/conformance/case_maker.hpp"
-#include "host/settings.hpp"
+#include "host/backends/options.hpp"
 
 namespace ferrule::conformance {
 

@@ -8,12 +8,12 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 
-#include "core/check.hpp"
-#include "host/abi_graph.hpp"
+#include "core/data/check.hpp"
+#include "host/backends/abi_graph.hpp"
 #include "host/conformance/cases.hpp"
 #include "host/conformance/fault.hpp"
 #include "host/conformance/guarded_memory.hpp"
-#include "host/conformance/protocol.hpp"
+#include "host/conformance/driver/protocol.hpp"
 #include "host/conformance/subject.hpp"
 
 namespace ferrule::conformance {

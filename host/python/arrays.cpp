@@ -7,7 +7,7 @@
 #include <functional>
 #include <span>
 
-#include "../presentation/text.hpp"
+#include "host/inspect/presentation/text.hpp"
 
 namespace ferrule::python {
 namespace {

@@ -11,9 +11,9 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "../presentation/capabilities.hpp"
-#include "../presentation/explanation.hpp"
-#include "../presentation/verification.hpp"
+#include "host/inspect/presentation/capabilities.hpp"
+#include "host/inspect/presentation/explanation.hpp"
+#include "host/inspect/presentation/verification.hpp"
 #include "arrays.hpp"
 #include "interpreter.hpp"
 

@@ -4,7 +4,7 @@
 
 #include "core/passes/passes.hpp"
 #include "host/conformance/cases.hpp"
-#include "host/error_bounds.hpp"
+#include "host/inspect/error_bounds.hpp"
 #include "support/graphs.hpp"
 
 namespace ferrule::conformance {

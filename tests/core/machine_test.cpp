@@ -1,4 +1,4 @@
-#include "core/machine.hpp"
+#include "core/data/machine.hpp"
 
 #include <gtest/gtest.h>
 #include <unistd.h>

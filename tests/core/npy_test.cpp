@@ -1,4 +1,4 @@
-#include "core/npy.hpp"
+#include "core/formats/npy.hpp"
 
 #include <cmath>
 

@@ -3,10 +3,10 @@
 #include <set>
 
 #include "core/passes/passes.hpp"
-#include "core/pt2/exported_program.hpp"
-#include "core/pt2/import.hpp"
-#include "core/pt2/targets.hpp"
-#include "core/pt2/zip.hpp"
+#include "core/formats/pt2/exported_program.hpp"
+#include "core/formats/pt2/import.hpp"
+#include "core/formats/pt2/targets.hpp"
+#include "core/formats/zip.hpp"
 #include "support/expectations.hpp"
 #include "support/graphs.hpp"
 

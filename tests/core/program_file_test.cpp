@@ -1,4 +1,4 @@
-#include "core/frl/program_file.hpp"
+#include "core/program/program_file.hpp"
 
 #include <cstring>
 

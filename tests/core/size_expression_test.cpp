@@ -1,4 +1,4 @@
-#include "core/pt2/size_expression.hpp"
+#include "core/generic/size_expression.hpp"
 
 #include "support/expectations.hpp"
 

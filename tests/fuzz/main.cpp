@@ -7,7 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "core/frl/program_file.hpp"
+#include "core/program/program_file.hpp"
 #include "fuzz/seeds.hpp"
 #include "fuzz/targets.hpp"
 

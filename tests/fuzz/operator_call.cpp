@@ -3,8 +3,8 @@
 #include <array>
 #include <cmath>
 
-#include "core/builder.hpp"
-#include "core/check.hpp"
+#include "core/operators/builder.hpp"
+#include "core/data/check.hpp"
 
 namespace ferrule::fuzz {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/model.hpp"
+#include "core/program/model.hpp"
 
 namespace ferrule::fuzz {
 

@@ -1,9 +1,9 @@
 #include "fuzz/seeds.hpp"
 
-#include "core/pt2/exported_program.hpp"
-#include "core/pt2/zip.hpp"
+#include "core/formats/pt2/exported_program.hpp"
+#include "core/formats/zip.hpp"
 #include "fuzz/targets.hpp"
-#include "host/compiled_model.hpp"
+#include "host/program/program.hpp"
 #include "host/conformance/cases.hpp"
 
 namespace ferrule::fuzz {

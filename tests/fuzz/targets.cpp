@@ -2,17 +2,17 @@
 
 #include <algorithm>
 
-#include "core/npy.hpp"
+#include "core/formats/npy.hpp"
 #include "core/passes/passes.hpp"
-#include "core/pt2/pickle.hpp"
-#include "core/pt2/signature.hpp"
-#include "core/pt2/trace.hpp"
-#include "core/pt2/zip.hpp"
-#include "core/work.hpp"
+#include "core/formats/pt2/pickle.hpp"
+#include "core/formats/pt2/signature.hpp"
+#include "core/generic/specialize.hpp"
+#include "core/formats/zip.hpp"
+#include "core/graph/work.hpp"
 #include "fuzz/operator_call.hpp"
-#include "host/compiled_model.hpp"
-#include "host/node_info.hpp"
-#include "host/session.hpp"
+#include "host/program/program.hpp"
+#include "host/inspect/node_info.hpp"
+#include "host/runtime/runner.hpp"
 
 namespace ferrule::fuzz {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "host/catalog.hpp"
+#include "host/backends/registry.hpp"
 
 namespace ferrule::fuzz {
 

@@ -5,8 +5,8 @@
 #include <csignal>
 #include <fstream>
 
-#include "core/frl/program_file.hpp"
-#include "core/pt2/source.hpp"
+#include "core/program/program_file.hpp"
+#include "core/generic/input_shapes.hpp"
 #include "ferrule/ferrule.hpp"
 #include "support/expectations.hpp"
 #include "support/graphs.hpp"

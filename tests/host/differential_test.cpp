@@ -3,10 +3,10 @@
 
 #include <cstdlib>
 
-#include "core/frl/program_file.hpp"
+#include "core/program/program_file.hpp"
 #include "host/conformance/cases.hpp"
-#include "host/oracle.hpp"
-#include "host/session.hpp"
+#include "host/inspect/oracle.hpp"
+#include "host/runtime/runner.hpp"
 #include "support/graphs.hpp"
 
 namespace ferrule::host {

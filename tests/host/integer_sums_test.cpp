@@ -1,8 +1,8 @@
 // A pattern stays in floats if its integer sums could overflow or its bias cannot be kept, and only then.
 #include <gmock/gmock.h>
 
-#include "core/quantization.hpp"
-#include "host/integer_nodes.hpp"
+#include "core/graph/quantization.hpp"
+#include "host/compiler/integer_nodes.hpp"
 #include "support/graphs.hpp"
 
 namespace ferrule {

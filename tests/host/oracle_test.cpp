@@ -1,11 +1,11 @@
 // An element's tolerance comes from the numbers that go into it, and from no others.
-#include "host/oracle.hpp"
+#include "host/inspect/oracle.hpp"
 
 #include <gtest/gtest.h>
 
 #include <cmath>
 
-#include "host/verify/difference.hpp"
+#include "host/inspect/difference.hpp"
 #include "support/graphs.hpp"
 
 namespace ferrule::host {

@@ -1,4 +1,4 @@
-#include "host/partition.hpp"
+#include "host/compiler/partition.hpp"
 
 #include <gmock/gmock.h>
 

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "core/passes/passes.hpp"
-#include "host/verify/difference.hpp"
+#include "host/inspect/difference.hpp"
 #include "support/expectations.hpp"
 #include "support/graphs.hpp"
 #include "support/properties.hpp"

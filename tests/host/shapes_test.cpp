@@ -5,7 +5,7 @@
 
 #include "ferrule/ferrule.hpp"
 #include "ferrule/plugin.hpp"
-#include "host/session.hpp"
+#include "host/runtime/runner.hpp"
 #include "support/expectations.hpp"
 #include "support/graphs.hpp"
 

@@ -1,4 +1,4 @@
-#include "host/thread_pool.hpp"
+#include "host/backends/thread_pool.hpp"
 
 #include <gmock/gmock.h>
 #include <sys/wait.h>

@@ -7,7 +7,7 @@
 #include <functional>
 #include <random>
 
-#include "host/services.hpp"
+#include "host/backends/services.hpp"
 #include "support/instruction_sets.hpp"
 
 namespace ferrule::kernels::simd {

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "host/session.hpp"
+#include "host/runtime/runner.hpp"
 #include "plugins/tape.hpp"
 
 namespace ferrule::test {

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "core/builder.hpp"
+#include "core/operators/builder.hpp"
 #include "ferrule/plugin.hpp"
-#include "host/compiled_model.hpp"
+#include "host/program/program.hpp"
 
 namespace ferrule::test {
 

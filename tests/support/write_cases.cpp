@@ -7,12 +7,12 @@
 #include <algorithm>
 #include <iostream>
 
-#include "core/check.hpp"
-#include "core/npy.hpp"
+#include "core/data/check.hpp"
+#include "core/formats/npy.hpp"
 #include "host/conformance/cases.hpp"
-#include "host/conformance/protocol.hpp"
-#include "host/extract.hpp"
-#include "host/session.hpp"
+#include "host/conformance/driver/protocol.hpp"
+#include "host/inspect/extract.hpp"
+#include "host/runtime/runner.hpp"
 
 namespace ferrule::conformance {
 namespace {

@@ -1,0 +1,22 @@
+// NumPy's .npy files.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "core/data/atomic_file.hpp"
+#include "core/data/tensor.hpp"
+
+namespace ferrule::core {
+
+/// Reads either element order and either byte order, and wide unsigned integers as int64. The result is on the heap.
+Tensor read_npy(const Buffer& file);
+
+std::map<std::string, Tensor> read_npz(const Buffer& file);
+
+/// NumPy has no bfloat16, so that is written as float32.
+void write_npy(StagedFiles& files, const std::filesystem::path& path, const Tensor& tensor);
+void write_npy(const std::filesystem::path& path, const Tensor& tensor);
+
+}  // namespace ferrule::core

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "core/graph/graph.hpp"
+
+namespace ferrule::core {
+
+/// The innermost frame of a Python stack trace that is not PyTorch's own, or else the innermost. The file loses its
+/// folders, so that a program holds no paths of the machine that exported it.
+SourceLine line_of_model(std::string_view stack_trace);
+
+/// A trace of this one frame.
+std::string stack_trace_of(const SourceLine& line);
+
+}  // namespace ferrule::core

@@ -1,0 +1,32 @@
+// Reads the quantize and dequantize nodes of a graph.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "core/graph/graph.hpp"
+
+namespace ferrule::core {
+
+inline constexpr std::string_view kQuantize = "quantized_decomposed.quantize_per_tensor.default";
+inline constexpr std::string_view kDequantize = "quantized_decomposed.dequantize_per_tensor.default";
+inline constexpr std::string_view kDequantizePerChannel = "quantized_decomposed.dequantize_per_channel.default";
+/// Maps each integer of a tensor through a table.
+inline constexpr std::string_view kLookup = "ferrule.lookup.default";
+
+bool is_quantize(const Node& node);
+bool is_dequantize(const Node& node);
+
+/// Whether each element of the result is one of the first argument's, so that quantizing can come before or after.
+bool only_picks_elements(const Node& node);
+
+/// Of a quantize or dequantize between float32 and integers, if its scales are known and sound.
+std::optional<Quantization> quantization_of(const Graph& graph, const Node& node);
+
+/// Sets Value::quantization on the integers that are quantized to or dequantized from, and on their moved copies.
+void label_quantized_values(Graph& graph);
+
+/// Throws unless a backend can compute with it.
+void check_quantization(const Quantization& quantization, const TensorType& type);
+
+}  // namespace ferrule::core

@@ -1,0 +1,74 @@
+// What a program consists of, and so what a .frl file holds.
+#pragma once
+
+#include <algorithm>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/graph/graph.hpp"
+
+namespace ferrule::core {
+
+/// A run of consecutive nodes.
+struct NodeRange {
+  uint32_t begin = 0;
+  uint32_t end = 0;
+};
+
+struct Payload {
+  uint32_t version = 0;
+  Buffer bytes;
+};
+
+struct Partition {
+  std::string backend;
+  std::string plugin_version;
+  std::map<std::string, std::string> options;  ///< the compile-time ones
+  std::vector<NodeRange> steps;                ///< each a node or a claimed chain; consecutive, and at least one
+  std::optional<Payload> payload;              ///< of a graph backend
+
+  NodeRange nodes() const { return {steps.front().begin, steps.back().end}; }
+};
+
+struct Decline {
+  std::string backend;
+  std::string reason;
+};
+
+/// A user's wish that the nodes of a module or an operator go to one backend.
+struct Pin {
+  std::string subject;
+  std::string backend;
+};
+
+/// The model placed for one set of input shapes, which are those of `graph`.
+struct Lowering {
+  Graph graph;                                 ///< with dim orders, conversions and decompositions
+  std::vector<Partition> partitions;           ///< They cover the nodes, in order.
+  std::vector<std::vector<Decline>> declines;  ///< for each node, from the backends that were asked before its own
+  std::vector<std::string> named_backends;     ///< those that the user asked for, in case it must be placed again
+  std::vector<Pin> pins{};                     ///< likewise
+};
+
+struct Source;
+
+struct Model {
+  Graph graph;  ///< At the exported shapes. It knows no backend, so it can always be placed anew.
+  std::vector<Lowering> lowerings;
+  std::vector<Tensor> samples;
+  std::string sample_problem;              ///< why there are no samples, if so
+  std::shared_ptr<const Source> source{};  ///< only if the export has free dims
+  std::string signature{};                 ///< see core/formats/pt2/signature.hpp
+  uint32_t format_version = 0;             ///< of the .frl that it was read from, if any
+};
+
+inline bool fits_inputs(const Graph& graph, std::span<const Tensor> tensors) {
+  return std::ranges::equal(graph.inputs, tensors,
+                            [&](ValueId input, const Tensor& tensor) { return graph[input].type == tensor.type; });
+}
+
+}  // namespace ferrule::core

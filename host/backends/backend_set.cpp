@@ -1,0 +1,88 @@
+#include "host/backends/backend_set.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/data/check.hpp"
+#include "host/backends/names.hpp"
+
+namespace ferrule::host {
+
+Settings with_declared_options(Settings settings, const Catalog& catalog) {
+  for (const auto& [backend, values] : std::exchange(settings.options, {})) {
+    const PluginLibrary& library = catalog.at(plain_name(backend)).library;
+    OptionValues& declared = settings.options[library.name];
+    std::vector<std::string> keys;
+    keys.reserve(library.options.size());
+    for (const OptionInfo& option : library.options) keys.push_back(option.key);
+    for (const auto& [typed, value] : values) {
+      const auto& [key, earlier] = *declared.emplace(meant_name(typed, keys), value).first;
+      core::check(earlier == value, "the option {}.{} is given as both '{}' and '{}'", library.name, key, earlier,
+                  value);
+    }
+  }
+  return settings;
+}
+
+BackendSet::BackendSet(std::shared_ptr<const Catalog> catalog, Settings settings)
+    : catalog_(std::move(catalog)),
+      settings_(with_declared_options(std::move(settings), *catalog_)),
+      services_(settings_) {
+  for (const std::string& name : settings_.backends) get(name);
+  for (const core::Pin& pin : settings_.pins) get(pin.backend);
+  for (const auto& [name, options] : settings_.options) get(name);
+}
+
+const Backend& BackendSet::get(const std::string& name) {
+  const auto options = settings_.options.find(name);
+  const OptionValues values = options == settings_.options.end() ? OptionValues{} : options->second;
+  return backends_.try_emplace(name, catalog_->at(name).library, values, services_).first->second;
+}
+
+void BackendSet::forget_unused_constants() {
+  constants_.forget_unused();
+  services_.forget_unused_packings();
+}
+
+/// A stored program opens the plugins that it does not use only now, after its failures have been reported.
+const std::list<Catalog::Entry>& BackendSet::open_all_plugins() {
+  const size_t reported = catalog_->failures().size();
+  const std::list<Catalog::Entry>& entries = catalog_->open_all();
+  const std::vector<PluginFailure> failures = catalog_->failures();
+  for (const auto& [path, reason, is_shadowed] : std::span(failures).subspan(reported)) {
+    if (!is_shadowed) warn(fmt::format("skipped {}: {}", path.string(), reason));
+  }
+  return entries;
+}
+
+Candidates BackendSet::fallbacks() {
+  Candidates found;
+  for (const std::string& name : {std::string("cpu"), std::string(kReferenceBackend)}) {
+    if (catalog_->find(name) != nullptr) found.backends.push_back(&get(name));
+  }
+  return found;
+}
+
+Candidates BackendSet::candidates(const std::vector<std::string>& names) {
+  Candidates found{.backends = {}, .is_strict = settings_.is_strict, .on_refusal = settings_.on_refusal};
+  const auto add = [&](const Backend* backend) {
+    if (std::ranges::find(found.backends, backend) == found.backends.end()) found.backends.push_back(backend);
+  };
+  for (const std::string& name : names) add(&get(name));
+  if (names.empty()) {
+    found.goes_by_estimates = found.is_default = true;
+    for (const Catalog::Entry& entry : open_all_plugins()) {
+      if (entry.defaults.execution == Execution::kNative && !entry.defaults.operators.empty())
+        add(&get(entry.library.name));
+    }
+    std::ranges::stable_sort(found.backends, std::greater(),
+                             [](const Backend* backend) { return backend->info().priority; });
+  }
+  found.preferred = found.backends.size();
+  std::ranges::for_each(fallbacks().backends, add);
+  core::check(!found.backends.empty(),
+              "no backend that runs here was found; `ferrule plugins` lists what failed to load");
+  return found;
+}
+
+}  // namespace ferrule::host

@@ -1,0 +1,105 @@
+#include "host/backends/services.hpp"
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <sstream>
+#include <utility>
+
+#include "core/data/check.hpp"
+#include "core/data/machine.hpp"
+#include "host/backends/abi_graph.hpp"
+#include "host/backends/thread_pool.hpp"
+
+namespace ferrule::host {
+namespace {
+
+/// OpenMP's variable counts, because schedulers such as Ray and Slurm set it to a worker's share of the machine.
+int default_thread_count(int cores) {
+  const char* const text = std::getenv("OMP_NUM_THREADS");  // NOLINT(concurrency-mt-unsafe): Ferrule sets none
+  int wanted = 0;
+  if (text != nullptr) std::istringstream(text) >> wanted;
+  return wanted > 0 ? wanted : cores;
+}
+
+Services& services_of(const FerruleHost* host) { return *static_cast<Services*>(host->host_data); }
+
+void log_from_plugin(const FerruleHost* host, int32_t level, const char* message) noexcept {
+  services_of(host).log(static_cast<LogLevel>(std::clamp(level, FERRULE_LOG_DEBUG, FERRULE_LOG_WARNING)), message);
+}
+
+}  // namespace
+
+Services::Services(const Settings& settings) : cores_(core::usable_cores()), log_(settings.log) {
+  abi_.struct_size = sizeof(abi_);
+  abi_.thread_count = static_cast<uint32_t>(settings.threads > 0 ? settings.threads : default_thread_count(cores_));
+  abi_.memory_limit = core::memory_limit();
+  abi_.host_data = this;
+  abi_.log = &log_from_plugin;
+  abi_.parallel_for = &parallel_for;
+  abi_.pack = &pack;
+  abi_.release_constant = &release_constant;
+  abi_.extension = [](const FerruleHost*, const char*) -> const void* { return nullptr; };
+}
+
+void Services::log(LogLevel level, std::string_view message) {
+  const std::scoped_lock lock(log_mutex_);
+  if (log_) {
+    log_(level, message);
+  } else if (level == LogLevel::kWarning) {
+    // Escaped, because it may hold names from the model.
+    fmt::print(stderr, "ferrule: warning: {:?}\n", message);
+  }
+}
+
+void Services::forget_unused_packings() {
+  const std::scoped_lock lock(packed_mutex_);
+  std::erase_if(packed_, [](const auto& entry) { return entry.second.original.expired(); });
+}
+
+std::set<const void*> Services::take_released() {
+  const std::scoped_lock lock(released_mutex_);
+  return std::exchange(released_, {});
+}
+
+void Services::release_constant(const FerruleHost* host, const FerruleValue* constant) noexcept {
+  const std::optional<core::Buffer>& bytes = AbiGraph::source_of(*constant).constant;
+  if (!bytes || !bytes->is_mapped()) return;
+  bytes->drop_pages();
+  Services& self = services_of(host);
+  const std::scoped_lock lock(self.released_mutex_);
+  self.released_.insert(bytes->data());
+}
+
+void Services::parallel_for(const FerruleHost* host, int64_t count, int64_t grain,
+                            void (*task)(void*, int64_t, int64_t, uint32_t), void* user) noexcept {
+  const int64_t ranges = std::min<int64_t>(host->thread_count, count / std::max<int64_t>(grain, 1));
+  if (ranges > 1) return run_in_parallel({count, ranges, task, user}, services_of(host).cores_);
+  if (count > 0) task(user, 0, count, 0);
+}
+
+const void* Services::pack(const FerruleHost* host, const FerruleValue* constant, const char* packing, uint64_t size,
+                           FerruleStatus (*fill)(void*, void*), void* user) noexcept {
+  Services& self = services_of(host);
+  const core::Value& value = AbiGraph::source_of(*constant);
+  if (!value.constant) return nullptr;
+  try {
+    const std::scoped_lock lock(self.packed_mutex_);
+    const PackingKey key{value.constant->data(), fmt::format("{}{}", value.type.to_string(), value.order), packing,
+                         size};
+    const auto found = self.packed_.find(key);
+    if (found != self.packed_.end() && !found->second.original.expired()) {
+      release_constant(host, constant);
+      return found->second.bytes.data();
+    }
+    const core::Buffer bytes = self.slabs_.allocate(size);
+    if (fill(user, bytes.mutable_data()) != FERRULE_OK) return nullptr;
+    self.packed_[key] = {value.constant->lifetime(), bytes};
+    release_constant(host, constant);
+    return bytes.data();
+  } catch (const std::exception&) {
+    return nullptr;
+  }
+}
+
+}  // namespace ferrule::host

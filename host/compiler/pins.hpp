@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "core/graph/graph.hpp"
+#include "host/backends/backend_set.hpp"
+
+namespace ferrule::host {
+
+/// Pins the nodes that come from the module or the operator. Throws if there are none, as that is likely a typo.
+void add_pin(Candidates& candidates, const core::Graph& graph, const std::string& subject, const Backend& backend);
+
+}  // namespace ferrule::host

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "host/program/program.hpp"
+
+namespace ferrule::host {
+
+/// Writes the payloads, the arrays that they lack and manifest.json, in place of an earlier model's. Returns the paths
+/// of the payloads.
+std::vector<std::filesystem::path> extract(CompiledModel& model, const std::filesystem::path& folder);
+
+}  // namespace ferrule::host

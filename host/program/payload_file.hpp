@@ -1,0 +1,19 @@
+// A file in a backend's own format, such as a .tosa from another compiler, as a model of one node.
+#pragma once
+
+#include <optional>
+
+#include "core/program/model.hpp"
+#include "host/backends/registry.hpp"
+
+namespace ferrule::host {
+
+inline constexpr std::string_view kPayloadFile = "ferrule.payload_file.default";
+
+/// The operator of that node. It has no visitor anywhere, so the model cannot be placed anew.
+core::Operator payload_file_operator();
+
+/// Asks each plugin with the file-reader extension. Returns nothing if none knows the format.
+std::optional<core::Model> read_payload_file(const core::Buffer& file, const Catalog& catalog);
+
+}  // namespace ferrule::host

@@ -1,0 +1,132 @@
+#include "host/runtime/runner.hpp"
+
+#include <atomic>
+#include <thread>
+
+#include "support/expectations.hpp"
+#include "support/graphs.hpp"
+
+namespace ferrule::host {
+namespace {
+
+using core::Traced;
+using test::on;
+using test::TestGraph;
+
+/// A backend whose only step, for aten.neg, is the kernel that `Make` returns.
+template <class Make>
+std::shared_ptr<const Catalog> with_step(Make /*make*/) {
+  return test::catalog({test::plugin_of([] {
+    return plugin::Plugin{"step", "1", [](plugin::Host, const plugin::Options&) {
+                            const auto visit = [](plugin::Visit& offer, const plugin::Node& node) {
+                              offer.run(Make()(offer, node));
+                            };
+                            return plugin::Backend{.visitors = {{"aten.neg.default", kFloats, visit}}};
+                          }};
+  })});
+}
+
+core::Model negation() {
+  TestGraph test;
+  return test.returning({test.input({1}).call("aten.neg.default")});
+}
+
+TEST(Session, TheArenaDoesNotGrowWithTheDepthOfTheModel) {
+  const auto arena_for = [](int depth) {
+    TestGraph test;
+    Traced x = test.input({1024});
+    for (int layer = 0; layer < depth; ++layer) x = x.call("aten.cumsum.default", {0}).call("aten.tanh.default") + x;
+    return CompiledModel(test.returning({x}), test::catalog(), on({})).plan().memory.size;
+  };
+  EXPECT_EQ(arena_for(50), arena_for(2));
+}
+
+TEST(Session, AViewSharesTheBufferOfAValueThatIsReadAgainAndNothingWritesOverThat) {
+  TestGraph test;
+  const Traced x = test.input({8, 8}).call("aten.exp.default");
+  const Traced view = x.view({64});
+  const Traced turned = x.transpose(0, 1);
+  const core::Model model =
+      test.returning({view.call("aten.neg.default").view({8, 8}) + turned.call("aten.sqrt.default") * x});
+  CompiledModel compiled(model, test::catalog(), on({}));
+  EXPECT_THAT(test::run(compiled), testing::Pointwise(testing::FloatNear(1e-5F), test::run_on_reference(model)));
+  const Plan& plan = compiled.plan();
+  const auto offset_of = [&](size_t task) { return plan.memory.value_offsets[index_of(plan.tasks[task].outputs[0])]; };
+  EXPECT_THAT((std::array{offset_of(1), offset_of(2)}), testing::Each(offset_of(0)));
+}
+
+TEST(Session, APluginGetsAlignedBuffersEvenIfTheCallersAreNot) {
+  CompiledModel model(negation(), with_step([](plugin::Visit&, const plugin::Node&) -> plugin::Kernel {
+                        return [](const plugin::Call& call) {
+                          EXPECT_EQ(reinterpret_cast<uintptr_t>(call.input(0)) % FERRULE_ALIGNMENT, 0);
+                          EXPECT_EQ(reinterpret_cast<uintptr_t>(call.output()) % FERRULE_ALIGNMENT, 0);
+                          *call.output<float>() = -*call.input<float>(0);
+                        };
+                      }),
+                      on({"step"}));
+  alignas(FERRULE_ALIGNMENT) std::array<float, 3> memory{0, 5, 0};
+  const Binding input{reinterpret_cast<std::byte*>(&memory[1]), false};
+  const Binding output{reinterpret_cast<std::byte*>(&memory[2]), false};
+  Session(model.plan()).run({&input, 1}, {&output, 1});
+  EXPECT_EQ(test::placement_of(model).at(0), "neg@step");
+  EXPECT_THAT(memory, testing::ElementsAre(0, 5, -5));
+}
+
+TEST(Session, AnExecutorsErrorNamesBackendAndNodeAndLeavesTheRunnerUsable) {
+  CompiledModel model(negation(), with_step([](plugin::Visit&, const plugin::Node&) -> plugin::Kernel {
+                        return [calls = 0](const plugin::Call&) mutable {
+                          if (++calls == 1) throw Error("the device is busy");
+                        };
+                      }),
+                      on({"step"}));
+  Session session(model.plan());
+  EXPECT_REFUSAL(session.run(model.model().samples), "step failed in node node.1 (module): the device is busy");
+  EXPECT_NO_THROW(session.run(model.model().samples));
+}
+
+TEST(Session, ARunCanBeCancelledFromAnotherThread) {
+  CompiledModel model(negation(), with_step([](plugin::Visit&, const plugin::Node&) -> plugin::Kernel {
+                        return [](const plugin::Call& call) {
+                          while (!call.is_cancelled()) std::this_thread::yield();
+                        };
+                      }),
+                      on({"step"}));
+  Session session(model.plan());
+  const std::jthread canceller([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) session.cancel();
+  });
+  EXPECT_REFUSAL(session.run(model.model().samples), "cancelled");
+}
+
+TEST(Services, AConstantIsPackedOnceForEachPacking) {
+  TestGraph test;
+  const Traced weight = test.constant({4});
+  AbiGraph abi(test.graph());
+  const plugin::Value constant(abi.value(weight));
+  const Services services({});
+  const plugin::Host host(services.abi());
+  int fills = 0;
+  const auto fill = [&](void*) { ++fills; };
+  const void* first = host.pack(constant, "one", 8, fill);
+  EXPECT_EQ(host.pack(constant, "one", 8, fill), first);
+  EXPECT_NE(host.pack(constant, "another", 8, fill), first);
+  EXPECT_EQ(fills, 2);
+  EXPECT_REFUSAL(host.pack(constant, "failing", 8, [](void*) { throw Error("no"); }), "no");
+}
+
+TEST(Services, ParallelForCoversTheRangeOnceWithDistinctWorkers) {
+  Settings settings;
+  settings.threads = 3;
+  const Services services(settings);
+  std::array<std::atomic<int>, 100> visits{};
+  std::array<std::atomic<int>, 3> workers{};
+  plugin::Host(services.abi()).parallel_for(100, 1, [&](int64_t begin, int64_t end, uint32_t worker) {
+    ++workers.at(worker);
+    for (int64_t index = begin; index < end; ++index) ++visits.at(index);
+  });
+  EXPECT_THAT(std::vector<int>(visits.begin(), visits.end()), testing::Each(1));
+  EXPECT_THAT(std::vector<int>(workers.begin(), workers.end()), testing::Each(1));
+}
+
+}  // namespace
+}  // namespace ferrule::host
