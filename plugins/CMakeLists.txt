@@ -31,7 +31,7 @@ if(TARGET ferrule_simd_kernels)
     tosa/format/shapes.cpp
     tosa/format/signatures.cpp
     tosa/format/write.cpp
-    tosa/lowering.cpp
+    tosa/node_writer.cpp
     tosa/plugin.cpp
     tosa/requantize.cpp
     tosa/spec.cpp

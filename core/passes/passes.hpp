@@ -58,6 +58,6 @@ using NodeTaker = std::function<bool(size_t node)>;
 void form_integer_nodes(Graph& graph, const NodeTaker& is_taken, const Evaluator& evaluate);
 
 /// Throws unless the graph is well formed and each node is just what its operator's rule would have made.
-void verify(const Graph& graph);
+void validate(const Graph& graph);
 
 }  // namespace ferrule::core

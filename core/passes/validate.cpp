@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <bit>
 
-#include "core/operators/builder.hpp"
 #include "core/data/check.hpp"
-#include "core/passes/passes.hpp"
 #include "core/graph/quantization.hpp"
+#include "core/operators/builder.hpp"
+#include "core/passes/passes.hpp"
 
 namespace ferrule::core {
 namespace {
@@ -17,7 +17,7 @@ bool is_same_argument(const Argument& left, const Argument& right) {
                                                : left == right;
 }
 
-void verify_value(const Value& value) {
+void validate_value(const Value& value) {
   const Shape& shape = value.type.shape;
   check(is_dtype(static_cast<int64_t>(value.type.dtype)), "has an unknown dtype");
   check_shape(shape);
@@ -27,7 +27,7 @@ void verify_value(const Value& value) {
 }
 
 /// Calls the operator again in `scratch`, which has the graph's values.
-void verify_spelling(Graph& scratch, Node node) {
+void validate_spelling(Graph& scratch, Node node) {
   const Checkpoint before(scratch);
   if (node.is_quantized) {
     const auto make_real = [&](ValueId& id) {
@@ -50,10 +50,10 @@ void verify_spelling(Graph& scratch, Node node) {
 
 }  // namespace
 
-void verify(const Graph& graph) {
+void validate(const Graph& graph) {
   std::vector<bool> is_defined;
   for (const Value& value : graph.values) {
-    in_context("value " + value.name, [&] { verify_value(value); });
+    in_context("value " + value.name, [&] { validate_value(value); });
     is_defined.push_back(value.constant.has_value());
   }
   const auto define = [&](ValueId id) {
@@ -80,7 +80,7 @@ void verify(const Graph& graph) {
     check(!node.outputs.empty() && node.debug_handle < graph.origins.size(), "a node has no result or no source");
     for_each_input(node, use);
     std::ranges::for_each(node.outputs, define);
-    in_context(graph.describe(node), [&] { verify_spelling(scratch, node); });
+    in_context(graph.describe(node), [&] { validate_spelling(scratch, node); });
   }
   for (const ValueId result : graph.results()) {
     use(result);

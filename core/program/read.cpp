@@ -3,9 +3,9 @@
 #include <utility>
 
 #include "core/data/check.hpp"
-#include "core/program/program_file.hpp"
-#include "core/passes/passes.hpp"
 #include "core/generic/input_shapes.hpp"
+#include "core/passes/passes.hpp"
+#include "core/program/program_file.hpp"
 #include "program_generated.h"
 
 namespace ferrule::core {
@@ -76,7 +76,7 @@ class Reader {
       for (const frl::Check* entry : *stored.checks())
         graph.checks.push_back({ValueId{entry->condition()}, text_of(entry->message())});
     }
-    in_context(kDamaged, [&] { verify(graph); });
+    in_context(kDamaged, [&] { validate(graph); });
     return graph;
   }
 

@@ -6,9 +6,9 @@
 
 #include "core/data/tensor.hpp"
 #include "ferrule/ferrule.hpp"
+#include "host/backends/options.hpp"
 #include "host/backends/registry.hpp"
 #include "host/program/program.hpp"
-#include "host/backends/options.hpp"
 
 namespace ferrule {
 
@@ -18,13 +18,13 @@ struct Tensor::Impl {
   std::optional<core::Buffer> owner;  ///< none if borrowed
 };
 
-struct Options::Impl : host::Settings {};
-struct Registry::Impl : host::Catalog {
-  using Catalog::Catalog;
+struct Options::Impl : host::Options {};
+struct Registry::Impl : host::Registry {
+  using host::Registry::Registry;
 };
 
-struct Program::Impl : host::CompiledModel {
-  using CompiledModel::CompiledModel;
+struct Program::Impl : host::Program {
+  using host::Program::Program;
 
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;

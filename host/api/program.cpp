@@ -29,8 +29,8 @@ std::string signature_for(const core::Model& model, const core::Graph& graph) {
 Program compile_file(const Registry& registry, const core::Buffer& file, const Options& options,
                      const std::string& path) {
   const ForkGate::Pass pass;
-  const host::Catalog& catalog = *Access::impl(registry);
-  const host::Settings& settings = *Access::impl(options);
+  const host::Registry& plugins = *Access::impl(registry);
+  const host::Options& chosen = *Access::impl(options);
   const auto about_the_file = [&](const auto& body) {
     try {
       return path.empty() ? body() : core::in_context(path, body);
@@ -38,16 +38,16 @@ Program compile_file(const Registry& registry, const core::Buffer& file, const O
       core::fail("out of memory");
     }
   };
-  about_the_file([&] { open_plugins_for(file, catalog); });
-  for (const std::string& name : settings.backends) catalog.find(name);
-  for (const auto& [plugin, reason, is_shadowed] : catalog.failures()) {
+  about_the_file([&] { open_plugins_for(file, plugins); });
+  for (const std::string& name : chosen.backends) plugins.find(name);
+  for (const auto& [plugin, reason, is_shadowed] : plugins.failures()) {
     if (!is_shadowed)
-      host::Services(settings).log(LogLevel::kWarning, fmt::format("skipped {}: {}", plugin.string(), reason));
+      host::Services(chosen).log(LogLevel::kWarning, fmt::format("skipped {}: {}", plugin.string(), reason));
   }
   // A wrong name is no fault of the file, and should not wait for it to be read.
-  for (const std::string& name : settings.backends) catalog.at(name);
+  for (const std::string& name : chosen.backends) plugins.at(name);
   return about_the_file(
-      [&] { return Access::make_program(read_model(file, catalog, settings.model_name), registry, options); });
+      [&] { return Access::make_program(read_model(file, plugins, chosen.model_name), registry, options); });
 }
 
 }  // namespace

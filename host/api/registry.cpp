@@ -28,7 +28,7 @@ Registry Registry::screened(std::chrono::milliseconds time_limit) const {
 std::vector<PluginInfo> Registry::plugins() const {
   const ForkGate::Pass pass;
   std::vector<PluginInfo> found;
-  for (const host::Catalog::Entry& entry : impl_->open_all()) found.push_back(entry.defaults);
+  for (const host::Registry::Entry& entry : impl_->open_all()) found.push_back(entry.defaults);
   return found;
 }
 

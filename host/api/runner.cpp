@@ -101,7 +101,7 @@ struct Runner::Impl {
         : plan(std::move(shared)), session(*plan, state) {}
 
     std::shared_ptr<const host::Plan> plan;
-    host::Session session;
+    host::Runner session;
   };
 
   explicit Impl(Program shared)
@@ -126,7 +126,7 @@ struct Runner::Impl {
   const core::Graph& select(std::span<const Tensor> given) {
     state->is_cancelled = false;
     check_count("input", program.inputs(), given);
-    host::CompiledModel& model = *Access::impl(program);
+    host::Program& model = *Access::impl(program);
     const auto found = std::ranges::find_if(sessions, [&](const Shaped& shaped) {
       const core::Graph& graph = shaped.plan->graph();
       return std::ranges::equal(graph.inputs, given, [&](core::ValueId input, const Tensor& tensor) {

@@ -8,10 +8,10 @@
 
 namespace ferrule::host {
 
-Settings with_declared_options(Settings settings, const Catalog& catalog) {
-  for (const auto& [backend, values] : std::exchange(settings.options, {})) {
-    const PluginLibrary& library = catalog.at(plain_name(backend)).library;
-    OptionValues& declared = settings.options[library.name];
+Options with_declared_options(Options options, const Registry& registry) {
+  for (const auto& [backend, values] : std::exchange(options.backend_options, {})) {
+    const PluginLibrary& library = registry.at(plain_name(backend)).library;
+    OptionValues& declared = options.backend_options[library.name];
     std::vector<std::string> keys;
     keys.reserve(library.options.size());
     for (const OptionInfo& option : library.options) keys.push_back(option.key);
@@ -21,22 +21,22 @@ Settings with_declared_options(Settings settings, const Catalog& catalog) {
                   value);
     }
   }
-  return settings;
+  return options;
 }
 
-BackendSet::BackendSet(std::shared_ptr<const Catalog> catalog, Settings settings)
-    : catalog_(std::move(catalog)),
-      settings_(with_declared_options(std::move(settings), *catalog_)),
-      services_(settings_) {
-  for (const std::string& name : settings_.backends) get(name);
-  for (const core::Pin& pin : settings_.pins) get(pin.backend);
-  for (const auto& [name, options] : settings_.options) get(name);
+BackendSet::BackendSet(std::shared_ptr<const Registry> registry, Options options)
+    : registry_(std::move(registry)),
+      options_(with_declared_options(std::move(options), *registry_)),
+      services_(options_) {
+  for (const std::string& name : options_.backends) get(name);
+  for (const core::Pin& pin : options_.pins) get(pin.backend);
+  for (const auto& [name, values] : options_.backend_options) get(name);
 }
 
 const Backend& BackendSet::get(const std::string& name) {
-  const auto options = settings_.options.find(name);
-  const OptionValues values = options == settings_.options.end() ? OptionValues{} : options->second;
-  return backends_.try_emplace(name, catalog_->at(name).library, values, services_).first->second;
+  const auto given = options_.backend_options.find(name);
+  const OptionValues values = given == options_.backend_options.end() ? OptionValues{} : given->second;
+  return backends_.try_emplace(name, registry_->at(name).library, values, services_).first->second;
 }
 
 void BackendSet::forget_unused_constants() {
@@ -45,10 +45,10 @@ void BackendSet::forget_unused_constants() {
 }
 
 /// A stored program opens the plugins that it does not use only now, after its failures have been reported.
-const std::list<Catalog::Entry>& BackendSet::open_all_plugins() {
-  const size_t reported = catalog_->failures().size();
-  const std::list<Catalog::Entry>& entries = catalog_->open_all();
-  const std::vector<PluginFailure> failures = catalog_->failures();
+const std::list<Registry::Entry>& BackendSet::open_all_plugins() {
+  const size_t reported = registry_->failures().size();
+  const std::list<Registry::Entry>& entries = registry_->open_all();
+  const std::vector<PluginFailure> failures = registry_->failures();
   for (const auto& [path, reason, is_shadowed] : std::span(failures).subspan(reported)) {
     if (!is_shadowed) warn(fmt::format("skipped {}: {}", path.string(), reason));
   }
@@ -58,20 +58,20 @@ const std::list<Catalog::Entry>& BackendSet::open_all_plugins() {
 Candidates BackendSet::fallbacks() {
   Candidates found;
   for (const std::string& name : {std::string("cpu"), std::string(kReferenceBackend)}) {
-    if (catalog_->find(name) != nullptr) found.backends.push_back(&get(name));
+    if (registry_->find(name) != nullptr) found.backends.push_back(&get(name));
   }
   return found;
 }
 
 Candidates BackendSet::candidates(const std::vector<std::string>& names) {
-  Candidates found{.backends = {}, .is_strict = settings_.is_strict, .on_refusal = settings_.on_refusal};
+  Candidates found{.backends = {}, .is_strict = options_.is_strict, .on_refusal = options_.on_refusal};
   const auto add = [&](const Backend* backend) {
     if (std::ranges::find(found.backends, backend) == found.backends.end()) found.backends.push_back(backend);
   };
   for (const std::string& name : names) add(&get(name));
   if (names.empty()) {
     found.goes_by_estimates = found.is_default = true;
-    for (const Catalog::Entry& entry : open_all_plugins()) {
+    for (const Registry::Entry& entry : open_all_plugins()) {
       if (entry.defaults.execution == Execution::kNative && !entry.defaults.operators.empty())
         add(&get(entry.library.name));
     }

@@ -6,10 +6,10 @@
 #include <vector>
 
 #include "host/backends/backend.hpp"
-#include "host/backends/registry.hpp"
-#include "host/compiler/constant_pool.hpp"
-#include "host/backends/services.hpp"
 #include "host/backends/options.hpp"
+#include "host/backends/registry.hpp"
+#include "host/backends/services.hpp"
+#include "host/compiler/constant_pool.hpp"
 
 namespace ferrule::host {
 
@@ -18,7 +18,7 @@ struct Candidates {
   std::vector<const Backend*> backends;
   size_t preferred = 0;  ///< The rest are the fallbacks behind those that the user named.
   bool is_strict = false;
-  decltype(Settings::on_refusal) on_refusal{};
+  decltype(Options::on_refusal) on_refusal{};
   size_t only_pinned = 0;               ///< So many at the end get nothing but the nodes that are pinned to them.
   std::map<uint32_t, size_t> pins{};    ///< the backend for each pinned debug handle
   std::map<uint32_t, size_t> wishes{};  ///< likewise, but a node that is declined there is placed as usual
@@ -29,16 +29,16 @@ struct Candidates {
 /// The backends of one program, each made when it is first needed.
 class BackendSet {
  public:
-  /// Throws if the settings name an unknown backend or option.
-  BackendSet(std::shared_ptr<const Catalog> catalog, Settings settings);
+  /// Throws if the options name an unknown backend or option.
+  BackendSet(std::shared_ptr<const Registry> registry, Options options);
 
-  const Catalog& catalog() const { return *catalog_; }
-  const Settings& settings() const { return settings_; }
+  const Registry& registry() const { return *registry_; }
+  const Options& options() const { return options_; }
   void warn(std::string_view message) { services_.log(LogLevel::kWarning, message); }
 
   void inform(std::string_view message) { services_.log(LogLevel::kInfo, message); }
-  /// One with the same settings, which shares nothing with this.
-  BackendSet another() const { return {catalog_, settings_}; }
+  /// One with the same options, which shares nothing with this.
+  BackendSet another() const { return {registry_, options_}; }
 
   const Backend& get(const std::string& name);
 
@@ -53,17 +53,17 @@ class BackendSet {
   void forget_unused_constants();
 
  private:
-  const std::list<Catalog::Entry>& open_all_plugins();
+  const std::list<Registry::Entry>& open_all_plugins();
 
-  std::shared_ptr<const Catalog> catalog_;
-  Settings settings_;
+  std::shared_ptr<const Registry> registry_;
+  Options options_;
   Services services_;
   ConstantPool constants_;
   std::map<std::string, Backend> backends_;
 };
 
 /// Spells each option as its plugin does. Throws for an unknown backend, or for two values of one option.
-Settings with_declared_options(Settings settings, const Catalog& catalog);
+Options with_declared_options(Options options, const Registry& registry);
 
 inline constexpr std::string_view kReferenceBackend = "reference";
 

@@ -11,7 +11,7 @@ namespace ferrule::host {
 struct DefaultBackend {
   explicit DefaultBackend(const PluginLibrary& library) : backend(library, {}, services) {}
 
-  Services services{Settings{}};
+  Services services{Options{}};
   Backend backend;
 };
 

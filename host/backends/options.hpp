@@ -17,12 +17,12 @@ using OptionValues = std::map<std::string, std::string>;
 using NamedShapes = std::map<std::string, core::Shape>;
 
 /// What Options holds.
-struct Settings {
+struct Options {
   std::vector<std::string> backends;
   std::vector<core::Pin> pins;
   bool is_strict = false;
   bool tunes = false;
-  std::map<std::string, OptionValues> options;  ///< by backend
+  std::map<std::string, OptionValues> backend_options;
   std::string model_name;
   std::vector<NamedShapes> shapes;  ///< to lower ahead
   bool allows_new_shapes = true;
@@ -37,7 +37,7 @@ struct Settings {
     const size_t dot = key.find('.');
     core::check(dot != std::string::npos, "the option '{}' needs its backend's name in front, as in backend.{}", key,
                 key);
-    options[std::string(key.substr(0, dot))][std::string(key.substr(dot + 1))] = std::move(value);
+    backend_options[std::string(key.substr(0, dot))][std::string(key.substr(dot + 1))] = std::move(value);
   }
 };
 

@@ -59,10 +59,11 @@ std::vector<fs::path> environment_folders() {
 
 fs::path library_folder() { return fs::canonical(boost::dll::this_line_location()).parent_path(); }
 
-PluginFiles find_plugin_files(const std::vector<fs::path>& named_folders, Registry::Search search) {
+PluginFiles find_plugin_files(const std::vector<fs::path>& named_folders, ferrule::Registry::Search search) {
   std::vector<fs::path> folders = named_folders;
-  if (search == Registry::Search::kEnvironment) std::ranges::move(environment_folders(), std::back_inserter(folders));
-  if (search != Registry::Search::kNamedOnly) folders.push_back(shipped_folder());
+  if (search == ferrule::Registry::Search::kEnvironment)
+    std::ranges::move(environment_folders(), std::back_inserter(folders));
+  if (search != ferrule::Registry::Search::kNamedOnly) folders.push_back(shipped_folder());
 
   PluginFiles found;
   std::set<fs::path> seen;

@@ -17,7 +17,8 @@ struct PluginFiles {
       untried{};  ///< the paths that must be tried in a child process before they are loaded
 };
 
-PluginFiles find_plugin_files(const std::vector<std::filesystem::path>& named_folders, Registry::Search search);
+PluginFiles find_plugin_files(const std::vector<std::filesystem::path>& named_folders,
+                              ferrule::Registry::Search search);
 
 /// Marks as untried all but the plugins that were shipped with Ferrule.
 PluginFiles with_trials(PluginFiles files);

@@ -6,8 +6,8 @@
 
 #include "core/data/check.hpp"
 #include "host/backends/custom_operators.hpp"
-#include "host/program/payload_file.hpp"
 #include "host/backends/plugin_trial.hpp"
+#include "host/program/payload_file.hpp"
 
 namespace ferrule::host {
 namespace {
@@ -28,7 +28,7 @@ std::vector<PluginFailure> try_out(std::vector<std::filesystem::path> paths, con
 
 }  // namespace
 
-void Catalog::Opened::open(const std::vector<std::filesystem::path>& paths, const PluginFiles& files) {
+void Registry::Opened::open(const std::vector<std::filesystem::path>& paths, const PluginFiles& files) {
   const std::vector<PluginFailure> harmful = try_out(paths, files);
   for (const std::filesystem::path& path : paths) {
     if (const auto harm = std::ranges::find(harmful, path, &PluginFailure::path); harm != harmful.end()) {
@@ -43,7 +43,7 @@ void Catalog::Opened::open(const std::vector<std::filesystem::path>& paths, cons
   }
 }
 
-void Catalog::Opened::add(PluginLibrary library) {
+void Registry::Opened::add(PluginLibrary library) {
   if (const Entry* earlier = find(library.name)) {
     failures.push_back({library.path, fmt::format("shadowed by {}", earlier->library.path.string()), true});
     return;
@@ -55,20 +55,20 @@ void Catalog::Opened::add(PluginLibrary library) {
   entries.push_back({std::move(library), defaults->backend.info()});
 }
 
-const Catalog::Entry* Catalog::Opened::find(std::string_view name) const {
+const Registry::Entry* Registry::Opened::find(std::string_view name) const {
   const auto found = std::ranges::find_if(entries, [&](const Entry& entry) { return entry.library.name == name; });
   return found == entries.end() ? nullptr : &*found;
 }
 
-Catalog::Catalog(PluginFiles files) : files_(std::move(files)) {
+Registry::Registry(PluginFiles files) : files_(std::move(files)) {
   opened_.waiting = files_.paths;
   opened_.failures = files_.failures;
   opened_.operator_tables.emplace_back().emplace(kPayloadFile, payload_file_operator());
 }
 
-void Catalog::add(PluginLibrary library) { opened_.add(std::move(library)); }
+void Registry::add(PluginLibrary library) { opened_.add(std::move(library)); }
 
-const std::list<Catalog::Entry>& Catalog::open_all() const {
+const std::list<Registry::Entry>& Registry::open_all() const {
   const std::scoped_lock lock(mutex_);
   if (opened_.is_complete) return opened_.entries;
   opened_.open(opened_.waiting, files_);
@@ -79,7 +79,7 @@ const std::list<Catalog::Entry>& Catalog::open_all() const {
   return opened_.entries;
 }
 
-const Catalog::Entry* Catalog::find(std::string_view name) const {
+const Registry::Entry* Registry::find(std::string_view name) const {
   {
     const std::scoped_lock lock(mutex_);
     for (auto path = opened_.waiting.begin(); opened_.find(name) == nullptr && path != opened_.waiting.end();) {
@@ -96,7 +96,7 @@ const Catalog::Entry* Catalog::find(std::string_view name) const {
   return opened_.find(name);
 }
 
-const Catalog::Entry& Catalog::at(std::string_view name) const {
+const Registry::Entry& Registry::at(std::string_view name) const {
   if (const Entry* found = find(name)) return *found;
   for (const auto& [path, reason, is_shadowed] : failures()) {
     core::check(is_shadowed || path.filename() != usual_file_name(name), "the backend {} cannot be used: {}: {}", name,
@@ -108,12 +108,12 @@ const Catalog::Entry& Catalog::at(std::string_view name) const {
              fmt::join(open_all() | ranges::views::transform(name_of), ", "));
 }
 
-std::vector<PluginFailure> Catalog::failures() const {
+std::vector<PluginFailure> Registry::failures() const {
   const std::scoped_lock lock(mutex_);
   return opened_.failures;
 }
 
-const core::OperatorTable& Catalog::custom_operators() const {
+const core::OperatorTable& Registry::custom_operators() const {
   const std::scoped_lock lock(mutex_);
   return opened_.operator_tables.back();
 }

@@ -14,18 +14,18 @@ namespace ferrule::host {
 
 /// The plugins in some files, each opened when it is first needed. The first that loads wins its name. Safe to share
 /// between threads, and what it hands out lives as long as it does.
-class Catalog {
+class Registry {
  public:
   struct Entry {
     PluginLibrary library;
     PluginInfo defaults;
   };
 
-  explicit Catalog(PluginFiles files = {});
+  explicit Registry(PluginFiles files = {});
 
   const PluginFiles& files() const { return files_; }
 
-  /// Before the catalog is shared. Throws if no backend can be made from it.
+  /// Before the registry is shared. Throws if no backend can be made from it.
   void add(PluginLibrary library);
 
   /// Opens every file, and returns the plugins in the order of the search.

@@ -30,9 +30,9 @@ void log_from_plugin(const FerruleHost* host, int32_t level, const char* message
 
 }  // namespace
 
-Services::Services(const Settings& settings) : cores_(core::usable_cores()), log_(settings.log) {
+Services::Services(const Options& options) : cores_(core::usable_cores()), log_(options.log) {
   abi_.struct_size = sizeof(abi_);
-  abi_.thread_count = static_cast<uint32_t>(settings.threads > 0 ? settings.threads : default_thread_count(cores_));
+  abi_.thread_count = static_cast<uint32_t>(options.threads > 0 ? options.threads : default_thread_count(cores_));
   abi_.memory_limit = core::memory_limit();
   abi_.host_data = this;
   abi_.log = &log_from_plugin;

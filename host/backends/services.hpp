@@ -15,7 +15,7 @@ namespace ferrule::host {
 /// What the host offers the backends of one program: a log, threads and the packed-weight cache.
 class Services {
  public:
-  explicit Services(const Settings& settings);
+  explicit Services(const Options& options);
   Services(const Services&) = delete;
   Services& operator=(const Services&) = delete;
   ~Services() = default;

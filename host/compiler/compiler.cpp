@@ -62,7 +62,7 @@ Lowered lower_on(const core::Graph& graph, BackendSet& backends, const Candidate
 
 /// Empty if there is no reference backend, which alone is sure to take every node.
 core::Evaluator evaluator_for(BackendSet& backends) {
-  if (backends.catalog().find(kReferenceBackend) == nullptr) return {};
+  if (backends.registry().find(kReferenceBackend) == nullptr) return {};
   return [&backends](const core::Graph& graph) {
     const Plan plan = load(lower_on(graph, backends, backends.fallbacks(), {}, {}, {}), backends);
     core::Slabs slabs;
@@ -72,7 +72,7 @@ core::Evaluator evaluator_for(BackendSet& backends) {
       results.push_back({graph[output].type, slabs.allocate(graph[output].type.byte_count())});
       bindings.push_back({results.back().buffer.mutable_data(), true});
     }
-    Session(plan).run({}, bindings);
+    Runner(plan).run({}, bindings);
     for (const core::Value& value : graph.values) {
       if (value.constant) value.constant->drop_pages();
     }

@@ -5,8 +5,8 @@
 #include <set>
 
 #include "core/graph/work.hpp"
-#include "host/system/median.hpp"
 #include "host/runtime/runner.hpp"
+#include "host/system/median.hpp"
 
 namespace ferrule::host {
 namespace {
@@ -20,7 +20,7 @@ struct Trial {
       : name(std::move(description)),
         preference(std::move(tried)),
         plan(std::move(loaded)),
-        session(plan),
+        runner(plan),
         buffers(std::move(tensors)),
         task_seconds(plan.tasks.size()) {
     for (const core::ValueId output : plan.graph().outputs)
@@ -36,7 +36,7 @@ struct Trial {
     const std::vector<Interval>& times = timer.times;
     const size_t inputs = plan.graph().inputs.size();
     const auto call = [&] {
-      session.run(std::span(bindings).first(inputs), std::span(bindings).subspan(inputs), &timer);
+      runner.run(std::span(bindings).first(inputs), std::span(bindings).subspan(inputs), &timer);
       return times.empty() ? kTurnSeconds : seconds_between(times.front().start, times.back().end);
     };
     call();
@@ -66,7 +66,7 @@ struct Trial {
   std::string name;
   Preference preference;
   Plan plan;
-  Session session;
+  Runner runner;
   std::vector<core::Tensor> buffers;  ///< the inputs, then the outputs
   std::vector<Binding> bindings;
   std::vector<double> turns;

@@ -7,7 +7,7 @@
 
 namespace ferrule::conformance {
 
-/// Runs a plan as a Session does, but gives every task new, guarded buffers in every run.
+/// Runs a plan as a Runner does, but gives every task new, guarded buffers in every run.
 class GuardedRunner {
  public:
   struct Manner {

@@ -43,7 +43,7 @@ fs::path locate(const std::string& plugin, const std::vector<fs::path>& folders)
   for (const fs::path& folder : folders) {
     if (fs::path file = folder / fmt::format("libferrule_{}.so", plugin); fs::exists(file)) return file;
   }
-  return host::Catalog(host::find_plugin_files(folders, Registry::Search::kNamedOnly)).at(plugin).library.path;
+  return host::Registry(host::find_plugin_files(folders, Registry::Search::kNamedOnly)).at(plugin).library.path;
 }
 
 bool are_identical(const Tensors& left, const Tensors& right) {
@@ -75,9 +75,9 @@ void check_refusal(std::string_view refusal) {
 /// Two runners on different inputs, each of which must keep giving what it gave alone.
 void check_runners_at_once(const host::Plan& plan, const Case& test) {
   using Clock = std::chrono::steady_clock;
-  std::array<host::Session, 2> sessions{host::Session(plan), host::Session(plan)};
-  const std::array<Tensors, 2> alone{sessions[0].run(test.inputs[0]), sessions[1].run(test.inputs[1])};
-  const auto is_steady = [&](size_t side) { return are_identical(sessions[side].run(test.inputs[side]), alone[side]); };
+  std::array<host::Runner, 2> runners{host::Runner(plan), host::Runner(plan)};
+  const std::array<Tensors, 2> alone{runners[0].run(test.inputs[0]), runners[1].run(test.inputs[1])};
+  const auto is_steady = [&](size_t side) { return are_identical(runners[side].run(test.inputs[side]), alone[side]); };
 
   // One runner works without a break and the other in bursts. If the threads have to share a core, each waking of the
   // second stops the first in the middle of a call.
@@ -124,9 +124,9 @@ void check_truncations(const host::Lowerer& lowerer, const host::Backend& backen
 
 }  // namespace
 
-Subject::Subject(const std::string& plugin, const std::vector<fs::path>& folders, host::Settings settings,
+Subject::Subject(const std::string& plugin, const std::vector<fs::path>& folders, host::Options options,
                  Announce announce)
-    : settings_(std::move(settings)), announce_(std::move(announce)) {
+    : options_(std::move(options)), announce_(std::move(announce)) {
   const fs::path reference = folders.back() / "libferrule_reference.so";
   const auto open = [](const fs::path& path) {
     return core::in_context(path.string(), [&] { return host::PluginLibrary::open(path); });
@@ -135,13 +135,13 @@ Subject::Subject(const std::string& plugin, const std::vector<fs::path>& folders
   announce_("loading the plugin");
   const fs::path path = locate(plugin, folders);
   core::check(fs::exists(path), "{}: there is no such file", path.string());
-  blaming("does not load", [&] { catalog_->add(open(path)); });
-  const std::string name = catalog_->open_all().front().library.name;
-  catalog_->add(open(reference));
-  settings_.backends = {name};
+  blaming("does not load", [&] { registry_->add(open(path)); });
+  const std::string name = registry_->open_all().front().library.name;
+  registry_->add(open(reference));
+  options_.backends = {name};
   // A failure to lower is caught as a refusal, so its warning would only be noise.
-  settings_.log = [](LogLevel, std::string_view) {};
-  info_ = host::BackendSet(catalog_, settings_).get(name).info();
+  options_.log = [](LogLevel, std::string_view) {};
+  info_ = host::BackendSet(registry_, options_).get(name).info();
 }
 
 Subject::Findings Subject::inspect() const {
@@ -159,7 +159,7 @@ Subject::Findings Subject::inspect() const {
   }
 
   announce_("asking for an unknown extension");
-  host::BackendSet backends(catalog_, settings_);
+  host::BackendSet backends(registry_, options_);
   const FerruleBackend& abi = backends.get(info_.name).abi();
   if (abi.extension != nullptr && abi.extension(abi.state, "ferrule.no-such-extension") != nullptr) {
     findings.faults.emplace_back("answers an unknown extension", "it must return NULL for an id that it does not know");
@@ -180,18 +180,18 @@ Subject::Findings Subject::inspect() const {
 
 Trial Subject::run(const Case& test, const fs::path& program) const {
   Trial trial;
-  host::Settings settings = settings_;
-  settings.on_refusal = [&](std::string_view backend, std::string_view refusal) {
+  host::Options options = options_;
+  options.on_refusal = [&](std::string_view backend, std::string_view refusal) {
     if (backend != info_.name) return;
     check_refusal(refusal);
     if (trial.reason.empty() && refusal.find(core::kReorder) == std::string_view::npos) trial.reason = refusal;
   };
   const std::vector<std::string> constants = constants_of(test.graph);
   announce_("lowering");
-  host::BackendSet backends(catalog_, settings);
+  host::BackendSet backends(registry_, options);
   host::Lowered lowered;
   try {
-    lowered = lower(test.graph, backends, settings.backends);
+    lowered = lower(test.graph, backends, options.backends);
   } catch (const Error&) {
     if (has_oracle(test)) throw;
     return trial;  // No other backend can take a custom node that the plugin declines.
@@ -239,7 +239,7 @@ void Subject::reload(const Case& test, const fs::path& program) const {
   constexpr const char* kKind = "payload fails in a fresh process";
   const core::Model model = read_program(core::Buffer::map(program), custom_operators());
   const auto lowering = std::make_shared<core::Lowering>(model.lowerings.at(0));
-  host::BackendSet backends(catalog_, settings_);
+  host::BackendSet backends(registry_, options_);
   announce_("running its payload in a fresh process");
   const host::Plan plan = blaming(kKind, [&] { return load({lowering, {}}, backends); });
   const Tensors outputs = blaming(kKind, [&] { return GuardedRunner(plan).run(test.inputs[0], {kFill}); });

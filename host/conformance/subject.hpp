@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "host/backends/options.hpp"
 #include "host/backends/registry.hpp"
 #include "host/conformance/case_maker.hpp"
-#include "host/backends/options.hpp"
 
 namespace ferrule::conformance {
 
@@ -26,11 +26,11 @@ class Subject {
   using Announce = std::function<void(const char* stage)>;
 
   /// The plugin is a path or a name. Throws a Fault if it does not load.
-  Subject(const std::string& plugin, const std::vector<std::filesystem::path>& folders, host::Settings settings,
+  Subject(const std::string& plugin, const std::vector<std::filesystem::path>& folders, host::Options options,
           Announce announce);
 
   const PluginInfo& info() const { return info_; }
-  const core::OperatorTable& custom_operators() const { return catalog_->custom_operators(); }
+  const core::OperatorTable& custom_operators() const { return registry_->custom_operators(); }
 
   /// The checks that need no case. Each entry of `notes` says what cannot be checked.
   struct Findings {
@@ -44,9 +44,9 @@ class Subject {
   void reload(const Case& test, const std::filesystem::path& program) const;
 
  private:
-  std::shared_ptr<host::Catalog> catalog_ = std::make_shared<host::Catalog>();  ///< the plugin and reference
-  std::shared_ptr<host::Catalog> oracle_ = std::make_shared<host::Catalog>();   ///< reference alone
-  host::Settings settings_;
+  std::shared_ptr<host::Registry> registry_ = std::make_shared<host::Registry>();  ///< the plugin and reference
+  std::shared_ptr<host::Registry> oracle_ = std::make_shared<host::Registry>();    ///< reference alone
+  host::Options options_;
   Announce announce_;
   PluginInfo info_;
 };

@@ -11,9 +11,9 @@
 #include "core/data/check.hpp"
 #include "host/backends/abi_graph.hpp"
 #include "host/conformance/cases.hpp"
+#include "host/conformance/driver/protocol.hpp"
 #include "host/conformance/fault.hpp"
 #include "host/conformance/guarded_memory.hpp"
-#include "host/conformance/driver/protocol.hpp"
 #include "host/conformance/subject.hpp"
 
 namespace ferrule::conformance {
@@ -44,13 +44,13 @@ class Worker {
     std::vector<std::filesystem::path> folders = host::environment_folders();
     folders.insert(folders.begin(), named.begin(), named.end());
     folders.push_back(host::library_folder() / "plugins");  // This program holds the host's code, and lies beside them.
-    host::Settings settings;
-    settings.threads = setup_.at("threads");
+    host::Options options;
+    options.threads = setup_.at("threads");
     for (const std::string option : setup_.at("options")) {
       const size_t equals = option.find('=');
-      settings.set_option(std::string_view(option).substr(0, equals), option.substr(equals + 1));
+      options.set_option(std::string_view(option).substr(0, equals), option.substr(equals + 1));
     }
-    subject_ = std::make_unique<Subject>(setup_.at("plugin"), folders, settings,
+    subject_ = std::make_unique<Subject>(setup_.at("plugin"), folders, options,
                                          [this](const char* stage) { send_({{"stage", stage}}); });
   }
 

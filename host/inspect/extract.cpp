@@ -94,7 +94,7 @@ Json ids_of(const core::ValueIds& ids) {
 /// Stages the files of a model's first lowering, and describes them.
 class Extraction {
  public:
-  Extraction(CompiledModel& model, std::filesystem::path folder)
+  Extraction(Program& model, std::filesystem::path folder)
       : model_(model),
         lowering_(model.lowering()),
         graph_(lowering_->graph),
@@ -119,7 +119,7 @@ class Extraction {
 
   /// Returns the paths of the payloads.
   std::vector<std::filesystem::path> commit() {
-    const auto earlier = earlier_extracted_files(folder_, names_, model_.catalog());
+    const auto earlier = earlier_extracted_files(folder_, names_, model_.registry());
     staged_.commit();
     for (const std::filesystem::path& file : earlier) {
       std::error_code failure;
@@ -182,7 +182,7 @@ class Extraction {
     return list;
   }
 
-  CompiledModel& model_;
+  Program& model_;
   std::shared_ptr<const core::Lowering> lowering_;
   const core::Graph& graph_;
   Lowerer lowerer_;
@@ -195,7 +195,7 @@ class Extraction {
 
 }  // namespace
 
-std::vector<std::filesystem::path> extract(CompiledModel& model, const std::filesystem::path& folder) {
+std::vector<std::filesystem::path> extract(Program& model, const std::filesystem::path& folder) {
   std::error_code failure;
   std::filesystem::create_directories(folder, failure);
   core::check(!failure, "cannot make the folder {}: {}", folder.string(), failure.message());

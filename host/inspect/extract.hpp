@@ -9,6 +9,6 @@ namespace ferrule::host {
 
 /// Writes the payloads, the arrays that they lack and manifest.json, in place of an earlier model's. Returns the paths
 /// of the payloads.
-std::vector<std::filesystem::path> extract(CompiledModel& model, const std::filesystem::path& folder);
+std::vector<std::filesystem::path> extract(Program& model, const std::filesystem::path& folder);
 
 }  // namespace ferrule::host

@@ -27,8 +27,8 @@ std::set<std::string> files_in_manifest(const fs::path& folder) {
   return names;
 }
 
-bool is_graph_backend(std::string_view name, const Catalog& catalog) {
-  const Catalog::Entry* entry = catalog.find(name);
+bool is_graph_backend(std::string_view name, const Registry& registry) {
+  const Registry::Entry* entry = registry.find(name);
   return entry != nullptr && entry->defaults.is_graph_backend;
 }
 
@@ -39,7 +39,7 @@ std::string constant_file_name(size_t id) { return fmt::format("constant_{}.npy"
 std::string state_file_name(size_t index) { return fmt::format("state_{}.npy", index); }
 
 std::vector<fs::path> earlier_extracted_files(const fs::path& folder, const std::set<std::string>& new_names,
-                                              const Catalog& catalog) {
+                                              const Registry& registry) {
   const std::set<std::string> listed = files_in_manifest(folder);
   std::vector<fs::path> earlier;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
@@ -55,7 +55,7 @@ std::vector<fs::path> earlier_extracted_files(const fs::path& folder, const std:
       earlier.push_back(entry.path());
       continue;
     }
-    core::check(!is_array && !is_graph_backend(extension, catalog),
+    core::check(!is_array && !is_graph_backend(extension, registry),
                 "{} would pass for a file of this model, but no manifest there lists it as an earlier one's; move it, "
                 "or name another folder",
                 entry.path().string());

@@ -20,6 +20,6 @@ std::string state_file_name(size_t index);
 /// is not listed: it must not stay among the new ones, and it may be the user's own.
 std::vector<std::filesystem::path> earlier_extracted_files(const std::filesystem::path& folder,
                                                            const std::set<std::string>& new_names,
-                                                           const Catalog& catalog);
+                                                           const Registry& registry);
 
 }  // namespace ferrule::host

@@ -17,10 +17,10 @@ using Cause = Departure::Cause;
 using Fit = Oracle::Fit;
 
 /// Whether the value lies in memory that one of the others has too.
-bool shares_memory(const Session& session, ValueId id, const core::ValueIds& others) {
-  const std::span<const std::byte> own = session.memory_of(id);
+bool shares_memory(const Runner& runner, ValueId id, const core::ValueIds& others) {
+  const std::span<const std::byte> own = runner.memory_of(id);
   return std::ranges::any_of(others, [&](ValueId other) {
-    const std::span<const std::byte> theirs = session.memory_of(other);
+    const std::span<const std::byte> theirs = runner.memory_of(other);
     return std::less()(own.data(), theirs.data() + theirs.size()) &&
            std::less()(theirs.data(), own.data() + own.size());
   });
@@ -50,21 +50,21 @@ bool has_reference(const core::Graph& graph, NodeRange nodes) {
 Inspector::Inspector(const Plan& plan, BackendSet& backends, std::optional<double> minimum_snr)
     : plan_(plan), graph_(plan.graph()), lowerer_(graph_), backends_(backends), minimum_snr_(minimum_snr) {}
 
-void Inspector::before(const Session& session, const Task& task) {
+void Inspector::before(const Runner& runner, const Task& task) {
   inputs_.clear();
   if (departure_ || task.backend->name() == kReferenceBackend) return;
   for (const ValueId id : lowerer_.border_of(task.nodes).inputs)
-    inputs_[id] = in_c_order(graph_[id], session.memory_of(id));
+    inputs_[id] = in_c_order(graph_[id], runner.memory_of(id));
   // An element that is never written must not be right by chance.
   for (const ValueId id : task.outputs) {
-    if (!shares_memory(session, id, task.inputs)) std::ranges::fill(session.memory_of(id), std::byte{0x5B});
+    if (!shares_memory(runner, id, task.inputs)) std::ranges::fill(runner.memory_of(id), std::byte{0x5B});
   }
 }
 
-void Inspector::after(const Session& session, const Task& task) {
+void Inspector::after(const Runner& runner, const Task& task) {
   if (departure_ || task.backend->name() == kReferenceBackend) return;
   Values outputs;
-  for (const ValueId id : task.outputs) outputs[id] = in_c_order(graph_[id], session.memory_of(id));
+  for (const ValueId id : task.outputs) outputs[id] = in_c_order(graph_[id], runner.memory_of(id));
   const auto partition = std::ranges::find_if(
       plan_.lowering->partitions, [&](const core::Partition& other) { return other.nodes().end >= task.nodes.end; });
   if (partition->payload && partition->steps.size() > 1) {
@@ -73,9 +73,9 @@ void Inspector::after(const Session& session, const Task& task) {
     inspect_step(task.nodes, *task.backend, inputs_, outputs);
   }
   for (const auto& [id, given] : inputs_) {
-    if (departure_ || shares_memory(session, id, task.outputs)) continue;
+    if (departure_ || shares_memory(runner, id, task.outputs)) continue;
     const auto [change, has_changed] =
-        compare(graph_[id], in_c_order(graph_[id], session.memory_of(id)), given, [](int64_t) { return true; });
+        compare(graph_[id], in_c_order(graph_[id], runner.memory_of(id)), given, [](int64_t) { return true; });
     if (has_changed) departure_ = finding_of(Cause::kChangesInput, task.nodes, *task.backend, inputs_, change);
   }
 }
@@ -84,7 +84,7 @@ std::optional<Values> Inspector::run_alone(const Excerpt& excerpt, const Backend
   std::optional<Lowered> lowered = excerpt.lower_on(backend.name(), backends_);
   if (!lowered) return {};
   const Plan plan = load(std::move(*lowered), backends_);
-  const std::vector<core::Tensor> results = Session(plan).run(excerpt.inputs_from(inputs));
+  const std::vector<core::Tensor> results = Runner(plan).run(excerpt.inputs_from(inputs));
   Values outputs;
   for (size_t index = 0; index < results.size(); ++index) outputs[excerpt.border().outputs[index]] = results[index];
   return outputs;

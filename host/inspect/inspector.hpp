@@ -4,9 +4,9 @@
 
 #include <optional>
 
+#include "host/inspect/excerpt.hpp"
 #include "host/inspect/oracle.hpp"
 #include "host/runtime/runner.hpp"
-#include "host/inspect/excerpt.hpp"
 
 namespace ferrule::host {
 
@@ -19,13 +19,13 @@ struct Finding {
   Difference difference;
 };
 
-class Inspector : public Session::Watcher {
+class Inspector : public Runner::Watcher {
  public:
   /// `backends` is for running nodes on their own. With `minimum_snr`, that decides in place of the tolerances.
   Inspector(const Plan& plan, BackendSet& backends, std::optional<double> minimum_snr);
 
-  void before(const Session& session, const Task& task) override;
-  void after(const Session& session, const Task& task) override;
+  void before(const Runner& runner, const Task& task) override;
+  void after(const Runner& runner, const Task& task) override;
 
   /// The first. Nothing is judged after it.
   const std::optional<Finding>& departure() const { return departure_; }

@@ -5,8 +5,8 @@
 #include <cmath>
 #include <utility>
 
-#include "core/passes/passes.hpp"
 #include "core/graph/quantization.hpp"
+#include "core/passes/passes.hpp"
 #include "host/compiler/compiler.hpp"
 #include "host/runtime/runner.hpp"
 
@@ -65,7 +65,7 @@ Oracle::Oracle(const core::Graph& graph, std::span<const core::Tensor> inputs, i
   }
   remove_dead_code(bounded);
   const Plan plan = load(lower(bounded, reference, {std::string(kReferenceBackend)}), reference);
-  expected_ = Session(plan).run(inputs);
+  expected_ = Runner(plan).run(inputs);
   size_t next = bounds.size();
   for (const auto& bound : bounds) bounds_.push_back(bound ? std::optional(expected_[next++]) : std::nullopt);
   expected_.resize(bounds.size());

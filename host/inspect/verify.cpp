@@ -5,13 +5,13 @@
 #include <utility>
 
 #include "core/data/check.hpp"
-#include "core/program/program_file.hpp"
 #include "core/graph/quantization.hpp"
+#include "core/program/program_file.hpp"
 #include "host/inspect/background_job.hpp"
-#include "host/inspect/node_info.hpp"
-#include "host/program/payload_file.hpp"
 #include "host/inspect/difference.hpp"
 #include "host/inspect/inspector.hpp"
+#include "host/inspect/node_info.hpp"
+#include "host/program/payload_file.hpp"
 
 namespace ferrule::host {
 namespace {
@@ -32,7 +32,7 @@ Tensors run_on_reference(const core::Graph& graph, const Plan& subject, const Te
     if (!has_reference(subject.graph(), task.nodes)) names.push_back(task.backend->name());
   }
   const Plan plan = load(lower(graph, backends, names), backends);
-  return Session(plan).run(inputs);
+  return Runner(plan).run(inputs);
 }
 
 /// Whether anything is computed in less than float32.
@@ -58,13 +58,13 @@ bool write_reproducer(const Finding& finding, const core::Graph& whole, BackendS
 
   const Plan plan = load(std::move(lowered), backends);
   Inspector inspector(plan, backends, options.minimum_snr);
-  Session(plan).run(model.samples, &inspector);
+  Runner(plan).run(model.samples, &inspector);
   return inspector.departure().has_value();
 }
 
 }  // namespace
 
-Verification verify(CompiledModel& model, std::span<const core::Tensor> inputs, const VerifyOptions& options) {
+Verification verify(Program& model, std::span<const core::Tensor> inputs, const VerifyOptions& options) {
   core::Shapes shapes;
   for (const core::Tensor& input : inputs) shapes.push_back(input.type.shape);
   const std::shared_ptr<const Plan> plan = model.plan_for(shapes);
@@ -78,7 +78,7 @@ Verification verify(CompiledModel& model, std::span<const core::Tensor> inputs, 
   BackgroundJob<Tensors> reference(
       [&] { return run_on_reference(model.graph_at(shapes), *plan, copies_of(inputs), model.other_backends()); });
   Inspector inspector(*plan, backends, options.minimum_snr);
-  const Tensors outputs = Session(*plan).run(copies_of(inputs), &inspector);
+  const Tensors outputs = Runner(*plan).run(copies_of(inputs), &inspector);
   const Tensors expected = reference.get();
 
   Verification verification{.checked_nodes = inspector.checked_nodes(), .unchecked_nodes = inspector.unchecked_nodes()};

@@ -7,6 +7,6 @@
 namespace ferrule::host {
 
 /// See Program::verify. The inputs must fit the model, which may write to them.
-Verification verify(CompiledModel& model, std::span<const core::Tensor> inputs, const VerifyOptions& options);
+Verification verify(Program& model, std::span<const core::Tensor> inputs, const VerifyOptions& options);
 
 }  // namespace ferrule::host

@@ -3,8 +3,8 @@
 #include <utility>
 #include <vector>
 
-#include "core/operators/builder.hpp"
 #include "core/data/check.hpp"
+#include "core/operators/builder.hpp"
 #include "host/backends/abi_call.hpp"
 #include "host/backends/custom_operators.hpp"
 
@@ -62,8 +62,8 @@ core::Operator payload_file_operator() {
   return {core::Operator::Kind::kCustom, std::string(kPayloadFile), "Tensor[] inputs, int[] results", make_results};
 }
 
-std::optional<core::Model> read_payload_file(const core::Buffer& file, const Catalog& catalog) {
-  for (const Catalog::Entry& entry : catalog.open_all()) {
+std::optional<core::Model> read_payload_file(const core::Buffer& file, const Registry& registry) {
+  for (const Registry::Entry& entry : registry.open_all()) {
     if (!entry.defaults.is_graph_backend) continue;
     const DefaultBackend defaults(entry.library);
     const FerruleBackend& abi = defaults.backend.abi();
@@ -85,7 +85,7 @@ std::optional<core::Model> read_payload_file(const core::Buffer& file, const Cat
     file.keep({&file, 1});  // It has no checksums by which to watch it.
     const std::string& backend = entry.library.name;
     core::Model model;
-    model.graph = graph_of(signature, *find_operator(kPayloadFile, catalog.custom_operators()));
+    model.graph = graph_of(signature, *find_operator(kPayloadFile, registry.custom_operators()));
     const core::Partition partition{
         backend, entry.library.version, {}, {{0, 1}}, core::Payload{payload.version, file.aligned()}};
     model.lowerings.push_back({model.graph, {partition}, {{}}, {backend}});

@@ -14,6 +14,6 @@ inline constexpr std::string_view kPayloadFile = "ferrule.payload_file.default";
 core::Operator payload_file_operator();
 
 /// Asks each plugin with the file-reader extension. Returns nothing if none knows the format.
-std::optional<core::Model> read_payload_file(const core::Buffer& file, const Catalog& catalog);
+std::optional<core::Model> read_payload_file(const core::Buffer& file, const Registry& registry);
 
 }  // namespace ferrule::host

@@ -12,13 +12,13 @@ namespace ferrule::host {
 
 /// A model with its backends and a lowering for each set of input shapes: what a Program is. Safe to share between
 /// threads. The first lowering is the one that the functions without shapes mean.
-class CompiledModel {
+class Program {
  public:
   /// Of the lowerings that calls have asked for, so many are kept besides those that runners hold.
   static constexpr size_t kCachedShapes = 16;
 
-  /// Lowers the model, unless it has lowerings that the settings leave standing.
-  CompiledModel(core::Model model, const std::shared_ptr<const Catalog>& catalog, Settings settings);
+  /// Lowers the model, unless it has lowerings that the options leave standing.
+  Program(core::Model model, const std::shared_ptr<const Registry>& registry, Options options);
 
   /// Has no lowerings.
   const core::Model& model() const { return model_; }
@@ -38,9 +38,9 @@ class CompiledModel {
   }
   /// The simplified graph, before placement.
   core::Graph graph_at(const core::Shapes& shapes);
-  /// New instances with the same settings, which need no lock of this object's.
+  /// New instances with the same options, which need no lock of this object's.
   BackendSet other_backends() const { return backends_.another(); }
-  const Catalog& catalog() const { return backends_.catalog(); }
+  const Registry& registry() const { return backends_.registry(); }
 
   struct Extracted {
     core::Buffer bytes;
@@ -85,10 +85,10 @@ class CompiledModel {
 };
 
 /// A .frl needs its backends and whatever declares its operators. Any other file may need any plugin.
-void open_plugins_for(const core::Buffer& file, const Catalog& catalog);
+void open_plugins_for(const core::Buffer& file, const Registry& registry);
 
 /// With the plugins that are open, reads a .pt2, a .frl, or a file in the format of a plugin. `name` picks one of
 /// several models in a .pt2.
-core::Model read_model(const core::Buffer& file, const Catalog& catalog, std::string_view name = {});
+core::Model read_model(const core::Buffer& file, const Registry& registry, std::string_view name = {});
 
 }  // namespace ferrule::host

@@ -97,7 +97,7 @@ void RunnerState::check_is_whole() const {
               "an earlier call stopped when it had updated only part of the model's state; reset that first");
 }
 
-Session::Session(const Plan& plan, std::shared_ptr<RunnerState> state)
+Runner::Runner(const Plan& plan, std::shared_ptr<RunnerState> state)
     : plan_(plan),
       graph_(plan.graph()),
       arena_(core::Buffer::allocate(plan.memory.size)),
@@ -127,7 +127,7 @@ Session::Session(const Plan& plan, std::shared_ptr<RunnerState> state)
   find_updates();
 }
 
-void Session::find_updates() {
+void Runner::find_updates() {
   const std::vector<core::ValueIds>& chains = plan_.memory.updates_in_place;
   std::set<ValueId> in_states;
   for (const core::ValueIds& chain : chains) in_states.insert(chain.begin(), chain.end());
@@ -139,7 +139,7 @@ void Session::find_updates() {
   }
 }
 
-void Session::begin_updates() {
+void Runner::begin_updates() {
   for (size_t index = 0; backs_up_ && index < states_.size(); ++index) {
     if (!plan_.memory.updates_in_place[index].empty())
       std::ranges::copy(states_[index]->current.bytes(), states_[index]->next.mutable_data());
@@ -148,7 +148,7 @@ void Session::begin_updates() {
   state_->is_half_updated = true;
 }
 
-void Session::undo_updates() {
+void Runner::undo_updates() {
   if (!has_backup_) return;
   for (size_t index = 0; index < states_.size(); ++index) {
     if (!plan_.memory.updates_in_place[index].empty()) std::swap(states_[index]->current, states_[index]->next);
@@ -156,13 +156,13 @@ void Session::undo_updates() {
   state_->is_half_updated = false;
 }
 
-std::byte* Session::home_of(ValueId id) const {
+std::byte* Runner::home_of(ValueId id) const {
   if (const auto& constant = graph_[id].constant) return constant->mutable_data();
   return arena_.mutable_data() + plan_.memory.value_offsets[index_of(id)].value_or(0);
 }
 
 /// Backends work in the caller's buffers where that is safe, and otherwise on copies in the arena.
-void Session::bind(std::span<const Binding> inputs, std::span<const Binding> outputs) {
+void Runner::bind(std::span<const Binding> inputs, std::span<const Binding> outputs) {
   const auto is_usable = [&](ValueId id, const Binding& binding) {
     return binding.is_padded || !needs_padding_[index_of(id)];
   };
@@ -199,7 +199,7 @@ void Session::bind(std::span<const Binding> inputs, std::span<const Binding> out
   }
 }
 
-void Session::run_task(size_t index) {
+void Runner::run_task(size_t index) {
   const Task& task = plan_.tasks[index];
   TaskContext& context = contexts_[index];
   const auto address_of = [&](ValueId id) { return addresses_[index_of(id)]; };
@@ -229,12 +229,12 @@ void Session::run_task(size_t index) {
 }
 
 /// As early as possible, because what follows a check may fail less clearly on the same input.
-void Session::enforce_checks(size_t finished_tasks) const {
+void Runner::enforce_checks(size_t finished_tasks) const {
   for (auto [entry, end] = checks_.equal_range(finished_tasks); entry != end; ++entry)
     core::check(*addresses_[index_of(entry->second->condition)] != std::byte{}, "{}", entry->second->message);
 }
 
-void Session::run_tasks(Watcher* watcher) try {
+void Runner::run_tasks(Watcher* watcher) try {
   has_backup_ = false;
   enforce_checks(0);
   for (size_t task = 0; task < contexts_.size(); ++task) {
@@ -248,7 +248,7 @@ void Session::run_tasks(Watcher* watcher) try {
   throw;
 }
 
-void Session::run(std::span<const Binding> inputs, std::span<const Binding> outputs, Watcher* watcher) {
+void Runner::run(std::span<const Binding> inputs, std::span<const Binding> outputs, Watcher* watcher) {
   state_->check_is_whole();
   bind(inputs, outputs);
   run_tasks(watcher);
@@ -265,7 +265,7 @@ void Session::run(std::span<const Binding> inputs, std::span<const Binding> outp
   state_->is_half_updated = false;
 }
 
-std::vector<core::Tensor> Session::run(std::span<const core::Tensor> inputs, Watcher* watcher) {
+std::vector<core::Tensor> Runner::run(std::span<const core::Tensor> inputs, Watcher* watcher) {
   const auto bindings_of = [](std::span<const core::Tensor> tensors) {
     std::vector<Binding> bindings;
     for (const core::Tensor& tensor : tensors) bindings.push_back({tensor.buffer.mutable_data(), true});

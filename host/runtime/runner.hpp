@@ -51,13 +51,13 @@ class TaskContext {
   std::unique_ptr<void, void (*)(void*)> context_{nullptr, nullptr};
 };
 
-/// What the sessions of one runner share, whatever their shapes.
+/// What the runners of one runner share, whatever their shapes.
 class RunnerState {
  public:
   struct Buffers {
     core::Buffer initial;
     core::Buffer current;
-    core::Buffer next{};  ///< only for a state that some session backs up, or cannot update in place
+    core::Buffer next{};  ///< only for a state that some runner backs up, or cannot update in place
   };
 
   Buffers& buffers_of(const core::Graph& graph, const core::State& state);
@@ -74,17 +74,17 @@ class RunnerState {
 };
 
 /// Runs a plan, which must outlive it, on one thread at a time.
-class Session {
+class Runner {
  public:
   /// Is called around each task of a run.
   class Watcher {
    public:
     virtual ~Watcher() = default;
-    virtual void before(const Session& session, const Task& task) = 0;
-    virtual void after(const Session& session, const Task& task) = 0;
+    virtual void before(const Runner& runner, const Task& task) = 0;
+    virtual void after(const Runner& runner, const Task& task) = 0;
   };
 
-  explicit Session(const Plan& plan, std::shared_ptr<RunnerState> state = std::make_shared<RunnerState>());
+  explicit Runner(const Plan& plan, std::shared_ptr<RunnerState> state = std::make_shared<RunnerState>());
 
   /// The buffers must fit the graph's inputs and outputs. Allocates nothing.
   void run(std::span<const Binding> inputs, std::span<const Binding> outputs, Watcher* watcher = nullptr);
@@ -125,14 +125,14 @@ class Session {
 };
 
 /// Notes when each task of the plan ran in the last call.
-class TaskTimer : public Session::Watcher {
+class TaskTimer : public Runner::Watcher {
  public:
   explicit TaskTimer(const Plan& plan) : times(plan.tasks.size()), first_(plan.tasks.data()) {}
 
-  void before(const Session& /*session*/, const Task& task) override {
+  void before(const Runner& /*runner*/, const Task& task) override {
     times[&task - first_].start = Interval::Clock::now();
   }
-  void after(const Session& /*session*/, const Task& task) override {
+  void after(const Runner& /*runner*/, const Task& task) override {
     times[&task - first_].end = Interval::Clock::now();
   }
 

@@ -48,7 +48,7 @@ HWY_INLINE hn::Mask<Tag> load_flags(const uint8_t* from, int64_t stride, int64_t
 }
 
 /// For one vector of queries, from `first`, against a block of keys.
-void apply_masks(const Attention& shape, const Attender::Buffers& buffers, const Panel& panel, int64_t first,
+void apply_masks(const Attention& shape, const AttentionKernel::Buffers& buffers, const Panel& panel, int64_t first,
                  int64_t first_key, int64_t keys, float* scores) {
   const int64_t count = panel.first + panel.count - first;
   const auto change = [=, width = panel.width](const auto& function) FERRULE_INLINE {
@@ -113,7 +113,7 @@ int64_t visible_keys(const Attention& shape, const Panel& panel) {
 
 /// A weight of zero would not hide a value that is NaN or infinite. Returns how many of a block's keys can be summed by
 /// their weights alone: all, unless such a value is causally hidden from some query of the panel.
-int64_t plainly_summed_keys(const Attender& plan, const Panel& panel, const float* values, int64_t first_key,
+int64_t plainly_summed_keys(const AttentionKernel& plan, const Panel& panel, const float* values, int64_t first_key,
                             int64_t keys) {
   if (!plan.shape.is_causal) return keys;
   const int64_t seen_by_all = std::clamp<int64_t>(panel.first + 1 - first_key, 0, keys);
@@ -129,7 +129,7 @@ int64_t plainly_summed_keys(const Attender& plan, const Panel& panel, const floa
 }
 
 /// Adds one key's value to the sums of only those queries that may see it.
-void add_where_visible(const Attender& plan, const Panel& panel, int64_t key, const float* value,
+void add_where_visible(const AttentionKernel& plan, const Panel& panel, int64_t key, const float* value,
                        const float* weights) {
   for (int64_t at = 0; at < panel.width; at += kLanes) {
     const auto is_hidden = hn::Iota(kTag, 0) < splat(static_cast<float>(key - panel.first - at));
@@ -140,8 +140,8 @@ void add_where_visible(const Attender& plan, const Panel& panel, int64_t key, co
   }
 }
 
-void attend_to_block(const Attender& plan, const Attender::Buffers& buffers, const Panel& panel, int64_t first_key,
-                     float* scores) {
+void attend_to_block(const AttentionKernel& plan, const AttentionKernel::Buffers& buffers, const Panel& panel,
+                     int64_t first_key, float* scores) {
   const Attention& shape = plan.shape;
   const int64_t keys = std::min(plan.block_keys, visible_keys(shape, panel) - first_key);
   multiply({buffers.key + shape.key.starts[panel.head] + first_key * shape.key.row_stride, plan.key_rows.data(), keys,
@@ -172,8 +172,8 @@ void finish(const Attention& shape, const Panel& panel, float* output) {
 }
 
 /// A few panels go through the keys together, so that each block is fetched once for all of them.
-void attend(const Attender& plan, const Attender::Buffers& buffers, int64_t head, int64_t first, int64_t end,
-            float* scratch) {
+void attend(const AttentionKernel& plan, const AttentionKernel::Buffers& buffers, int64_t head, int64_t first,
+            int64_t end, float* scratch) {
   const Attention& shape = plan.shape;
   const auto panel_at = [&](int64_t query) {
     const int64_t count = std::min(2 * kLanes, end - query);
@@ -220,7 +220,7 @@ double Attention::cycles() const {
                     static_cast<double>(keys * (depth + value_depth + kSoftmaxCost)));
 }
 
-Attender::Attender(plugin::Host services, Attention attention)
+AttentionKernel::AttentionKernel(plugin::Host services, Attention attention)
     : host(services),
       shape(std::move(attention)),
       workers(workers_for(host, shape.cycles())),
@@ -232,7 +232,7 @@ Attender::Attender(plugin::Host services, Attention attention)
       value_rows(multiples(shape.value_depth, shape.value.column_stride)),
       value_steps(multiples(block_keys, shape.value.row_stride)) {}
 
-void Attender::operator()(const Buffers& buffers) const {
+void AttentionKernel::operator()(const Buffers& buffers) const {
   const int64_t runs = divide_up(shape.queries, kItemQueries);
   share(host, workers, std::ssize(shape.query.starts) * runs, [&](Share& items) {
     while (const std::optional<int64_t> item = items.next()) {

@@ -41,7 +41,7 @@ struct Attention {
 };
 
 /// An attention, planned for this CPU and the host's threads.
-struct Attender {
+struct AttentionKernel {
   struct Buffers {
     const float* query;
     const float* key;
@@ -52,7 +52,7 @@ struct Attender {
     float* output;
   };
 
-  Attender(plugin::Host services, Attention attention);
+  AttentionKernel(plugin::Host services, Attention attention);
 
   size_t scratch_floats() const { return static_cast<size_t>(workers * floats_for_each); }
   void operator()(const Buffers& buffers) const;

@@ -73,14 +73,14 @@ void run_attention(Visit& visit, const Node& node, const Masking& masking) {
   visit.estimate(shape.cycles());
   if (visit.is_dry_run()) return;
 
-  const simd::Attender attender(visit.host(), shape);
+  const simd::AttentionKernel kernel(visit.host(), shape);
   visit.run(
       [=](const Call& call) {
-        attender({call.input<float>(query.index), call.input<float>(key.index), call.input<float>(value.index),
-                  floats_of(bias, call), flags ? call.input<uint8_t>(flags->index) : nullptr, call.scratch<float>(),
-                  call.output<float>()});
+        kernel({call.input<float>(query.index), call.input<float>(key.index), call.input<float>(value.index),
+                floats_of(bias, call), flags ? call.input<uint8_t>(flags->index) : nullptr, call.scratch<float>(),
+                call.output<float>()});
       },
-      attender.scratch_floats() * sizeof(float));
+      kernel.scratch_floats() * sizeof(float));
 }
 
 void visit_scaled_dot_product(Visit& visit, const Node& node) {

@@ -10,7 +10,7 @@ void run_direct(Visit& visit, const Layer& layer) {
   const size_t weight = visit.take(layer.weight, layer.weight.order());
   const Finisher finisher = layer.finisher(visit);
   const simd::Product product = layer.product_on(image.view());
-  give_over_residual(visit, layer.epilogue, layer.order);
+  give_result(visit, layer.epilogue, layer.order);
   visit.estimate(product.cycles() + packing_cycles(layer.weight));
   if (visit.is_dry_run()) return;
 
@@ -27,7 +27,7 @@ void run_winograd(Visit& visit, const Layer& layer, const simd::Winograd& shape)
   const size_t input = visit.take(layer.input, layer.order);
   const size_t weight = visit.take(layer.weight, layer.weight.order());
   const Finisher finisher = layer.finisher(visit);
-  give_over_residual(visit, layer.epilogue, layer.order);
+  give_result(visit, layer.epilogue, layer.order);
   visit.estimate(shape.cycles());
   if (visit.is_dry_run()) return;
 

@@ -31,7 +31,7 @@ class Finisher {
 };
 
 /// Gives the chain's result, which may take the residual's buffer.
-inline void give_over_residual(Visit& visit, const plugin::Epilogue& epilogue, const DimOrder& order) {
+inline void give_result(Visit& visit, const plugin::Epilogue& epilogue, const DimOrder& order) {
   visit.give(epilogue.result, order);
   if (epilogue.residual) visit.allow_reuse(epilogue.result, *epilogue.residual);
 }

@@ -43,7 +43,7 @@ void visit_matrix_product(Visit& visit, const Node& node) {
   const size_t right = visit.take(operands.right, operands.right.order());
   const Finisher finisher(visit, epilogue, operands.bias, order);
   const simd::Product product = product_on(left.view, operands);
-  give_over_residual(visit, epilogue, order);
+  give_result(visit, epilogue, order);
   visit.estimate(product.cycles() + packing_cycles(operands.right));
   if (visit.is_dry_run()) return;
 

@@ -49,7 +49,7 @@ struct Piece {
 };
 
 /// What the runners of one step share.
-struct Step {
+struct PreparedLayer {
   plugin::Host host;
   size_t input;
   size_t weight;
@@ -64,7 +64,7 @@ struct Step {
 /// What one runner has for a piece.
 class PieceRunner {
  public:
-  PieceRunner(const Step& step, const Piece& piece)
+  PieceRunner(const PreparedLayer& step, const Piece& piece)
       : step_(&step),
         piece_(&piece),
         multiply_(piece.primitive, {{DNNL_ARG_SRC, piece.description.src_desc(0)},
@@ -101,14 +101,14 @@ class PieceRunner {
   std::exception_ptr take_failure() { return std::exchange(failure_, nullptr); }
 
  private:
-  const Step* step_;
+  const PreparedLayer* step_;
   const Piece* piece_;
   Invocation multiply_;
   std::optional<Invocation> repack_;
   std::exception_ptr failure_;
 };
 
-plugin::Kernel kernel_of(const std::shared_ptr<const Step>& step) {
+plugin::Kernel kernel_of(const std::shared_ptr<const PreparedLayer>& step) {
   std::vector<PieceRunner> runners;
   runners.reserve(step->pieces.size());
   for (const Piece& piece : step->pieces) runners.emplace_back(*step, piece);
@@ -125,7 +125,7 @@ plugin::Kernel kernel_of(const std::shared_ptr<const Step>& step) {
 }
 
 /// Empty if oneDNN has no fast kernel for one of them.
-std::vector<Piece> describe_all(const std::vector<Problem>& problems, const Step& step) try {
+std::vector<Piece> describe_all(const std::vector<Problem>& problems, const PreparedLayer& step) try {
   std::vector<Piece> pieces;
   pieces.reserve(problems.size());
   for (const Problem& problem : problems)
@@ -136,7 +136,7 @@ std::vector<Piece> describe_all(const std::vector<Problem>& problems, const Step
 }
 
 /// Makes the primitives and packs the weight for them. Returns the bytes of scratch that they need.
-size_t prepare(Step& step, plugin::Value weight) {
+size_t prepare(PreparedLayer& step, plugin::Value weight) {
   size_t scratch_size = 0;
   const auto reserve = [&](const Layout& layout) {
     return std::exchange(scratch_size, scratch_size + (layout.get_size() / FERRULE_ALIGNMENT + 2) * FERRULE_ALIGNMENT);
@@ -161,7 +161,7 @@ size_t prepare(Step& step, plugin::Value weight) {
 }  // namespace
 
 void run_layer(plugin::Visit& visit, const plugin::Node& node, const Layer& layer) {
-  Step step{visit.host(), visit.take(layer.input, layer.order), visit.take(layer.weight, layer.weight_order)};
+  PreparedLayer step{visit.host(), visit.take(layer.input, layer.order), visit.take(layer.weight, layer.weight_order)};
   const plugin::Epilogue epilogue = claim_epilogue(visit, node, [](const plugin::Activation&) { return true; });
   step.activation = epilogue.activation;
   visit.give(epilogue.result, layer.order);
@@ -186,8 +186,8 @@ void run_layer(plugin::Visit& visit, const plugin::Node& node, const Layer& laye
   if (problems.size() > 1) step.pieces = describe_all(problems, step);
   if (step.pieces.empty()) step.pieces = {whole};
   const size_t scratch_size = prepare(step, layer.weight);
-  visit.run(plugin::Executable{[shared = std::make_shared<const Step>(std::move(step))] { return kernel_of(shared); },
-                               scratch_size});
+  visit.run(plugin::Executable{
+      [shared = std::make_shared<const PreparedLayer>(std::move(step))] { return kernel_of(shared); }, scratch_size});
 }
 
 }  // namespace ferrule::onednn

@@ -4,7 +4,7 @@
 
 #include "executor/executor.hpp"
 #include "format/file.hpp"
-#include "lowering.hpp"
+#include "node_writer.hpp"
 
 namespace ferrule::tosa {
 namespace {
@@ -17,15 +17,15 @@ std::string refusal(const Spec& spec, const Row& row, DType dtype, bool is_quant
   if (is_quantized ? !row.has_integer_nodes || !kNarrowIntegers.contains(dtype) : !row.dtypes.contains(dtype))
     return plugin::concatenate("TOSA has no operator for it in ", ferrule::name_of(dtype));
   const Type type = type_of(dtype);
-  if (std::string lack = is_quantized || dtype == DType::kUInt8 || (row.chief == Op::TABLE && type == Type::INT16)
+  if (std::string lack = is_quantized || dtype == DType::kUInt8 || (row.main_op == Op::TABLE && type == Type::INT16)
                              ? spec.lack_for_activations(type)
                              : "";
       !lack.empty())
     return lack;
-  if (spec.moves_as_floats(row.chief, type)) return "";
-  if (row.chief == Op::CAST && spec.lack(Op::CAST, {type, Type::FP32}).empty()) return "";
-  return spec.lack(type == Type::INT16 ? row.chief_for_int16 : row.chief,
-                   {type, row.chief == Op::CAST ? Type::INT8 : type});
+  if (spec.moves_as_floats(row.main_op, type)) return "";
+  if (row.main_op == Op::CAST && spec.lack(Op::CAST, {type, Type::FP32}).empty()) return "";
+  return spec.lack(type == Type::INT16 ? row.main_op_for_int16 : row.main_op,
+                   {type, row.main_op == Op::CAST ? Type::INT8 : type});
 }
 
 plugin::Visitor visitor_of(const std::shared_ptr<const Spec>& spec, const Row& row, std::string_view target) {
@@ -33,9 +33,9 @@ plugin::Visitor visitor_of(const std::shared_ptr<const Spec>& spec, const Row& r
     const std::string reason = refusal(*spec, row, node.dtype(), node.is_quantized());
     require(reason.empty(), reason);
     Builder trial(*spec);
-    Lowering lowering(offer, offer.is_dry_run() ? trial : offer.builder<Builder>());
+    NodeWriter writer(offer, offer.is_dry_run() ? trial : offer.builder<Builder>());
     lowering.builder().begin_node(node);
-    row.visit(lowering, node);
+    row.visit(writer, node);
   };
   plugin::Visitor visitor{std::string(target), {}, visit};
   for (const DTypeInfo& type : kDTypeTable) {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "lowering.hpp"
+#include "node_writer.hpp"
 
 namespace ferrule::tosa {
 

@@ -38,7 +38,7 @@ plugin::Backend create(plugin::Host host, const plugin::Options& /*options*/) {
                   const plugin::Payload& payload) { return load(host, threads, partition, payload); }};
   for (const auto family : {elementwise_visitors, layer_visitors, movement_visitors}) {
     for (const Row& row : family()) {
-      if (library_has(row.chief)) backend.visitors.push_back(visitor_of(row));
+      if (library_has(row.main_op)) backend.visitors.push_back(visitor_of(row));
     }
   }
   return backend;

@@ -11,7 +11,7 @@ namespace ferrule::conformance {
 namespace {
 
 TEST(Recipes, EveryOperatorThatABackendCanBeOfferedHasCasesThatReplay) {
-  host::BackendSet backends(test::catalog(), {});
+  host::BackendSet backends(test::registry(), {});
   std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed)
   for (const auto& [target, op] : core::builtin_operators()) {
     ASSERT_EQ(recipes().contains(target), op.kind != core::Operator::Kind::kSpelling) << target;
@@ -27,9 +27,9 @@ TEST(Recipes, EveryOperatorThatABackendCanBeOfferedHasCasesThatReplay) {
       const std::optional<Case> test = make_case(group, choices, {}, {});
       if (!test) continue;
       ++made;
-      verify(test->graph);
+      validate(test->graph);
       // Its decomposition must be fit for a program file too.
-      verify(lower(test->graph, backends, {"reference"}).lowering->graph);
+      validate(lower(test->graph, backends, {"reference"}).lowering->graph);
       core::Graph bounded = test->graph;
       EXPECT_NO_THROW(host::append_error_bounds(bounded, host::Rounding::of(DType::kFloat16), DType::kFloat16));
       Choices again(choices.made());

@@ -2,11 +2,11 @@
 #include <fstream>
 #include <set>
 
-#include "core/passes/passes.hpp"
 #include "core/formats/pt2/exported_program.hpp"
 #include "core/formats/pt2/import.hpp"
 #include "core/formats/pt2/targets.hpp"
 #include "core/formats/zip.hpp"
+#include "core/passes/passes.hpp"
 #include "support/expectations.hpp"
 #include "support/graphs.hpp"
 
@@ -31,7 +31,7 @@ TEST(Operators, EachRowIsCheckedAgainstPyTorchByAFixture) {
       if (node.outputs.empty() || node.outputs[0].empty() || target.starts_with("aten._assert")) continue;
       used.insert({find_target(target, {}).op->name, target.substr(0, target.rfind('.'))});
     }
-    EXPECT_NO_THROW(verify(import_pt2(Buffer::map(file.path()), {}).graph)) << file;
+    EXPECT_NO_THROW(validate(import_pt2(Buffer::map(file.path()), {}).graph)) << file;
   }
   for (const auto& [name, op] : builtin_operators()) EXPECT_TRUE(used.contains(name)) << name;
   for (const auto& [synonym, usual] : synonyms()) EXPECT_TRUE(used.contains("aten." + std::string(synonym))) << synonym;
@@ -74,9 +74,9 @@ TEST(Operators, ThePrimitivesAreJustWhatTheReferenceBackendRuns) {
   for (const auto& [name, op] : builtin_operators()) {
     if (op.kind == Operator::Kind::kPrimitive) primitives.insert(name);
   }
-  const auto catalog = test::catalog();
+  const auto registry = test::registry();
   std::set<std::string> declared;
-  for (const OperatorInfo& op : catalog->at("reference").defaults.operators) declared.insert(op.target);
+  for (const OperatorInfo& op : registry->at("reference").defaults.operators) declared.insert(op.target);
   EXPECT_EQ(declared, primitives);
 }
 

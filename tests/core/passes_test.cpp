@@ -16,9 +16,9 @@ Traced norm(TestGraph& test, Traced x) {
 
 /// Returns the operators that are left, once it has checked that the results are the same.
 std::vector<std::string> simplified(const Model& model) {
-  host::CompiledModel compiled(model, test::catalog(), test::on({"reference"}));
+  host::Program compiled(model, test::registry(), test::on({"reference"}));
   EXPECT_THAT(test::run(compiled), testing::Pointwise(testing::FloatNear(1e-5F), test::run_on_reference(model)));
-  verify(compiled.model().graph);
+  validate(compiled.model().graph);
   return test::operators_of(compiled.model().graph);
 }
 
@@ -75,7 +75,7 @@ TEST(Passes, VerifyFindsEachKindOfDamage) {
   const auto damaged = [&](const auto& change) {
     Graph graph = sound;
     change(graph);
-    verify(graph);
+    validate(graph);
   };
   EXPECT_REFUSAL(damaged([](Graph& graph) { std::swap(graph.nodes[0], graph.nodes[1]); }), "before it is defined");
   EXPECT_REFUSAL(damaged([](Graph& graph) { graph.nodes.push_back(graph.nodes[0]); }), "defined twice");

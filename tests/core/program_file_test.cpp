@@ -14,7 +14,7 @@ class ProgramFile : public testing::Test {
     test::TestGraph test;
     const Traced result =
         (test.input({2, 8}) * test.constant({2, 8})).call("aten.pad.default", {Ints{1, 0}, "constant", NAN});
-    host::CompiledModel(test.returning({result}), test::catalog(), test::on({"tape_a"})).save(file_.path);
+    host::Program(test.returning({result}), test::registry(), test::on({"tape_a"})).save(file_.path);
     bytes_ = Buffer::copy_of(Buffer::map(file_.path).bytes());
     std::memcpy(&header_, bytes_.data(), sizeof(header_));
   }

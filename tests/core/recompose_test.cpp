@@ -14,12 +14,12 @@ using testing::ElementsAre;
 
 /// Returns the operators that are left, once it has checked that the results are the same, whole and in parts.
 std::vector<std::string> recomposed(const Model& model) {
-  host::CompiledModel whole(model, test::catalog(), test::on({"cpu"}));
-  host::CompiledModel in_parts(model, test::catalog(), test::on({"reference"}));
-  for (host::CompiledModel* compiled : {&whole, &in_parts})
+  host::Program whole(model, test::registry(), test::on({"cpu"}));
+  host::Program in_parts(model, test::registry(), test::on({"reference"}));
+  for (host::Program* compiled : {&whole, &in_parts})
     EXPECT_THAT(test::run(*compiled),
                 testing::Pointwise(testing::NanSensitiveFloatNear(1e-5F), test::run_on_reference(model)));
-  verify(whole.model().graph);
+  validate(whole.model().graph);
   return test::operators_of(whole.model().graph);
 }
 

@@ -147,7 +147,7 @@ extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
     for (const auto& [known, target] : fuzz::targets()) std::puts(known.c_str());
     std::exit(name == nullptr ? 0 : 2);
   }
-  fuzz::catalog()->open_all();
+  fuzz::registry()->open_all();
   const std::filesystem::path corpus = (*argv)[*argc - 1];
   if (!std::filesystem::is_directory(corpus) || !std::filesystem::is_empty(corpus)) return 0;
   for (size_t index = 0; const std::string& seed : fuzz::seeds_of(fuzz::target_name))

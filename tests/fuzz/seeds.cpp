@@ -3,8 +3,8 @@
 #include "core/formats/pt2/exported_program.hpp"
 #include "core/formats/zip.hpp"
 #include "fuzz/targets.hpp"
-#include "host/program/program.hpp"
 #include "host/conformance/cases.hpp"
+#include "host/program/program.hpp"
 
 namespace ferrule::fuzz {
 namespace {
@@ -43,11 +43,11 @@ void add_unpacked(Seeds& seeds, const std::vector<Buffer>& archives) {
   }
 }
 
-host::Settings on(const std::string& backend) {
-  host::Settings settings;
-  settings.backends = {backend};
-  settings.threads = 1;
-  return settings;
+host::Options on(const std::string& backend) {
+  host::Options options;
+  options.backends = {backend};
+  options.threads = 1;
+  return options;
 }
 
 std::string text_of(const std::vector<std::byte>& bytes) {
@@ -56,7 +56,7 @@ std::string text_of(const std::vector<std::byte>& bytes) {
 
 /// A few small programs for each operator and dtype, or only their payloads.
 void add_cases(Seeds& seeds, const std::string& backend, int each, bool as_payloads = false) {
-  const PluginInfo& subject = catalog()->at(backend).defaults;
+  const PluginInfo& subject = registry()->at(backend).defaults;
   std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed)
   for (const std::string& group : conformance::groups_of(subject)) {
     for (int draw = 0, made = 0; draw < 40 && made < each; ++draw) {
@@ -64,7 +64,7 @@ void add_cases(Seeds& seeds, const std::string& backend, int each, bool as_paylo
       const auto test = make_case(group, choices, subject, {});
       const auto is_large = [](const core::Value& value) { return value.type.byte_count() > 1000; };
       if (!test || std::ranges::any_of(test->graph.values, is_large)) continue;
-      const host::CompiledModel model({test->graph, {}, {}, "none"}, catalog(), on(backend));
+      const host::Program model({test->graph, {}, {}, "none"}, registry(), on(backend));
       const auto lowering = model.lowering();
       const auto partition = std::ranges::find(lowering->partitions, backend, &core::Partition::backend);
       if (partition == lowering->partitions.end()) continue;
@@ -79,9 +79,9 @@ void add_programs(Seeds& seeds) {
   for (const char* backend : {"cpu", "onednn", "xnnpack"}) add_cases(seeds, backend, 1);
   for (const char* name :
        {"files/decoder", "files/even", "files/network", "operators/input_written", "operators/state_swaps"}) {
-    const core::Model model = read_model(Buffer::map(fmt::format(FIXTURES "/{}.pt2", name)), *catalog());
+    const core::Model model = read_model(Buffer::map(fmt::format(FIXTURES "/{}.pt2", name)), *registry());
     for (const char* backend : {"reference", "tosa"})
-      seeds.push_back(text_of(host::CompiledModel(model, catalog(), on(backend)).serialize()));
+      seeds.push_back(text_of(host::Program(model, registry(), on(backend)).serialize()));
   }
 }
 

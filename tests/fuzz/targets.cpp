@@ -3,15 +3,15 @@
 #include <algorithm>
 
 #include "core/formats/npy.hpp"
-#include "core/passes/passes.hpp"
 #include "core/formats/pt2/pickle.hpp"
 #include "core/formats/pt2/signature.hpp"
-#include "core/generic/specialize.hpp"
 #include "core/formats/zip.hpp"
+#include "core/generic/specialize.hpp"
 #include "core/graph/work.hpp"
+#include "core/passes/passes.hpp"
 #include "fuzz/operator_call.hpp"
-#include "host/program/program.hpp"
 #include "host/inspect/node_info.hpp"
+#include "host/program/program.hpp"
 #include "host/runtime/runner.hpp"
 
 namespace ferrule::fuzz {
@@ -22,12 +22,12 @@ using core::Buffer;
 /// Small, so that whatever is allowed is also quick.
 constexpr size_t kMemoryLimit = size_t{2} << 20U;
 
-host::Settings quietly_on(std::vector<std::string> backends) {
-  host::Settings settings;
-  settings.backends = std::move(backends);
-  settings.threads = 1;
-  settings.log = [](LogLevel, std::string_view) {};
-  return settings;
+host::Options quietly_on(std::vector<std::string> backends) {
+  host::Options options;
+  options.backends = std::move(backends);
+  options.threads = 1;
+  options.log = [](LogLevel, std::string_view) {};
+  return options;
 }
 
 void call(const host::Plan& plan) {
@@ -38,11 +38,11 @@ void call(const host::Plan& plan) {
   if (operations > kMostOperations) return;
   std::vector<core::Tensor> inputs;
   for (const core::ValueId input : graph.inputs) inputs.push_back(small_numbers(graph[input].type));
-  host::Session(plan).run(inputs);
+  host::Runner(plan).run(inputs);
 }
 
 void compile_and_call(const core::Model& model, std::vector<std::string> backends) {
-  host::CompiledModel compiled(model, catalog(), quietly_on(std::move(backends)));
+  host::Program compiled(model, registry(), quietly_on(std::move(backends)));
   call(compiled.plan());
   if (!model.source) return;
   core::Shapes shapes = model.graph.input_shapes();
@@ -54,13 +54,13 @@ void compile_and_call(const core::Model& model, std::vector<std::string> backend
 }
 
 void any_file(const Buffer& file) {
-  open_plugins_for(file, *catalog());
-  compile_and_call(read_model(file, *catalog()), {});
+  open_plugins_for(file, *registry());
+  compile_and_call(read_model(file, *registry()), {});
 }
 
 /// A .frl also keeps a graph to place anew.
 void program(const Buffer& file) {
-  const core::Model model = read_model(file, *catalog());
+  const core::Model model = read_model(file, *registry());
   compile_and_call(model, {});
   compile_and_call(model, {"cpu"});
 }
@@ -85,7 +85,7 @@ void operator_call(const Buffer& input) {
 }
 
 /// Many times quicker without the call, and so it gets deeper into the rules.
-void rule(const Buffer& input) { core::verify(operator_call_of(input.text()).model.graph); }
+void rule(const Buffer& input) { core::validate(operator_call_of(input.text()).model.graph); }
 
 void size_expression(const Buffer& text) {
   core::nearest_integer(core::evaluate(text.text(), {{"s0", 7}, {"s1", 0}, {core::size_symbol("x", 0), INT64_MAX}}));
@@ -138,9 +138,9 @@ bool accepts(Target target, std::string_view input) {
   return is_accepted;
 }
 
-const std::shared_ptr<const host::Catalog>& catalog() {
+const std::shared_ptr<const host::Registry>& registry() {
   static const auto shipped =
-      std::make_shared<const host::Catalog>(host::find_plugin_files({PLUGINS}, Registry::Search::kNamedOnly));
+      std::make_shared<const host::Registry>(host::find_plugin_files({PLUGINS}, Registry::Search::kNamedOnly));
   return shipped;
 }
 

@@ -18,7 +18,7 @@ const std::map<std::string, Target, std::less<>>& targets();
 bool accepts(Target target, std::string_view input);
 
 /// The shipped plugins.
-const std::shared_ptr<const host::Catalog>& catalog();
+const std::shared_ptr<const host::Registry>& registry();
 
 /// A zip archive with neither compression nor checksums, which a mutation would break.
 std::string plain_zip(const std::map<std::string, std::string>& entries);

@@ -5,8 +5,8 @@
 #include <csignal>
 #include <fstream>
 
-#include "core/program/program_file.hpp"
 #include "core/generic/input_shapes.hpp"
+#include "core/program/program_file.hpp"
 #include "ferrule/ferrule.hpp"
 #include "support/expectations.hpp"
 #include "support/graphs.hpp"
@@ -34,15 +34,15 @@ void overwrite(const fs::path& path) {
 
 void cut_short(const fs::path& path) { fs::resize_file(path, 0); }
 
-std::vector<float> call(Runner& runner, const Program& program) {
+std::vector<float> call(ferrule::Runner& runner, const ferrule::Program& program) {
   std::vector<float> all;
   for (const Tensor& output : runner.run(program.sample_inputs()))
     std::ranges::copy(output.values<float>(), std::back_inserter(all));
   return all;
 }
 
-std::vector<float> first_call(const Program& program) {
-  Runner runner(program);
+std::vector<float> first_call(const ferrule::Program& program) {
+  ferrule::Runner runner(program);
   return call(runner, program);
 }
 
@@ -69,14 +69,14 @@ int64_t private_memory() {
 class ChangedFile : public testing::Test {
  protected:
   void store(const core::Model& model, const std::string& backend) const {
-    CompiledModel compiled(model, test::catalog(), on({backend}));
+    Program compiled(model, test::registry(), on({backend}));
     ASSERT_THAT(test::placement_of(compiled), Contains(EndsWith("@" + backend)));
     compiled.save(path_);
   }
 
   const test::TemporaryFile file_{};
   const fs::path path_ = file_.path;
-  const Registry registry_{};
+  const ferrule::Registry registry_{};
 };
 
 TEST_F(ChangedFile, AProgramKeepsItsAnswersOnEveryBackend) {
@@ -85,9 +85,9 @@ TEST_F(ChangedFile, AProgramKeepsItsAnswersOnEveryBackend) {
     for (const auto change : {overwrite, cut_short}) {
       store(model, backend);
       const std::vector<float> expected = first_call(compile(registry_, path_));
-      const Program program = compile(registry_, path_);
+      const ferrule::Program program = compile(registry_, path_);
       change(path_);
-      Runner runner(program);
+      ferrule::Runner runner(program);
       EXPECT_TRUE(call(runner, program) == expected) << backend;
       EXPECT_TRUE(first_call(program) == expected) << "a second runner on " << backend;
       runner.reset();
@@ -99,8 +99,8 @@ TEST_F(ChangedFile, AProgramKeepsItsAnswersOnEveryBackend) {
 TEST_F(ChangedFile, WhatNeedsTheFileAgainIsRefusedUntilItIsRestored) {
   for (const auto change : {overwrite, cut_short}) {
     store(with_every_use_of_a_weight(), "cpu");
-    const Program program = compile(registry_, path_);
-    const Program deferred = compile(registry_, path_, Options().defer_loading());
+    const ferrule::Program program = compile(registry_, path_);
+    const ferrule::Program deferred = compile(registry_, path_, ferrule::Options().defer_loading());
     const std::vector<std::byte> whole = program.serialize();
     change(path_);
     const fs::path other = path_.string() + "_other";
@@ -110,7 +110,7 @@ TEST_F(ChangedFile, WhatNeedsTheFileAgainIsRefusedUntilItIsRestored) {
     EXPECT_REFUSAL(program.extract(other), kChanged);
     EXPECT_TRUE(fs::remove(other)) << "the folder is empty";
     EXPECT_REFUSAL(program.verify(program.sample_inputs()), kChanged);
-    EXPECT_REFUSAL(Runner{deferred}, kChanged);
+    EXPECT_REFUSAL(ferrule::Runner{deferred}, kChanged);
 
     std::ofstream(path_).write(reinterpret_cast<const char*>(whole.data()), std::ssize(whole));
     EXPECT_TRUE(program.serialize() == whole);
@@ -126,7 +126,7 @@ TEST_F(ChangedFile, DeletingRenamingOverAndGrowingChangeNothing) {
   });
   for (const auto change : changes) {
     store(with_every_use_of_a_weight(), "cpu");
-    const Program program = compile(registry_, path_);
+    const ferrule::Program program = compile(registry_, path_);
     const std::vector<std::byte> whole = program.serialize();
     change(path_);
     EXPECT_TRUE(program.serialize() == whole);
@@ -134,16 +134,16 @@ TEST_F(ChangedFile, DeletingRenamingOverAndGrowingChangeNothing) {
 }
 
 TEST_F(ChangedFile, ANewShapeIsRefusedAndAKnownOneStillRuns) {
-  const auto catalog = test::catalog();
-  core::Model model = read_model(core::Buffer::map(FIXTURES "/files/decoder.pt2"), *catalog);
+  const auto registry = test::registry();
+  core::Model model = read_model(core::Buffer::map(FIXTURES "/files/decoder.pt2"), *registry);
   auto source = std::make_shared<core::Source>(*model.source);
   const core::Tensor& ballast = source->weights["ballast"] = core::Tensor::allocate({DType::kFloat32, {kWide, kWide}});
   std::fill_n(ballast.buffer.mutable_data(), ballast.buffer.size(), std::byte{});
   model.source = source;
   store(model, "cpu");
-  const Program program = compile(registry_, path_);
+  const ferrule::Program program = compile(registry_, path_);
   const auto rows = [&](int64_t count) {
-    return Runner(program).run({Tensor(DType::kFloat32, {count, 4}), Tensor(DType::kInt64, {count})});
+    return ferrule::Runner(program).run({Tensor(DType::kFloat32, {count, 4}), Tensor(DType::kInt64, {count})});
   };
   rows(3);
   overwrite(path_);
@@ -153,7 +153,7 @@ TEST_F(ChangedFile, ANewShapeIsRefusedAndAKnownOneStillRuns) {
 
 TEST_F(ChangedFile, ASmallFileIsNeverNeededAgain) {
   compile(registry_, FIXTURES "/files/network.pt2").save(path_);
-  const Program program = compile(registry_, path_);
+  const ferrule::Program program = compile(registry_, path_);
   const std::vector<std::byte> whole = program.serialize();
   cut_short(path_);
   EXPECT_TRUE(program.serialize() == whole);
@@ -167,7 +167,7 @@ TEST_F(ChangedFile, PackedWeightsAreInMemoryOnce) {
   TestGraph test;
   store(test.returning({test.input({1, kSide}).call("aten.linear.default", {test.constant({kSide, kSide})})}), "cpu");
   const int64_t before = private_memory();
-  const Program program = compile(registry_, path_);
+  const ferrule::Program program = compile(registry_, path_);
   first_call(program);
   EXPECT_LT(private_memory() - before, 1.5 * kSide * kSide * sizeof(float));
 }
@@ -183,10 +183,10 @@ TEST_F(ChangedFile, APluginThatMayReadWhatItReleasedStillCan) {
     return plugin::Backend{.visitors = {{"aten.mul.Tensor", {DType::kFloat32}, copy_other}}};
   };
   static const plugin::Plugin reader{"reader", "1", create};
-  const auto catalog = test::catalog({test::plugin_of([] { return reader; })});
+  const auto registry = test::registry({test::plugin_of([] { return reader; })});
   TestGraph test;
   store(test.returning({test.input({kWide, kWide}) * test.constant({kWide, kWide})}), "cpu");
-  CompiledModel model(read_model(core::Buffer::map(path_), *catalog), catalog, on({"reader"}));
+  Program model(read_model(core::Buffer::map(path_), *registry), registry, on({"reader"}));
   ASSERT_THAT(test::placement_of(model), Contains("mul@reader"));
   const std::vector<float> expected = test::run(model);
   overwrite(path_);
@@ -197,7 +197,7 @@ TEST_F(ChangedFile, AChangeInTheMiddleOfReadingIsAnErrorAndNoSignal) {
   for (const auto change : {overwrite, cut_short}) {
     store(with_every_use_of_a_weight(), "cpu");
     const core::Buffer file = core::Buffer::map(path_);
-    const core::Model model = read_model(file, *test::catalog());
+    const core::Model model = read_model(file, *test::registry());
     const auto read_all = [&] {
       change(path_);
       return core::checksum(file.bytes());

@@ -28,26 +28,26 @@ plugin::Backend create_rival(plugin::Host /*host*/, const plugin::Options& optio
           .visitors = {{"aten.neg.default", {DType::kFloat32}, visit}, {"aten.abs.default", {DType::kFloat32}, visit}}};
 }
 
-CompiledModel compiled_with(Settings settings, std::map<std::string, OptionValues> options) {
+Program compiled_with(Options options, std::map<std::string, OptionValues> options) {
   static const std::vector<plugin::Option> kOptions{{"cycles", "", ""}, {"slow", "", ""}};
   TestGraph test;
-  settings.options = std::move(options);
+  options.backend_options = std::move(options);
   const core::Traced result = test.input({1}).call("aten.abs.default").call("aten.neg.default");
   test.graph().origins.emplace_back();
   test.graph().nodes.back().debug_handle = 1;
   return {test.returning({result}),
-          test::catalog({test::plugin_of([] { return plugin::Plugin{"one", "1", create_rival, kOptions}; }),
-                         test::plugin_of([] { return plugin::Plugin{"two", "1", create_rival, kOptions}; })}),
-          settings};
+          test::registry({test::plugin_of([] { return plugin::Plugin{"one", "1", create_rival, kOptions}; }),
+                          test::plugin_of([] { return plugin::Plugin{"two", "1", create_rival, kOptions}; })}),
+          options};
 }
 
-std::vector<std::string> placed_by(const Settings& settings, const char* one, const char* two) {
-  return placement_of(compiled_with(settings, {{"one", {{"cycles", one}}}, {"two", {{"cycles", two}}}}));
+std::vector<std::string> placed_by(const Options& options, const char* one, const char* two) {
+  return placement_of(compiled_with(options, {{"one", {{"cycles", one}}}, {"two", {{"cycles", two}}}}));
 }
 
 TEST(Estimates, TheLowerOneWinsAndTheReasonSaysSo) {
   EXPECT_THAT(placed_by(on({}), "100", "200"), ElementsAre("abs@one", "neg@one"));
-  const CompiledModel model = compiled_with(on({}), {{"one", {{"cycles", "200"}}}, {"two", {{"cycles", "50"}}}});
+  const Program model = compiled_with(on({}), {{"one", {{"cycles", "200"}}}, {"two", {{"cycles", "50"}}}});
   EXPECT_THAT(placement_of(model), ElementsAre("abs@two", "neg@two"));
   EXPECT_THAT(model.lowering()->declines.at(0).back().reason, HasSubstr("two needs 25% of its time"));
 }
@@ -57,7 +57,7 @@ TEST(Estimates, CountOnlyBetweenBackendsThatGiveThemAndOnlyIfNoneIsNamed) {
   EXPECT_THAT(placed_by(on({}), "", "1"), first);
   EXPECT_THAT(placed_by(on({}), "1e9", ""), first);
   EXPECT_THAT(placed_by(on({"one", "two"}), "200", "50"), first);
-  Settings pinned = on({});
+  Options pinned = on({});
   pinned.pins = {{"aten.neg", "one"}};
   EXPECT_THAT(placed_by(pinned, "200", "50"), ElementsAre("abs@two", "neg@one"));
 }
@@ -69,16 +69,16 @@ TEST(Estimates, OneThatIsNoNumberIsAFaultOfTheVisitor) {
 // The slow steps take a thousand times as long as the others, so no load on the machine can change these choices.
 TEST(Tuning, FindsTheFasterBackendForEachNode) {
   std::vector<std::string> progress;
-  Settings settings = on({"one", "two"});
-  settings.tunes = true;
-  settings.log = [&](LogLevel /*level*/, std::string_view message) { progress.emplace_back(message); };
+  Options options = on({"one", "two"});
+  options.tunes = true;
+  options.log = [&](LogLevel /*level*/, std::string_view message) { progress.emplace_back(message); };
   EXPECT_THAT(placement_of(compiled_with(
-                  settings, {{"one", {{"slow", "aten.abs.default"}}}, {"two", {{"slow", "aten.neg.default"}}}})),
+                  options, {{"one", {{"slow", "aten.abs.default"}}}, {"two", {{"slow", "aten.neg.default"}}}})),
               ElementsAre("abs@two", "neg@one"));
   EXPECT_EQ(progress.back(), "chose the fastest for each step");
 
-  settings.pins = {{"aten.abs", "one"}};
-  EXPECT_THAT(placement_of(compiled_with(settings, {{"one", {{"slow", "aten.abs.default"}}}})),
+  options.pins = {{"aten.abs", "one"}};
+  EXPECT_THAT(placement_of(compiled_with(options, {{"one", {{"slow", "aten.abs.default"}}}})),
               testing::Contains("abs@one"));
 }
 

@@ -46,7 +46,7 @@ size_t count_of_departures(const Oracle& oracle, const std::vector<core::Tensor>
 TEST(Differential, RandomGraphsOnRandomMixesAgreeWithTheReferenceBackend) {
   const char* wanted = std::getenv("FERRULE_GRAPHS");
   const size_t count = wanted == nullptr ? 500 : std::stoul(wanted);
-  BackendSet backends(test::catalog(), test::on({}));
+  BackendSet backends(test::registry(), test::on({}));
   PluginInfo subject = backends.get("reference").info();
   subject.propagates_nan = false;
   std::map<std::string, size_t> tasks;
@@ -60,13 +60,13 @@ TEST(Differential, RandomGraphsOnRandomMixesAgreeWithTheReferenceBackend) {
     SCOPED_TRACE(fmt::format("seed {}:\n{}", seed, describe(*test)));
     const Plan plan = mixed_plan(test->graph, backends, random);
     for (const Task& task : plan.tasks) ++tasks[task.backend->name()];
-    Session session(plan);
+    Runner runner(plan);
     for (const std::vector<core::Tensor>& inputs : test->inputs)
-      EXPECT_EQ(count_of_departures(Oracle(test->graph, inputs, test->depth, subject, backends), session.run(inputs)),
+      EXPECT_EQ(count_of_departures(Oracle(test->graph, inputs, test->depth, subject, backends), runner.run(inputs)),
                 0);
     backends.forget_unused_constants();
   }
-  for (const auto& [library, defaults] : backends.catalog().open_all())
+  for (const auto& [library, defaults] : backends.registry().open_all())
     EXPECT_TRUE(library.name.starts_with("tape") || tasks[library.name] >= count / 50)
         << library.name << " ran too little";
 }

@@ -45,15 +45,15 @@ class IntegerSums : public testing::TestWithParam<std::string> {
     return graph_.returning({result.call(core::kQuantize, arguments_for(scale, 0, dtype))});
   }
 
-  static host::Settings settings() {
-    host::Settings settings = test::on({GetParam()});
-    settings.options["tosa"]["spec"] = "TOSA-1.0+INT+FP+int16";
-    return settings;
+  static host::Options options() {
+    host::Options options = test::on({GetParam()});
+    options.backend_options["tosa"]["spec"] = "TOSA-1.0+INT+FP+int16";
+    return options;
   }
 
   /// Checks the numbers, and returns the backend's reasons for declining, or "on integers".
   static std::string outcome_of(const core::Model& model) {
-    host::CompiledModel compiled(model, test::catalog(), settings());
+    host::Program compiled(model, test::registry(), options());
     EXPECT_THAT(test::run(compiled), testing::Pointwise(testing::FloatNear(1), test::run_on_reference(model)));
     const core::Lowering& lowering = *compiled.lowering();
     EXPECT_EQ(host::unsound_integer_node(lowering.graph, model.graph), "");
@@ -115,9 +115,10 @@ TEST_P(IntegerSums, ABiasThatJustLeavesRoomStaysOnIntegers) {
 }
 
 TEST_P(IntegerSums, AStoredNodeOfTheFirstReleaseThatCanOverflowIsPlacedAnew) {
-  core::Model old = test::as_first_release({biased_convolution(1, 5), test::catalog(), settings()});
+  core::Model old = host::Program(biased_convolution(1, 5), test::registry(), options()).with_lowerings();
+  old.format_version = 1;
   const auto runs_on_integers = [&] {
-    const host::CompiledModel compiled(old, test::catalog(), {});
+    const host::Program compiled(old, test::registry(), {});
     return std::ranges::any_of(compiled.lowering()->graph.nodes, &core::Node::is_quantized);
   };
   EXPECT_TRUE(runs_on_integers());

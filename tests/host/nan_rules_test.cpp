@@ -13,8 +13,8 @@ using core::Traced;
 using testing::ElementsAre;
 
 /// A native backend of high priority whose ReLU turns NaN into 0, and which declares nothing else.
-std::shared_ptr<const Catalog> catalog_with_lossy() {
-  return test::catalog({test::plugin_of([] {
+std::shared_ptr<const Registry> registry_with_lossy() {
+  return test::registry({test::plugin_of([] {
     return plugin::Plugin{"lossy", "1", [](plugin::Host /*host*/, const plugin::Options& /*options*/) {
                             const auto visit_relu = [](plugin::Visit& visit, const plugin::Node& node) {
                               visit.run([count = node.output().element_count()](const plugin::Call& call) {
@@ -42,24 +42,25 @@ core::Model with_nan(core::Model model) {
 TEST(NanRules, ABackendThatMayLoseNaNGetsFloatsOnlyWhenNamedOrPinned) {
   test::TestGraph test;
   const core::Model model = with_nan(test.returning({exported(test, "aten.relu.default", {test.input({1})})}));
-  CompiledModel by_default(model, catalog_with_lossy(), test::on({}));
+  Program by_default(model, registry_with_lossy(), test::on({}));
   EXPECT_THAT(test::run(by_default), ElementsAre(testing::IsNan()));
   EXPECT_THAT(by_default.lowering()->declines[0][0].reason, testing::HasSubstr("may lose a NaN"));
 
-  Settings pinned = test::on({});
+  Options pinned = test::on({});
   pinned.pins = {{"module", "lossy"}};
-  for (const Settings& settings : {test::on({"lossy"}), pinned})
-    EXPECT_THAT(test::placement_of(CompiledModel(model, catalog_with_lossy(), settings)), ElementsAre("relu@lossy"));
+  for (const Options& options : {test::on({"lossy"}), pinned})
+    EXPECT_THAT(test::placement_of(Program(model, registry_with_lossy(), options)), ElementsAre("relu@lossy"));
 }
 
 TEST(NanRules, APlacementOfTheFirstReleaseThatLosesNaNIsMadeAnew) {
   test::TestGraph test;
   const core::Model model = with_nan(test.returning({exported(test, "aten.relu.default", {test.input({1})})}));
-  core::Model stored = test::as_first_release({model, catalog_with_lossy(), test::on({"lossy"})});
-  EXPECT_THAT(test::placement_of(CompiledModel(stored, catalog_with_lossy(), {})), ElementsAre("relu@lossy"));
+  core::Model stored = Program(model, registry_with_lossy(), test::on({"lossy"})).with_lowerings();
+  stored.format_version = 1;
+  EXPECT_THAT(test::placement_of(Program(stored, registry_with_lossy(), {})), ElementsAre("relu@lossy"));
 
   stored.lowerings[0].named_backends.clear();
-  CompiledModel placed_by_default(stored, catalog_with_lossy(), {});
+  Program placed_by_default(stored, registry_with_lossy(), {});
   EXPECT_THAT(test::run(placed_by_default), ElementsAre(testing::IsNan()));
 }
 
@@ -72,13 +73,13 @@ TEST(NanRules, ANamedBackendGetsNothingThatFeedsATestForNaN) {
         exported(test, target.c_str(), std::vector<core::Argument>(target == "aten.ne.Tensor" ? 2 : 1, fed));
     const core::Model model =
         with_nan(test.returning({exported(test, "aten.relu.default", {tested.to(DType::kFloat32)})}));
-    Settings settings = test::on({"lossy"});
-    CompiledModel compiled(model, catalog_with_lossy(), settings);
+    Options options = test::on({"lossy"});
+    Program compiled(model, registry_with_lossy(), options);
     EXPECT_EQ(test::run(compiled), test::run_on_reference(model));
     EXPECT_EQ(test::placement_of(compiled).front(), "relu@cpu");
     EXPECT_EQ(test::placement_of(compiled).back(), "relu@lossy");
-    settings.is_strict = true;
-    EXPECT_REFUSAL(CompiledModel(model, catalog_with_lossy(), settings), "which the model tests for in node step3");
+    options.is_strict = true;
+    EXPECT_REFUSAL(Program(model, registry_with_lossy(), options), "which the model tests for in node step3");
   }
 }
 
@@ -88,7 +89,7 @@ TEST(NanRules, ATestOfTheStateCoversWhatWritesIt) {
   const core::ValueId state = test.graph().add_value("state", kept.type());
   test.graph().states.push_back({state, kept, core::Buffer::allocate(sizeof(float))});
   const core::Model model = test.returning({exported(test, "aten.isnan.default", {state})});
-  EXPECT_THAT(test::placement_of(CompiledModel(model, catalog_with_lossy(), test::on({"lossy"}))),
+  EXPECT_THAT(test::placement_of(Program(model, registry_with_lossy(), test::on({"lossy"}))),
               testing::Contains("relu@cpu"));
 }
 

@@ -38,7 +38,7 @@ class Rows {
   }
 
  private:
-  BackendSet backends_{test::catalog(), test::on({})};
+  BackendSet backends_{test::registry(), test::on({})};
   std::unique_ptr<Oracle> oracle_;
 };
 

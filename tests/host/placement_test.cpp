@@ -20,9 +20,9 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 
 /// Returns the placement, once it has checked the results against the reference backend's.
-std::vector<std::string> placed(const core::Model& model, const Settings& settings,
+std::vector<std::string> placed(const core::Model& model, const Options& options,
                                 const std::vector<const FerrulePlugin*>& more = {}) {
-  CompiledModel compiled(model, test::catalog(more), settings);
+  Program compiled(model, test::registry(more), options);
   EXPECT_THAT(test::run(compiled), testing::Pointwise(testing::FloatNear(1e-5F), test::run_on_reference(model)));
   return placement_of(compiled);
 }
@@ -53,26 +53,26 @@ TEST(Placement, AChainIsOneStepAndWaitsForItsLastOperand) {
   const Traced convolved = convolve(test, image);
   const core::Model model = test.returning({(convolved + image.call("aten.exp.default")).call("aten.relu.default")});
   EXPECT_THAT(placed(model, on({"onednn"})), ElementsAre("exp@cpu", "convolution@onednn", "add@onednn", "relu@onednn"));
-  EXPECT_EQ(CompiledModel(model, test::catalog(), on({"onednn"})).plan().tasks.size(), 2);
+  EXPECT_EQ(Program(model, test::registry(), on({"onednn"})).plan().tasks.size(), 2);
 }
 
 TEST(Placement, AChainLeavesANodeToABackendOfHigherPriority) {
   TestGraph test;
   const Traced x = test.input({1, 1, 4, 4});
-  Settings settings = on({"tape_a"});
-  settings.options["tape_a"]["operations"] = "clamp";
-  EXPECT_THAT(placed(test.returning({(convolve(test, x) + x).call("aten.relu.default")}), settings),
+  Options options = on({"tape_a"});
+  options.backend_options["tape_a"]["operations"] = "clamp";
+  EXPECT_THAT(placed(test.returning({(convolve(test, x) + x).call("aten.relu.default")}), options),
               ElementsAre("convolution@cpu", "add@cpu", "clamp@tape_a"));
 }
 
 TEST(Placement, ABackendGetsADecompositionOnlyIfItTakesEveryPart) {
   TestGraph test;
   const core::Model model = test.returning({test.input({4}).call("aten.silu.default")});
-  Settings settings = on({"tape_a"});
-  EXPECT_THAT(placed(model, settings), ElementsAre("sigmoid@tape_a", "mul@tape_a"));
-  settings.options["tape_a"]["operations"] = "sigmoid";
-  EXPECT_THAT(placed(model, settings), ElementsAre("silu@cpu"));
-  EXPECT_THAT(CompiledModel(model, test::catalog(), settings).lowering()->declines.at(0).at(0).reason,
+  Options options = on({"tape_a"});
+  EXPECT_THAT(placed(model, options), ElementsAre("sigmoid@tape_a", "mul@tape_a"));
+  options.backend_options["tape_a"]["operations"] = "sigmoid";
+  EXPECT_THAT(placed(model, options), ElementsAre("silu@cpu"));
+  EXPECT_THAT(Program(model, test::registry(), options).lowering()->declines.at(0).at(0).reason,
               HasSubstr("in parts, it has no visitor for aten.mul.Tensor"));
 }
 
@@ -86,27 +86,25 @@ TEST(Placement, PartsArePlacedOneByOneBeforeANodeFallsToReference) {
 TEST(Placement, StrictListsEveryNodeLeftOverButSparesConversionsAndBorderCasts) {
   TestGraph test;
   const Traced x = test.input({2, 3}, DType::kFloat64).to(DType::kFloat32).call("aten.tanh.default");
-  Settings settings = on({"tape_a"});
-  settings.is_strict = true;
-  settings.options["tape_a"]["order"] = "reversed";
-  EXPECT_THAT(placed(test.returning({x}), settings),
+  Options options = on({"tape_a"});
+  options.is_strict = true;
+  options.backend_options["tape_a"]["order"] = "reversed";
+  EXPECT_THAT(placed(test.returning({x}), options),
               ElementsAre("_to_copy@reference", "reorder@cpu", "tanh@tape_a", "reorder@cpu"));
 
   const core::Model model = test.returning({x.call("aten.exp.default") + 1});
-  EXPECT_REFUSAL(CompiledModel(model, test::catalog(), settings),
+  EXPECT_REFUSAL(Program(model, test::registry(), options),
                  "(module): tape_a declines aten.exp.default: it has no visitor");
-  EXPECT_REFUSAL(CompiledModel(model, test::catalog(), settings),
-                 "tape_a declines aten.add.Tensor: it cannot broadcast");
+  EXPECT_REFUSAL(Program(model, test::registry(), options), "tape_a declines aten.add.Tensor: it cannot broadcast");
 }
 
 TEST(Placement, ABackendThatFailsWhileLoweringLosesItsPartitionWithAWarning) {
   TestGraph test;
-  Settings settings = on({"tape_a", "tape_b"});
-  settings.options["tape_a"]["fault"] = "lowering";
+  Options options = on({"tape_a", "tape_b"});
+  options.backend_options["tape_a"]["fault"] = "lowering";
   std::vector<std::string> warnings;
-  settings.log = [&](LogLevel, std::string_view message) { warnings.emplace_back(message); };
-  EXPECT_THAT(placed(test.returning({test.input({3}).call("aten.tanh.default")}), settings),
-              ElementsAre("tanh@tape_b"));
+  options.log = [&](LogLevel, std::string_view message) { warnings.emplace_back(message); };
+  EXPECT_THAT(placed(test.returning({test.input({3}).call("aten.tanh.default")}), options), ElementsAre("tanh@tape_b"));
   EXPECT_THAT(warnings, ElementsAre(HasSubstr("the tape ran out")));
 }
 
@@ -158,17 +156,17 @@ core::Model random_model() {
 RC_GTEST_PROP(Placement, RandomGraphsOnRandomBackendsHaveNoCycleAndKeepTheirResults, ()) {
   const core::Model model = random_model();
   std::vector<std::string> names{"tape_a", "tape_b", "onednn", "cpu", "reference"};
-  Settings settings = on({});
-  for (size_t count = 1 + below(4); count > 0; --count) settings.backends.push_back(names[below(names.size())]);
+  Options options = on({});
+  for (size_t count = 1 + below(4); count > 0; --count) options.backends.push_back(names[below(names.size())]);
   for (const char* tape : {"tape_a", "tape_b"}) {
-    OptionValues& options = settings.options[tape];
-    options = {{"order", below(2) == 0 ? "plain" : "reversed"}, {"operations", ""}};
+    OptionValues& values = options.backend_options[tape];
+    values = {{"order", below(2) == 0 ? "plain" : "reversed"}, {"operations", ""}};
     for (const char* operation : {"add", "mul", "clamp", "tanh", "sigmoid"})
-      options["operations"] += below(3) == 0 ? "" : operation;
+      values["operations"] += below(3) == 0 ? "" : operation;
   }
-  CompiledModel compiled(model, test::catalog(), settings);
+  Program compiled(model, test::registry(), options);
   // The nodes stand in the order of their partitions, so a cycle would show as a use before its definition.
-  verify(compiled.lowering()->graph);
+  validate(compiled.lowering()->graph);
 
   const auto as_tensor = [](const std::vector<float>& numbers) {
     return core::Tensor{{DType::kFloat32, {std::ssize(numbers)}},

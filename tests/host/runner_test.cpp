@@ -15,8 +15,8 @@ using test::TestGraph;
 
 /// A backend whose only step, for aten.neg, is the kernel that `Make` returns.
 template <class Make>
-std::shared_ptr<const Catalog> with_step(Make /*make*/) {
-  return test::catalog({test::plugin_of([] {
+std::shared_ptr<const Registry> with_step(Make /*make*/) {
+  return test::registry({test::plugin_of([] {
     return plugin::Plugin{"step", "1", [](plugin::Host, const plugin::Options&) {
                             const auto visit = [](plugin::Visit& offer, const plugin::Node& node) {
                               offer.run(Make()(offer, node));
@@ -31,71 +31,71 @@ core::Model negation() {
   return test.returning({test.input({1}).call("aten.neg.default")});
 }
 
-TEST(Session, TheArenaDoesNotGrowWithTheDepthOfTheModel) {
+TEST(Runner, TheArenaDoesNotGrowWithTheDepthOfTheModel) {
   const auto arena_for = [](int depth) {
     TestGraph test;
     Traced x = test.input({1024});
     for (int layer = 0; layer < depth; ++layer) x = x.call("aten.cumsum.default", {0}).call("aten.tanh.default") + x;
-    return CompiledModel(test.returning({x}), test::catalog(), on({})).plan().memory.size;
+    return Program(test.returning({x}), test::registry(), on({})).plan().memory.size;
   };
   EXPECT_EQ(arena_for(50), arena_for(2));
 }
 
-TEST(Session, AViewSharesTheBufferOfAValueThatIsReadAgainAndNothingWritesOverThat) {
+TEST(Runner, AViewSharesTheBufferOfAValueThatIsReadAgainAndNothingWritesOverThat) {
   TestGraph test;
   const Traced x = test.input({8, 8}).call("aten.exp.default");
   const Traced view = x.view({64});
   const Traced turned = x.transpose(0, 1);
   const core::Model model =
       test.returning({view.call("aten.neg.default").view({8, 8}) + turned.call("aten.sqrt.default") * x});
-  CompiledModel compiled(model, test::catalog(), on({}));
+  Program compiled(model, test::registry(), on({}));
   EXPECT_THAT(test::run(compiled), testing::Pointwise(testing::FloatNear(1e-5F), test::run_on_reference(model)));
   const Plan& plan = compiled.plan();
   const auto offset_of = [&](size_t task) { return plan.memory.value_offsets[index_of(plan.tasks[task].outputs[0])]; };
   EXPECT_THAT((std::array{offset_of(1), offset_of(2)}), testing::Each(offset_of(0)));
 }
 
-TEST(Session, APluginGetsAlignedBuffersEvenIfTheCallersAreNot) {
-  CompiledModel model(negation(), with_step([](plugin::Visit&, const plugin::Node&) -> plugin::Kernel {
-                        return [](const plugin::Call& call) {
-                          EXPECT_EQ(reinterpret_cast<uintptr_t>(call.input(0)) % FERRULE_ALIGNMENT, 0);
-                          EXPECT_EQ(reinterpret_cast<uintptr_t>(call.output()) % FERRULE_ALIGNMENT, 0);
-                          *call.output<float>() = -*call.input<float>(0);
-                        };
-                      }),
-                      on({"step"}));
+TEST(Runner, APluginGetsAlignedBuffersEvenIfTheCallersAreNot) {
+  Program model(negation(), with_step([](plugin::Visit&, const plugin::Node&) -> plugin::Kernel {
+                  return [](const plugin::Call& call) {
+                    EXPECT_EQ(reinterpret_cast<uintptr_t>(call.input(0)) % FERRULE_ALIGNMENT, 0);
+                    EXPECT_EQ(reinterpret_cast<uintptr_t>(call.output()) % FERRULE_ALIGNMENT, 0);
+                    *call.output<float>() = -*call.input<float>(0);
+                  };
+                }),
+                on({"step"}));
   alignas(FERRULE_ALIGNMENT) std::array<float, 3> memory{0, 5, 0};
   const Binding input{reinterpret_cast<std::byte*>(&memory[1]), false};
   const Binding output{reinterpret_cast<std::byte*>(&memory[2]), false};
-  Session(model.plan()).run({&input, 1}, {&output, 1});
+  Runner(model.plan()).run({&input, 1}, {&output, 1});
   EXPECT_EQ(test::placement_of(model).at(0), "neg@step");
   EXPECT_THAT(memory, testing::ElementsAre(0, 5, -5));
 }
 
-TEST(Session, AnExecutorsErrorNamesBackendAndNodeAndLeavesTheRunnerUsable) {
-  CompiledModel model(negation(), with_step([](plugin::Visit&, const plugin::Node&) -> plugin::Kernel {
-                        return [calls = 0](const plugin::Call&) mutable {
-                          if (++calls == 1) throw Error("the device is busy");
-                        };
-                      }),
-                      on({"step"}));
-  Session session(model.plan());
-  EXPECT_REFUSAL(session.run(model.model().samples), "step failed in node node.1 (module): the device is busy");
-  EXPECT_NO_THROW(session.run(model.model().samples));
+TEST(Runner, AnExecutorsErrorNamesBackendAndNodeAndLeavesTheRunnerUsable) {
+  Program model(negation(), with_step([](plugin::Visit&, const plugin::Node&) -> plugin::Kernel {
+                  return [calls = 0](const plugin::Call&) mutable {
+                    if (++calls == 1) throw Error("the device is busy");
+                  };
+                }),
+                on({"step"}));
+  Runner runner(model.plan());
+  EXPECT_REFUSAL(runner.run(model.model().samples), "step failed in node node.1 (module): the device is busy");
+  EXPECT_NO_THROW(runner.run(model.model().samples));
 }
 
-TEST(Session, ARunCanBeCancelledFromAnotherThread) {
-  CompiledModel model(negation(), with_step([](plugin::Visit&, const plugin::Node&) -> plugin::Kernel {
-                        return [](const plugin::Call& call) {
-                          while (!call.is_cancelled()) std::this_thread::yield();
-                        };
-                      }),
-                      on({"step"}));
-  Session session(model.plan());
+TEST(Runner, ARunCanBeCancelledFromAnotherThread) {
+  Program model(negation(), with_step([](plugin::Visit&, const plugin::Node&) -> plugin::Kernel {
+                  return [](const plugin::Call& call) {
+                    while (!call.is_cancelled()) std::this_thread::yield();
+                  };
+                }),
+                on({"step"}));
+  Runner runner(model.plan());
   const std::jthread canceller([&](const std::stop_token& stop) {
-    while (!stop.stop_requested()) session.cancel();
+    while (!stop.stop_requested()) runner.cancel();
   });
-  EXPECT_REFUSAL(session.run(model.model().samples), "cancelled");
+  EXPECT_REFUSAL(runner.run(model.model().samples), "cancelled");
 }
 
 TEST(Services, AConstantIsPackedOnceForEachPacking) {
@@ -115,9 +115,9 @@ TEST(Services, AConstantIsPackedOnceForEachPacking) {
 }
 
 TEST(Services, ParallelForCoversTheRangeOnceWithDistinctWorkers) {
-  Settings settings;
-  settings.threads = 3;
-  const Services services(settings);
+  Options options;
+  options.threads = 3;
+  const Services services(options);
   std::array<std::atomic<int>, 100> visits{};
   std::array<std::atomic<int>, 3> workers{};
   plugin::Host(services.abi()).parallel_for(100, 1, [&](int64_t begin, int64_t end, uint32_t worker) {

@@ -20,7 +20,7 @@ constexpr const char* kDecoder = FIXTURES "/files/decoder.pt2";
 constexpr const char* kFree = FIXTURES "/files/free.core.pt2";
 
 /// Writes rows of ones from `first` on, and returns how many the cache then holds.
-float append(Runner& runner, int64_t first, int64_t count) {
+float append(ferrule::Runner& runner, int64_t first, int64_t count) {
   const Tensor rows(DType::kFloat32, {count, 4});
   const Tensor positions(DType::kInt64, {count});
   std::ranges::fill(rows.values<float>(), 1);
@@ -30,15 +30,15 @@ float append(Runner& runner, int64_t first, int64_t count) {
 
 core::Shapes free_shapes(int64_t length) { return {{1, 3, 9, 9}, {1, length}, {2 * length + 1}}; }
 
-CompiledModel compiled(const char* path, Settings settings, const std::vector<const FerrulePlugin*>& more = {}) {
-  const auto catalog = test::catalog(more);
-  return {read_model(core::Buffer::map(path), *catalog), catalog, std::move(settings)};
+Program compiled(const char* path, Options options, const std::vector<const FerrulePlugin*>& more = {}) {
+  const auto registry = test::registry(more);
+  return {read_model(core::Buffer::map(path), *registry), registry, std::move(options)};
 }
 
 TEST(Shapes, StateOutlivesChangesOfShapeBelongsToOneRunnerAndCanBeReset) {
-  const Program program = compile(Registry(), kDecoder);
-  Runner runner(program);
-  Runner other(program);
+  const ferrule::Program program = compile(ferrule::Registry(), kDecoder);
+  ferrule::Runner runner(program);
+  ferrule::Runner other(program);
   int64_t length = 0;
   for (const int64_t count : {5, 1, 1, 2, 3, 4, 6, 7, 5, 1}) {
     EXPECT_EQ(append(runner, length, count), length + count);
@@ -52,7 +52,7 @@ TEST(Shapes, StateOutlivesChangesOfShapeBelongsToOneRunnerAndCanBeReset) {
 }
 
 TEST(Shapes, AProgramTellsItsFreeDimsAndTheOutputsForAShape) {
-  const Program program = compile(Registry(), kFree, Options().shapes({{"tokens", {4, 6}}}));
+  const ferrule::Program program = compile(ferrule::Registry(), kFree, ferrule::Options().shapes({{"tokens", {4, 6}}}));
   EXPECT_THAT(program.inputs().at(0).shape, ElementsAre(4, 3, 9, 11));
   EXPECT_THAT(program.inputs().at(2).shape, ElementsAre(13));
   const FreeDim derived = program.inputs().at(2).free_dims.at(0);
@@ -61,17 +61,17 @@ TEST(Shapes, AProgramTellsItsFreeDimsAndTheOutputsForAShape) {
 }
 
 TEST(Shapes, TheCacheIsBoundedButKeepsWhatIsInUse) {
-  CompiledModel model = compiled(kFree, on({}));
+  Program model = compiled(kFree, on({}));
   const auto held = model.plan_for(free_shapes(3));
   std::vector<std::weak_ptr<const Plan>> plans;
   for (int64_t length = 4; length <= 32; ++length) plans.emplace_back(model.plan_for(free_shapes(length)));
-  EXPECT_EQ(std::ranges::count(plans, false, &std::weak_ptr<const Plan>::expired), CompiledModel::kCachedShapes);
+  EXPECT_EQ(std::ranges::count(plans, false, &std::weak_ptr<const Plan>::expired), Program::kCachedShapes);
   EXPECT_EQ(model.plan_for(free_shapes(32)), plans.back().lock());
   EXPECT_EQ(model.plan_for(free_shapes(3)), held);
 }
 
 TEST(Shapes, FoldedWeightsAreShared) {
-  CompiledModel model = compiled(kFree, on({"reference"}));
+  Program model = compiled(kFree, on({"reference"}));
   const auto transposed_weight = [&](int64_t length) {
     const auto plan = model.plan_for(free_shapes(length));
     const core::Graph& graph = plan->graph();
@@ -94,13 +94,13 @@ TEST(Shapes, LoweringANewOneHoldsUpNoOtherRunner) {
     return plugin::Backend{.visitors = {{"aten.sum.dim_IntList", kAllDTypes, decline}}};
   };
   static const plugin::Plugin watcher{"watcher", "1", create};
-  CompiledModel model = compiled(kDecoder, on({"watcher"}), {test::plugin_of([] { return watcher; })});
+  Program model = compiled(kDecoder, on({"watcher"}), {test::plugin_of([] { return watcher; })});
   model.plan();
 
   std::vector<std::future<void>> calls;
   std::vector<std::future_status> outcomes;
   while_lowering = [&] {
-    calls.push_back(std::async(std::launch::async, [&] { Session(model.plan()).run(model.model().samples); }));
+    calls.push_back(std::async(std::launch::async, [&] { Runner(model.plan()).run(model.model().samples); }));
     outcomes.push_back(calls.back().wait_for(std::chrono::seconds(30)));
   };
   model.plan_for({{9, 4}, {9}});
@@ -111,7 +111,7 @@ TEST(Shapes, LoweringANewOneHoldsUpNoOtherRunner) {
 TEST(State, ACacheIsUpdatedInItsOwnBuffer) {
   for (const char* path : {kDecoder, FIXTURES "/operators/state_cache.pt2"}) {
     for (const char* backend : {"cpu", "reference"}) {
-      CompiledModel model = compiled(path, on({backend}));
+      Program model = compiled(path, on({backend}));
       const Plan& plan = model.plan();
       const auto cache = std::ranges::max_element(plan.graph().states, {},
                                                   [](const core::State& state) { return state.initial.size(); });
@@ -123,10 +123,11 @@ TEST(State, ACacheIsUpdatedInItsOwnBuffer) {
 
 TEST(State, AWriteToAnInputReachesTheCaller) {
   for (const char* path : {FIXTURES "/operators/input_written.pt2", FIXTURES "/operators/input_written.core.pt2"}) {
-    const Program program = compile(Registry(), path);
+    const ferrule::Program program = compile(ferrule::Registry(), path);
     std::array<float, 6> x{1, 2, 3, 4, 5, 6};
     const Tensor y(DType::kFloat32, {3});
-    const std::vector<Tensor> outputs = Runner(program).run({Tensor::borrow(DType::kFloat32, {2, 3}, x.data()), y});
+    const std::vector<Tensor> outputs =
+        ferrule::Runner(program).run({Tensor::borrow(DType::kFloat32, {2, 3}, x.data()), y});
     EXPECT_THAT(x, ElementsAre(2, 4, 6, 4, 5, 6));
     EXPECT_EQ(outputs.at(0).values<float>()[0], 1);
     EXPECT_TRUE(program.inputs().at(0).is_written);

@@ -46,10 +46,10 @@ size_t steps_on_cpu(const core::Model& model, float allowed = 0) {
   size_t steps = 0;
   int threads = 0;
   test::on_each_instruction_set([&](int64_t target) {
-    Settings settings = test::on({"cpu"});
-    settings.is_strict = true;
-    settings.threads = 3 - threads++ % 3;
-    CompiledModel compiled(model, test::catalog(), settings);
+    host::Options options = test::on({"cpu"});
+    options.is_strict = true;
+    options.threads = 3 - threads++ % 3;
+    Program compiled(model, test::registry(), options);
     EXPECT_THAT(compiled.plan().tasks.front().backend->info().device, testing::HasSubstr(hwy::TargetName(target)));
     EXPECT_EQ(count_of_departures(test::run(compiled), expected, allowed), 0) << hwy::TargetName(target);
     steps = std::ranges::count_if(compiled.plan().tasks, [&](const Task& task) {
@@ -78,11 +78,11 @@ TEST(Cpu, AProgramCompiledWithTheBestInstructionSetRunsOnTheBaseline) {
   const Traced image = depthwise(test, convolve(test, test.input({1, 32, 18, 18}), 48, 3).call("aten.gelu.default"), 3);
   const core::Model model = test.returning({image.call("aten.linear.default", {test.constant({40, 18})})});
   for (const char* backend : {"cpu", "tosa", "mps", "xnnpack"}) {
-    const std::vector<std::byte> file = CompiledModel(model, test::catalog(), test::on({backend})).serialize();
+    const std::vector<std::byte> file = Program(model, test::registry(), test::on({backend})).serialize();
     hold_to(HWY_STATIC_TARGET);
-    Settings as_stored = test::on({});
+    host::Options as_stored = test::on({});
     as_stored.is_strict = true;
-    CompiledModel moved(read_model(core::Buffer::copy_of(file), *test::catalog()), test::catalog(), as_stored);
+    Program moved(read_model(core::Buffer::copy_of(file), *test::registry()), test::registry(), as_stored);
     EXPECT_THAT(test::placement_of(moved), testing::Contains(std::string("convolution@") + backend));
     EXPECT_THAT(moved.other_backends().get("cpu").info().device,
                 testing::HasSubstr(hwy::TargetName(HWY_STATIC_TARGET)));
@@ -110,7 +110,7 @@ TEST(Cpu, AProductReadsATransposedLeftSideWithoutACopy) {
   const core::Model model = test.returning(
       {matmul(left, test.input({3, 20, 9})), left.call("aten.linear.default", {test.constant({9, 20})})});
   steps_on_cpu(model);
-  EXPECT_THAT(test::placement_of(CompiledModel(model, test::catalog(), test::on({"cpu"}))),
+  EXPECT_THAT(test::placement_of(Program(model, test::registry(), test::on({"cpu"}))),
               testing::ElementsAre("permute@cpu", "bmm@cpu", "linear@cpu"));
 }
 
@@ -168,7 +168,7 @@ TEST(Cpu, AViewOfDimsThatLieTogetherNeedsNoConversion) {
   const core::Model model =
       test.returning({image.view({2, 2, 5, 3, 8}).permute({0, 3, 4, 1, 2}), image.view({2, 40, 6})});
   steps_on_cpu(model);
-  EXPECT_THAT(test::placement_of(CompiledModel(model, test::catalog(), test::on({"cpu"}))),
+  EXPECT_THAT(test::placement_of(Program(model, test::registry(), test::on({"cpu"}))),
               testing::ElementsAre("convolution@cpu", "view@cpu", "permute@cpu", "reorder@cpu", "view@cpu"));
 }
 
@@ -222,8 +222,8 @@ TEST(Cpu, ACausallyHiddenKeyOrValueIsNotRead) {
 TEST(Cpu, AttentionNeedsNoMemoryForAllItsScores) {
   TestGraph test;
   const Traced x = test.input({1, 4096, 8});
-  CompiledModel model(test.returning({x.call("aten.scaled_dot_product_attention.default", {x, x})}), test::catalog(),
-                      test::on({"cpu"}));
+  Program model(test.returning({x.call("aten.scaled_dot_product_attention.default", {x, x})}), test::registry(),
+                test::on({"cpu"}));
   EXPECT_LT(model.plan().memory.size, 4096 * 4096 / 4);
 }
 
@@ -256,7 +256,7 @@ TEST(Cpu, IntegerSumsOfExtremeValuesDoNotSaturate) {
       const Traced sums = image.call("aten.conv2d.default", {weight, None{}, 1, 1, 1, groups});
       const core::Model model = test.returning({through_integers(sums, step, highest_of(dtype), dtype)});
       steps_on_cpu(model, static_cast<float>(1.01 * step));
-      const CompiledModel compiled(model, test::catalog(), test::on({"cpu"}));
+      const Program compiled(model, test::registry(), test::on({"cpu"}));
       EXPECT_EQ(std::ranges::count(compiled.lowering()->graph.nodes, true, &core::Node::is_quantized), 1);
     }
   }

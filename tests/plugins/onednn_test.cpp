@@ -19,9 +19,9 @@ void expect_right_on_any_thread_count(const core::Model& model, const std::strin
   store_as(DType::kFloat32, sample.buffer.mutable_data(), core::element_count(sample.type.shape) / 2, NAN);
   const std::vector<float> expected = test::run_on_reference(model);
   for (const int threads : {1, 2, 5}) {
-    Settings settings = test::on({"onednn"});
-    settings.threads = threads;
-    CompiledModel compiled(model, test::catalog(), settings);
+    host::Options options = test::on({"onednn"});
+    options.threads = threads;
+    Program compiled(model, test::registry(), options);
     EXPECT_THAT(test::placement_of(compiled), testing::Contains(layer + "@onednn"));
     EXPECT_THAT(test::run(compiled), testing::Pointwise(testing::NanSensitiveFloatNear(5e-5F), expected)) << threads;
   }

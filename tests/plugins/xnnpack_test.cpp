@@ -38,7 +38,7 @@ TEST(Xnnpack, AnAddWithScalesThatTheLibraryWouldRefuseLateRunsInFloats) {
     TestGraph graph;
     const Traced left = fake_int8(graph.input({9}), 0.01);
     const core::Model model = graph.returning({fake_int8(left + fake_int8(graph.input({9}), scale), 0.02)});
-    host::CompiledModel compiled(model, test::catalog(), test::on({"xnnpack"}));
+    host::Program compiled(model, test::registry(), test::on({"xnnpack"}));
     EXPECT_THAT(test::placement_of(compiled), Contains("add@xnnpack"));
     for (const core::Node& node : compiled.lowering()->graph.nodes) EXPECT_FALSE(node.is_quantized);
     EXPECT_EQ(test::run(compiled), test::run_on_reference(model));
@@ -49,7 +49,7 @@ TEST(Xnnpack, ClampsWhoseRangesDoNotMeetAreNotMerged) {
   TestGraph graph;
   const Traced low = graph.input({9}).call("aten.clamp.default", {-1.0, -0.5});
   const core::Model model = graph.returning({low.call("aten.relu.default")});
-  host::CompiledModel compiled(model, test::catalog(), test::on({"xnnpack"}));
+  host::Program compiled(model, test::registry(), test::on({"xnnpack"}));
   EXPECT_THAT(test::placement_of(compiled), ElementsAre("clamp@xnnpack", "relu@xnnpack"));
   EXPECT_EQ(test::run(compiled), std::vector<float>(9, 0));
 }
@@ -58,18 +58,18 @@ TEST(Xnnpack, ALargeGraphRunsOnItsThreadsAlsoInAForkedChild) {
   TestGraph graph;
   const Traced rows = graph.input({256, 256});
   const core::Model model = graph.returning({rows.call("aten.mm.default", {graph.constant({256, 128})})});
-  host::Settings settings = test::on({"xnnpack"});
-  settings.threads = 2;
-  host::CompiledModel compiled(model, test::catalog(), settings);
+  host::Options options = test::on({"xnnpack"});
+  options.threads = 2;
+  host::Program compiled(model, test::registry(), options);
   EXPECT_THAT(test::placement_of(compiled), ElementsAre("mm@xnnpack"));
-  host::Session session(compiled.plan());
-  const std::string before(session.run(model.samples).front().buffer.text());
+  host::Runner runner(compiled.plan());
+  const std::string before(runner.run(model.samples).front().buffer.text());
   EXPECT_THAT(test::run(compiled), testing::Pointwise(testing::FloatNear(1e-4F), test::run_on_reference(model)));
 
   const pid_t child = fork();
   if (child == 0) {
     alarm(20);
-    _exit(session.run(model.samples).front().buffer.text() == before ? 0 : 1);
+    _exit(runner.run(model.samples).front().buffer.text() == before ? 0 : 1);
   }
   int status = -1;
   waitpid(child, &status, 0);

@@ -29,8 +29,8 @@ core::Model TestGraph::returning(const core::ValueIds& outputs) {
   return model_;
 }
 
-std::shared_ptr<const host::Catalog> catalog(const std::vector<const FerrulePlugin*>& more) {
-  auto found = std::make_shared<host::Catalog>(host::find_plugin_files({PLUGINS}, Registry::Search::kNamedOnly));
+std::shared_ptr<const host::Registry> registry(const std::vector<const FerrulePlugin*>& more) {
+  auto found = std::make_shared<host::Registry>(host::find_plugin_files({PLUGINS}, Registry::Search::kNamedOnly));
   found->open_all();
   std::vector plugins{plugin_of([] { return plugin::Plugin{"tape_a", "1", tape::create, tape::options()}; }),
                       plugin_of([] { return plugin::Plugin{"tape_b", "1", tape::create, tape::options()}; })};
@@ -39,18 +39,18 @@ std::shared_ptr<const host::Catalog> catalog(const std::vector<const FerrulePlug
   return found;
 }
 
-host::Settings on(std::vector<std::string> backends) {
-  host::Settings settings;
-  settings.backends = std::move(backends);
-  settings.log = [](LogLevel, std::string_view message) {
+host::Options on(std::vector<std::string> backends) {
+  host::Options options;
+  options.backends = std::move(backends);
+  options.log = [](LogLevel, std::string_view message) {
     throw std::logic_error("unexpected: " + std::string(message));
   };
-  return settings;
+  return options;
 }
 
-std::vector<float> run(host::CompiledModel& model) {
+std::vector<float> run(host::Program& model) {
   std::vector<float> all;
-  for (const auto& [type, buffer] : host::Session(model.plan()).run(model.model().samples)) {
+  for (const auto& [type, buffer] : host::Runner(model.plan()).run(model.model().samples)) {
     for (int64_t index = 0; index < core::element_count(type.shape); ++index)
       all.push_back(load_as<float>(type.dtype, buffer.data(), index));
   }
@@ -59,10 +59,10 @@ std::vector<float> run(host::CompiledModel& model) {
 
 std::vector<float> run_on_reference(const core::Model& model) {
   // Lowered as it is, so that no pass has a hand in the expected values.
-  host::BackendSet backends(catalog(), on({}));
+  host::BackendSet backends(registry(), on({}));
   core::Model lowered = model;
   lowered.lowerings = {*lower(model.graph, backends, {"reference"}).lowering};
-  host::CompiledModel compiled(lowered, catalog(), on({}));
+  host::Program compiled(lowered, registry(), on({}));
   return run(compiled);
 }
 
@@ -82,7 +82,7 @@ std::vector<std::string> operators_of(const core::Graph& graph) {
   return names;
 }
 
-std::vector<std::string> placement_of(const host::CompiledModel& model) {
+std::vector<std::string> placement_of(const host::Program& model) {
   std::vector<std::string> names = operators_of(model.lowering()->graph);
   for (const core::Partition& partition : model.lowering()->partitions) {
     for (size_t node = partition.nodes().begin; node < partition.nodes().end; ++node)

@@ -34,7 +34,7 @@ class TestGraph {
 };
 
 /// The shipped plugins, the tape backend as tape_a and tape_b, and any more that are given.
-std::shared_ptr<const host::Catalog> catalog(const std::vector<const FerrulePlugin*>& more = {});
+std::shared_ptr<const host::Registry> registry(const std::vector<const FerrulePlugin*>& more = {});
 
 /// The ABI form of the plugin that a lambda without captures returns.
 template <class Describe>
@@ -42,10 +42,10 @@ const FerrulePlugin* plugin_of(Describe /*describe*/) {
   return plugin::detail::PublishedPlugin<Describe>::abi();
 }
 
-host::Settings on(std::vector<std::string> backends);
+host::Options on(std::vector<std::string> backends);
 
 /// Every output for the model's samples, end to end.
-std::vector<float> run(host::CompiledModel& model);
+std::vector<float> run(host::Program& model);
 std::vector<float> run_on_reference(const core::Model& model);
 
 /// What a .frl of the first release would hold, if that had placed the model as this one does.
@@ -53,6 +53,6 @@ core::Model as_first_release(const host::CompiledModel& model);
 
 /// For each node in order: "clamp", or for a lowering "clamp@cpu".
 std::vector<std::string> operators_of(const core::Graph& graph);
-std::vector<std::string> placement_of(const host::CompiledModel& model);
+std::vector<std::string> placement_of(const host::Program& model);
 
 }  // namespace ferrule::test

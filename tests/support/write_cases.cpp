@@ -47,17 +47,17 @@ bool covers(const core::Lowering& lowering, const std::string& backend, const st
 
 void write_cases(const std::vector<std::string>& arguments) {
   constexpr int kDraws = 5000;
-  const auto catalog =
-      std::make_shared<const host::Catalog>(host::find_plugin_files({arguments.at(0)}, Registry::Search::kNamedOnly));
+  const auto registry =
+      std::make_shared<const host::Registry>(host::find_plugin_files({arguments.at(0)}, Registry::Search::kNamedOnly));
   const std::string& backend = arguments.at(1);
-  host::Settings settings;
-  settings.backends = {backend};
-  settings.is_strict = true;
-  settings.threads = 1;
+  host::Options options;
+  options.backends = {backend};
+  options.is_strict = true;
+  options.threads = 1;
   const size_t equals = arguments.at(2).find('=');
-  settings.options[backend][arguments[2].substr(0, equals)] = arguments[2].substr(equals + 1);
-  const PluginInfo subject = host::BackendSet(catalog, settings).get(backend).info();
-  host::Settings oracle;
+  options.backend_options[backend][arguments[2].substr(0, equals)] = arguments[2].substr(equals + 1);
+  const PluginInfo subject = host::BackendSet(registry, options).get(backend).info();
+  host::Options oracle;
   oracle.backends = {"reference"};
   oracle.threads = 1;
 
@@ -75,9 +75,9 @@ void write_cases(const std::vector<std::string>& arguments) {
       if (!test || may_overflow(*test)) continue;
       // With a lowering, the graph counts as simplified already, and stays as it was drawn.
       const core::Model model{test->graph, {core::Lowering{}}, {}, ""};
-      std::optional<host::CompiledModel> compiled;
+      std::optional<host::Program> compiled;
       try {
-        compiled.emplace(model, catalog, settings);
+        compiled.emplace(model, registry, options);
       } catch (const Error&) {
         continue;
       }
@@ -85,9 +85,8 @@ void write_cases(const std::vector<std::string>& arguments) {
       const fs::path folder = fs::path(arguments.at(5)) / group / std::to_string(--left);
       host::extract(*compiled, folder);
       write_all(folder, "input", test->inputs[0]);
-      write_all(folder, "output", host::Session(compiled->plan()).run(test->inputs[0]));
-      write_all(folder, "expected",
-                host::Session(host::CompiledModel(model, catalog, oracle).plan()).run(test->inputs[0]));
+      write_all(folder, "output", host::Runner(compiled->plan()).run(test->inputs[0]));
+      write_all(folder, "expected", host::Runner(host::Program(model, registry, oracle).plan()).run(test->inputs[0]));
     }
   }
 }

@@ -12,7 +12,7 @@ namespace ferrule::tosa {
 namespace {
 
 /// A missing bound of a float stays infinite, so that infinities pass as they do in PyTorch.
-void visit_clamp(Lowering& tosa, const Node& node) {
+void visit_clamp(NodeWriter& tosa, const Node& node) {
   const Value self = node.value("self");
   Term x = tosa.take(self, self.order());
   auto [low, high] = clamp_bounds_of(node).value_or(std::pair(0.0, 0.0));
@@ -91,7 +91,7 @@ Term look_up_int16(Term x, const std::vector<double>& results) {
 }
 
 /// `results` has the stored result for each stored input, from the lowest up.
-void give_table(Lowering& tosa, const Node& node, const std::vector<double>& results) {
+void give_table(NodeWriter& tosa, const Node& node, const std::vector<double>& results) {
   const Value self = node.value("self");
   const Term x = tosa.take(self, self.order());
   require(x.type() == type_of(node.output().dtype()), "a TABLE keeps the width of its input");
@@ -99,7 +99,7 @@ void give_table(Lowering& tosa, const Node& node, const std::vector<double>& res
             x.type() == Type::INT8 ? x.apply(Op::TABLE, {x.list(Type::INT8, results)}) : look_up_int16(x, results));
 }
 
-void visit_lookup(Lowering& tosa, const Node& node) {
+void visit_lookup(NodeWriter& tosa, const Node& node) {
   const Value table = node.value("table");
   require(table.is_constant(), "the table must be a constant");
 
@@ -159,7 +159,7 @@ const std::map<std::string_view, Function>& functions() {
   return table;
 }
 
-void visit_function(Lowering& tosa, const Node& node) {
+void visit_function(NodeWriter& tosa, const Node& node) {
   const Function& function = functions().at(node.target());
   const Value self = node.value("self");
   if (!node.is_quantized())

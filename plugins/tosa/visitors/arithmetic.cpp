@@ -8,7 +8,7 @@ namespace ferrule::tosa {
 namespace {
 
 struct Operands {
-  Operands(Lowering& tosa, const Node& node)
+  Operands(NodeWriter& tosa, const Node& node)
       : self(node.value("self")),
         other(node.arguments()[1]->value),
         order(elementwise_order(node)),
@@ -24,7 +24,7 @@ struct Operands {
 
 /// For the operators that commute with a change of scale.
 template <Op Operator>
-void visit_linear(Lowering& tosa, const Node& node) {
+void visit_linear(NodeWriter& tosa, const Node& node) {
   const auto [self, other, order, left, right] = Operands(tosa, node);
   if (!node.is_quantized()) return tosa.give(node.output(), order, left.apply(Operator, {right}));
   const double scale = common_scale(self, other);
@@ -33,7 +33,7 @@ void visit_linear(Lowering& tosa, const Node& node) {
   tosa.give(node.output(), order, quantize_as(node.output(), result, {scale}, kElementwiseReach));
 }
 
-void visit_multiply(Lowering& tosa, const Node& node) {
+void visit_multiply(NodeWriter& tosa, const Node& node) {
   const auto [self, other, order, left, right] = Operands(tosa, node);
   if (!node.is_quantized()) return tosa.give(node.output(), order, left * right);
   const Term first = widen(left, self);
@@ -43,7 +43,7 @@ void visit_multiply(Lowering& tosa, const Node& node) {
 }
 
 /// An integer node: each channel is multiplied and shifted in INT32, in steps of its own.
-void visit_batch_norm(Lowering& tosa, const Node& node) {
+void visit_batch_norm(NodeWriter& tosa, const Node& node) {
   const Value input = node.value("input");
   const auto parameter = [&](const char* name, int64_t channel, double fallback) -> double {
     return node.has(name) ? node.value(name).constant<float>()[channel] : fallback;
@@ -73,7 +73,7 @@ void visit_batch_norm(Lowering& tosa, const Node& node) {
             quantize_as(node.output(), scaled + x.constant(Type::INT32, shape, shifts), steps, kElementwiseReach));
 }
 
-void visit_divide(Lowering& tosa, const Node& node) {
+void visit_divide(NodeWriter& tosa, const Node& node) {
   const Operands operands(tosa, node);
   const auto divide = [](Term x, Term y) { return x * y.apply(Op::RECIPROCAL); };
   tosa.give(node.output(), operands.order, in_float32(divide, operands.left, operands.right));
@@ -100,7 +100,7 @@ Term power(Term base, Term exponent) {
   return is_complex.apply(Op::SELECT, {result.number(std::numeric_limits<double>::quiet_NaN()), result});
 }
 
-void visit_power(Lowering& tosa, const Node& node) {
+void visit_power(NodeWriter& tosa, const Node& node) {
   const Operands operands(tosa, node);
   tosa.give(node.output(), operands.order, in_float32(power, operands.left, operands.right));
 }
@@ -118,7 +118,7 @@ Term cast(Term x, Type type) {
   return truncate(x).cast(type);
 }
 
-void visit_cast(Lowering& tosa, const Node& node) {
+void visit_cast(NodeWriter& tosa, const Node& node) {
   const Value self = node.value("self");
   const Value result = node.output();
   const Type type = type_of(result.dtype());
@@ -128,7 +128,7 @@ void visit_cast(Lowering& tosa, const Node& node) {
   tosa.give(result, self.order(), cast(x, type));
 }
 
-void visit_quantize(Lowering& tosa, const Node& node) {
+void visit_quantize(NodeWriter& tosa, const Node& node) {
   const auto [real, stored, quantization] = quantize_node_of(node);
   const Term steps = (tosa.take(real, real.order()) * (1 / quantization.scale()))
                          .clamp(static_cast<double>(quantization.minimum - quantization.zero_point()),

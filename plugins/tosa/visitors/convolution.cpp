@@ -30,7 +30,7 @@ class Layer {
   }
 
   /// TOSA needs one, in the type of the sums. That of an integer node is a constant.
-  Term bias(Lowering& tosa, int64_t first, int64_t count) const {
+  Term bias(NodeWriter& tosa, int64_t first, int64_t count) const {
     if (bias_ && sum_type() != Type::INT48) return tosa.take(*bias_).slice(0, first, count);
     std::vector<double> numbers(static_cast<size_t>(count));
     if (bias_) std::copy_n(bias_->constant<int32_t>() + first, count, numbers.begin());
@@ -84,7 +84,7 @@ Term dilate(Term term, int64_t dim, int64_t dilation, double zero_point) {
 
 class ConvolutionLowering {
  public:
-  ConvolutionLowering(Lowering& tosa, const Node& node)
+  ConvolutionLowering(NodeWriter& tosa, const Node& node)
       : tosa_(tosa),
         node_(node),
         layer_(node, node.value("input"), node.value("weight"), node.optional_value("bias")),
@@ -197,16 +197,16 @@ class ConvolutionLowering {
         .slice(2, geometry_.axes[1].padding, result_[3]);
   }
 
-  Lowering& tosa_;
+  NodeWriter& tosa_;
   Node node_;
   Layer layer_;
   kernels::Convolution geometry_;
   Ints result_;
 };
 
-void visit_convolution(Lowering& tosa, const Node& node) { ConvolutionLowering(tosa, node).run(); }
+void visit_convolution(NodeWriter& tosa, const Node& node) { ConvolutionLowering(tosa, node).run(); }
 
-void visit_matrix_product(Lowering& tosa, const Node& node) {
+void visit_matrix_product(NodeWriter& tosa, const Node& node) {
   const auto [left, right, bias, is_right_transposed, sizes] = matrix_product_of(node);
   const auto [batch, rows, depth, columns] = sizes;
   const Layer layer(node, left, right, bias);

@@ -4,7 +4,7 @@
 namespace ferrule::tosa {
 namespace {
 
-void visit_comparison(Lowering& tosa, const Node& node) {
+void visit_comparison(NodeWriter& tosa, const Node& node) {
   const std::string_view target = node.target();
   const bool is_mirrored = target == "aten.lt.Tensor" || target == "aten.le.Tensor";
   const Value left = node.value(is_mirrored ? "other" : "self");
@@ -26,7 +26,7 @@ void visit_comparison(Lowering& tosa, const Node& node) {
 }
 
 template <Op Operator>
-void visit_logical(Lowering& tosa, const Node& node) {
+void visit_logical(NodeWriter& tosa, const Node& node) {
   const DimOrder order = elementwise_order(node);
   const Term self = tosa.take_broadcast(node.value("self"), order);
   std::vector<TensorId> others;
@@ -34,7 +34,7 @@ void visit_logical(Lowering& tosa, const Node& node) {
   tosa.give(node.output(), order, self.apply(Operator, others));
 }
 
-void visit_where(Lowering& tosa, const Node& node) {
+void visit_where(NodeWriter& tosa, const Node& node) {
   const DimOrder order = elementwise_order(node);
   const auto take = [&](Value value) {
     const Term term = tosa.take_broadcast(value, order);

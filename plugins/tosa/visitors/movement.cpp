@@ -8,19 +8,19 @@
 namespace ferrule::tosa {
 namespace {
 
-void visit_relabelling(Lowering& tosa, const Node& node) {
+void visit_relabelling(NodeWriter& tosa, const Node& node) {
   const auto [from, to] = kernels::relabelling_of(node);
   tosa.give(node.output(), to, tosa.take(node.value("self"), from));
 }
 
-void visit_reorder(Lowering& tosa, const Node& node) {
+void visit_reorder(NodeWriter& tosa, const Node& node) {
   const Value self = node.value("self");
   Ints dims;
   for (const int32_t dim : node.output().order()) dims.push_back(axis_of(dim, self.order()));
   tosa.give(node.output(), node.output().order(), tosa.take(self, self.order()).transpose(dims));
 }
 
-void visit_expand(Lowering& tosa, const Node& node) {
+void visit_expand(NodeWriter& tosa, const Node& node) {
   const Value self = node.value("self");
   const Value result = node.output();
   const DimOrder order = self.rank() == result.rank() ? self.order() : contiguous_order(result.rank());
@@ -30,7 +30,7 @@ void visit_expand(Lowering& tosa, const Node& node) {
   tosa.give(result, order, input.tile(counts));
 }
 
-void visit_slice(Lowering& tosa, const Node& node) {
+void visit_slice(NodeWriter& tosa, const Node& node) {
   const Value self = node.value("self");
   const int64_t dim = node.integer("dim");
   const Term input = tosa.take(self, self.order());
@@ -40,16 +40,16 @@ void visit_slice(Lowering& tosa, const Node& node) {
 }
 
 /// An operand that ends up in the result as it is.
-Term take_part(Lowering& tosa, const Node& node, Value value, const DimOrder& order) {
+Term take_part(NodeWriter& tosa, const Node& node, Value value, const DimOrder& order) {
   const Term term = tosa.take(value, order);
   return node.is_quantized() ? requantize(term, value, node.output()) : term;
 }
 
-void give_whole(Lowering& tosa, const Node& node, const DimOrder& order, Term whole) {
+void give_whole(NodeWriter& tosa, const Node& node, const DimOrder& order, Term whole) {
   tosa.give(node.output(), order, node.is_quantized() ? clamp_to_range(whole, node.output()) : whole);
 }
 
-void visit_slice_scatter(Lowering& tosa, const Node& node) {
+void visit_slice_scatter(NodeWriter& tosa, const Node& node) {
   const DimOrder order = node.value("self").order();
   const int64_t axis = axis_of(node.integer("dim"), order);
   const Term old = take_part(tosa, node, node.value("self"), order);
@@ -70,7 +70,7 @@ void visit_slice_scatter(Lowering& tosa, const Node& node) {
   give_whole(tosa, node, order, concatenate(parts, axis));
 }
 
-void visit_concatenate(Lowering& tosa, const Node& node) {
+void visit_concatenate(NodeWriter& tosa, const Node& node) {
   const std::vector<Value> tensors = node.values("tensors");
   const DimOrder order = std::ranges::max(tensors, {}, [](Value tensor) {
                            return tensor.is_constant() ? 0 : tensor.element_count();
@@ -81,7 +81,7 @@ void visit_concatenate(Lowering& tosa, const Node& node) {
   give_whole(tosa, node, order, concatenate(parts, axis_of(node.integer("dim"), order)));
 }
 
-void visit_pad(Lowering& tosa, const Node& node) {
+void visit_pad(NodeWriter& tosa, const Node& node) {
   const Value self = node.value("self");
   const Ints pairs = node.integers("pad");
   Ints padding;
@@ -96,7 +96,7 @@ void visit_pad(Lowering& tosa, const Node& node) {
 }
 
 /// Along the dim of `self`, which lies in this order.
-Term select(Lowering& tosa, Value self, const DimOrder& order, int64_t dim, Value index) {
+Term select(NodeWriter& tosa, Value self, const DimOrder& order, int64_t dim, Value index) {
   const Term input = tosa.take(self, order);
   const int64_t axis = axis_of(dim, order);
   if (!index.is_constant()) {
@@ -114,12 +114,12 @@ Term select(Lowering& tosa, Value self, const DimOrder& order, int64_t dim, Valu
   return input.pick(axis, positions);
 }
 
-void visit_index_select(Lowering& tosa, const Node& node) {
+void visit_index_select(NodeWriter& tosa, const Node& node) {
   const Value self = node.value("self");
   tosa.give(node.output(), self.order(), select(tosa, self, self.order(), node.integer("dim"), node.value("index")));
 }
 
-void visit_embedding(Lowering& tosa, const Node& node) {
+void visit_embedding(NodeWriter& tosa, const Node& node) {
   tosa.give(node.output(), select(tosa, node.value("weight"), {0, 1}, 0, node.value("indices")));
 }
 

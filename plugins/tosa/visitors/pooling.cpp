@@ -33,7 +33,7 @@ Term dilated_max_pool(const Node& node, Term input) {
   return input.apply(Op::MAX_POOL2D, {}, {.kernel = kernel, .stride = kernel, .pad = {0, 0, 0, 0}});
 }
 
-void visit_max_pool(Lowering& tosa, const Node& node) {
+void visit_max_pool(NodeWriter& tosa, const Node& node) {
   const DimOrder order = channels_last_order(4);
   const Value self = node.value("self");
   Term input = tosa.take(self, order);
@@ -70,7 +70,7 @@ Term average(const Node& node, Term input, Attributes windows, double factor = 1
   return quantize_as(node.output(), sums, {scale * factor / count}, count * reach_of(self));
 }
 
-void visit_average_pool(Lowering& tosa, const Node& node) {
+void visit_average_pool(NodeWriter& tosa, const Node& node) {
   const DimOrder order = channels_last_order(4);
   const Value self = node.value("self");
   const double zero_point = zero_point_of(node, self);
@@ -93,7 +93,7 @@ void visit_average_pool(Lowering& tosa, const Node& node) {
 }
 
 /// The windows are uneven, so each is a pool of its own.
-void visit_adaptive_pool(Lowering& tosa, const Node& node) {
+void visit_adaptive_pool(NodeWriter& tosa, const Node& node) {
   constexpr size_t kMostWindows = 4096;
   const DimOrder order = channels_last_order(4);
   const Term input = tosa.take(node.value("self"), order);

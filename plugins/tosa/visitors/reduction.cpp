@@ -29,7 +29,7 @@ bool is_average_pool(const Node& node) {
          (!node.is_quantized() || self.quantization().scale() <= node.output().quantization().scale());
 }
 
-void visit_sum(Lowering& tosa, const Node& node) {
+void visit_sum(NodeWriter& tosa, const Node& node) {
   const Value self = node.value("self");
   const Value result = node.output();
   if (is_average_pool(node)) {
@@ -58,7 +58,7 @@ void visit_sum(Lowering& tosa, const Node& node) {
 }
 
 template <Op OnNumbers, Op OnBools>
-void visit_extreme(Lowering& tosa, const Node& node) {
+void visit_extreme(NodeWriter& tosa, const Node& node) {
   const Value self = node.value("self");
   const Term extreme = reduce(self.dtype() == DType::kBool ? OnBools : OnNumbers, tosa.take(self, self.order()), node);
   tosa.give(node.output(), result_order(node, node.integers("dim")), as_result(node, extreme, self));
@@ -70,7 +70,7 @@ Term mirrored(Term x) {
   return rescale(wide.number(-1) - wide, {1}, 0, x.type(), 0, -static_cast<double>(lowest_of(dtype_of(x.type()))));
 }
 
-void visit_index_of_extreme(Lowering& tosa, const Node& node) {
+void visit_index_of_extreme(NodeWriter& tosa, const Node& node) {
   const Value self = node.value("self");
   type_of(node.output().dtype());  // The host then offers the node again with int32 indices.
   Term input = tosa.take(self, self.order());
@@ -81,7 +81,7 @@ void visit_index_of_extreme(Lowering& tosa, const Node& node) {
 }
 
 /// Each round adds the sums that end twice as far back.
-void visit_cumulative_sum(Lowering& tosa, const Node& node) {
+void visit_cumulative_sum(NodeWriter& tosa, const Node& node) {
   const Value self = node.value("self");
   const int64_t axis = axis_of(node.integer("dim"), self.order());
   const auto scan = [&](Term sums) {

@@ -36,7 +36,7 @@ Sampling sampling_of(const Node& node, int64_t dim, bool is_bilinear) {
   return {2 * to / common, 2 * from / common, ((is_bilinear ? from : 0) - to) / common};
 }
 
-void visit_resize(Lowering& tosa, const Node& node) {
+void visit_resize(NodeWriter& tosa, const Node& node) {
   const bool is_bilinear = node.target() == "aten.upsample_bilinear2d.vec";
   const Value value = node.value("input");
   require(value.rank() == 4, "RESIZE takes only 2-D images");

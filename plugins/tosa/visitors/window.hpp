@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lowering.hpp"
+#include "node_writer.hpp"
 
 namespace ferrule::tosa {
 

@@ -10,7 +10,7 @@ namespace ferrule::xnnpack {
 struct Row {
   std::string_view target;
   void (*visit)(Builder& xnn, const Node& node);
-  Kind chief;  ///< The row is declared only if the library has this.
+  Kind main_op;  ///< The row is declared only if the library has this.
   DTypeSet dtypes{DType::kFloat32};
   bool has_integer_nodes = false;
 };

@@ -1,8 +1,8 @@
-#include "lowering.hpp"
+#include "node_writer.hpp"
 
 namespace ferrule::tosa {
 
-Term Lowering::take(Value value, const DimOrder& order) {
+Term NodeWriter::take(Value value, const DimOrder& order) {
   if (value.is_constant()) {
     visit_->take(value, value.order());
     const auto view =
@@ -13,11 +13,11 @@ Term Lowering::take(Value value, const DimOrder& order) {
   return Term(*builder_, builder_->tensor_of(value, order)).reshape(shape_in_order(value.shape(), order));
 }
 
-Term Lowering::take_broadcast(Value value, const DimOrder& order) {
+Term NodeWriter::take_broadcast(Value value, const DimOrder& order) {
   return take(value, order_of_last_dims(order, value.rank())).reshape(broadcast_shape_in_order(value.shape(), order));
 }
 
-void Lowering::give(Value value, const DimOrder& order, Term term) {
+void NodeWriter::give(Value value, const DimOrder& order, Term term) {
   rule(term.type() == type_of(value.dtype()) && element_count(term.shape()) == value.element_count(), "it made ",
        name_of(term.type()), text_of(term.shape()), " for ", value.name());
   const std::string lack = value.dtype() == DType::kUInt8 ? builder_->spec().lack_for_activations(Type::INT8) : "";

@@ -1,4 +1,4 @@
-// What a visitor works with: the host's values as terms, in the dim orders that it chooses.
+// What a visitor writes a node with: it takes and gives the host's values as terms, in the dim orders that it chooses.
 #pragma once
 
 #include <vector>
@@ -10,9 +10,9 @@ namespace ferrule::tosa {
 using plugin::Node;
 using plugin::require;
 
-class Lowering {
+class NodeWriter {
  public:
-  Lowering(plugin::Visit& visit, Builder& builder) : visit_(&visit), builder_(&builder) {}
+  NodeWriter(plugin::Visit& visit, Builder& builder) : visit_(&visit), builder_(&builder) {}
 
   Builder& builder() const { return *builder_; }
 
@@ -31,17 +31,17 @@ class Lowering {
   Builder* builder_;
 };
 
-/// The amount that a stored number of this dtype is less by inside the graph.
+/// TOSA has no uint8, so inside the graph such a number is stored as int8, less this offset.
 inline int64_t offset_of(DType dtype) { return dtype == DType::kUInt8 ? 128 : 0; }
 
 /// One row of the table of visitors.
 struct Row {
   std::vector<std::string_view> targets;
-  void (*visit)(Lowering& tosa, const Node& node);
-  Op chief;         ///< A target that lacks this operator in a dtype does not declare the row in it.
+  void (*visit)(NodeWriter& tosa, const Node& node);
+  Op main_op;       ///< A target that lacks this operator in a dtype does not declare the row in it.
   DTypeSet dtypes;  ///< on a target that has everything
   bool has_integer_nodes = false;
-  Op chief_for_int16 = chief;
+  Op main_op_for_int16 = main_op;
 };
 
 inline constexpr DTypeSet kTosaFloats{DType::kFloat16, DType::kBFloat16, DType::kFloat32};
