@@ -19,7 +19,7 @@ if(TARGET ferrule_simd_kernels)
     cpu/plugin.cpp
     cpu/reduction.cpp
     cpu/scalar.cpp)
-  target_link_libraries(ferrule_cpu PRIVATE ferrule_simd_kernels)
+  target_link_libraries(ferrule_cpu PRIVATE ferrule_simd_kernels fmt::fmt)
 
   ferrule_add_plugin(tosa
     tosa/builder.cpp
@@ -46,7 +46,7 @@ if(TARGET ferrule_simd_kernels)
     tosa/visitors/resize.cpp)
   ferrule_flatbuffer(ferrule_tosa tosa/format/tosa.fbs --scoped-enums)
   target_include_directories(ferrule_tosa PRIVATE tosa)
-  target_link_libraries(ferrule_tosa PRIVATE ferrule_step_kernels)
+  target_link_libraries(ferrule_tosa PRIVATE ferrule_step_kernels fmt::fmt)
 
   ferrule_add_plugin(mps
     mps/builder.cpp
@@ -81,7 +81,7 @@ if(DNNL_LIBRARY AND DNNL_INCLUDE_DIR AND OpenMP_FOUND AND TARGET ferrule_simd_ke
   ferrule_add_plugin(onednn
     onednn/convolution.cpp onednn/layer.cpp onednn/matrix.cpp onednn/pieces.cpp onednn/plugin.cpp onednn/primitive.cpp)
   target_include_directories(ferrule_onednn SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
-  target_link_libraries(ferrule_onednn PRIVATE ferrule_simd_kernels ${DNNL_LIBRARY} OpenMP::OpenMP_CXX)
+  target_link_libraries(ferrule_onednn PRIVATE ferrule_simd_kernels fmt::fmt ${DNNL_LIBRARY} OpenMP::OpenMP_CXX)
 else()
   message(NOTICE "oneDNN, OpenMP or Highway was not found, so the onednn plugin is left out")
 endif()
@@ -109,7 +109,7 @@ if(XNNPACK_LIBRARY AND PTHREADPOOL_LIBRARY AND XNNPACK_INCLUDE_DIR AND PTHREADPO
   ferrule_flatbuffer(ferrule_xnnpack xnnpack/format/xnnpack.fbs --scoped-enums)
   target_include_directories(ferrule_xnnpack PRIVATE xnnpack)
   target_include_directories(ferrule_xnnpack SYSTEM PRIVATE ${XNNPACK_INCLUDE_DIR} ${PTHREADPOOL_INCLUDE_DIR})
-  target_link_libraries(ferrule_xnnpack PRIVATE ferrule_simd_kernels ${XNNPACK_LIBRARY} ${PTHREADPOOL_LIBRARY})
+  target_link_libraries(ferrule_xnnpack PRIVATE ferrule_simd_kernels fmt::fmt ${XNNPACK_LIBRARY} ${PTHREADPOOL_LIBRARY})
   # XNNPACK has no version number. Reading the header keeps up with an upgrade, where a cached check would not.
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${XNNPACK_INCLUDE_DIR}/xnnpack.h)
   file(READ ${XNNPACK_INCLUDE_DIR}/xnnpack.h header)

@@ -1,9 +1,12 @@
 // Convolutions and matrix products as integer nodes. Operands are widened to 16 bits, so that no sum saturates.
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include "kernels/simd/convolution.hpp"
 #include "kernels/simd/depthwise.hpp"
 #include "kernels/simd/integer_product.hpp"
 #include "kernels/simd/padding.hpp"
 #include "kernels/simd/quantize.hpp"
+
 #include "layer.hpp"
 
 namespace ferrule::cpu {
@@ -90,9 +93,9 @@ void run_layer(Visit& visit, const Node& node, const IntegerLayer& layer) {
   if (visit.is_dry_run()) return;
 
   const plugin::Host host = visit.host();
-  std::string packing = plugin::concatenate("cpu pairs of ", product.segment_length, layout_text(layer.filters),
-                                            " along ", layer.weight.quantization().axis, " less");
-  for (const int64_t zero_point : layer.weight.quantization().zero_points) packing += ' ' + std::to_string(zero_point);
+  const std::string packing =
+      fmt::format("cpu pairs of {}{} along {} less {}", product.segment_length, layout_text(layer.filters),
+                  layer.weight.quantization().axis, layer.weight.quantization().zero_points);
   const auto* packed = static_cast<const int16_t*>(host.pack(
       layer.weight, packing, simd::packed_integer_size(layer.filters, product.segment_length), [&](void* bytes) {
         simd::pack_integers(host, layer.filters.at(centred(layer.weight).data()), product.segment_length,

@@ -1,6 +1,9 @@
 // What convolutions and matrix products have in common: packed weights, and the bias, residual and activation behind.
 #pragma once
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <functional>
 #include <optional>
 #include <string>
@@ -38,10 +41,9 @@ inline void give_result(Visit& visit, const plugin::Epilogue& epilogue, const Di
 
 /// Tells apart the ways in which one constant can be viewed, for the name of a packing.
 inline std::string layout_text(const TensorView& view) {
-  std::string text;
-  for (int64_t dim = 0; dim < view.rank; ++dim)
-    text += ' ' + std::to_string(view.shape[dim]) + '*' + std::to_string(view.strides[dim]);
-  return text + " for " + std::to_string(simd::lane_count());
+  const auto rank = static_cast<size_t>(view.rank);
+  return fmt::format(" {} by {} for {}", fmt::join(std::span(view.shape).first(rank), "x"),
+                     fmt::join(std::span(view.strides).first(rank), ","), simd::lane_count());
 }
 
 /// Weights in a kernel's own layout: packed once if they are constant, else at the start of scratch in every run.

@@ -1,4 +1,6 @@
 // Convolutions and matrix products through oneDNN.
+#include <fmt/format.h>
+
 #include <oneapi/dnnl/dnnl.h>
 
 #include "visitors.hpp"
@@ -8,7 +10,7 @@ namespace {
 
 plugin::Backend create(plugin::Host /*host*/, const plugin::Options& /*options*/) {
   const dnnl_version_t& version = *dnnl_version();
-  plugin::Backend backend{.device = plugin::concatenate("CPU (oneDNN ", version.major, '.', version.minor, ')'),
+  plugin::Backend backend{.device = fmt::format("CPU (oneDNN {}.{})", version.major, version.minor),
                           .flags = FERRULE_PROPAGATES_NAN | FERRULE_FORGETS_RELEASED_CONSTANTS,
                           .priority = -200,
                           .visitors = {{"aten.convolution.default", {DType::kFloat32}, visit_convolution}}};

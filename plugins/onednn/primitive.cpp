@@ -1,5 +1,8 @@
 #include "primitive.hpp"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <omp.h>
 
 #include "ferrule/plugin.hpp"
@@ -70,7 +73,7 @@ dnnl::primitive_desc describe(const Problem& problem, const Layout& bias, bool a
                   "oneDNN has only its slow reference kernel for it");
   return description;
 } catch (const dnnl::error& error) {
-  throw plugin::Declined(plugin::concatenate("oneDNN has no kernel for it: ", error.what()));
+  throw plugin::Declined(fmt::format("oneDNN has no kernel for it: {}", error.what()));
 }
 
 dnnl::primitive make_primitive(const dnnl::primitive_desc& description) {
@@ -89,12 +92,7 @@ std::string fingerprint(const Layout& layout) {
                                 {blocking.inner_blks, blocking.inner_blks + blocking.inner_nblks},
                                 {blocking.inner_idxs, blocking.inner_idxs + blocking.inner_nblks}};
 #endif
-  std::string text;
-  for (const Dims& part : parts) {
-    for (const int64_t number : part) text += std::to_string(number) + ',';
-    text += ';';
-  }
-  return text;
+  return fmt::to_string(parts);
 }
 
 Invocation::Invocation(dnnl::primitive primitive, const std::vector<std::pair<int, Layout>>& arguments)

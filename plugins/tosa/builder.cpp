@@ -1,5 +1,7 @@
 #include "builder.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -46,7 +48,7 @@ void Builder::begin_node(const plugin::Node& node) {
 
 std::string Builder::unique(const std::string& name) {
   const int earlier = name_counts_[name]++;
-  return earlier == 0 ? name : unique(name + '_' + std::to_string(earlier));
+  return earlier == 0 ? name : unique(fmt::format("{}_{}", name, earlier));
 }
 
 TensorId Builder::add_tensor(Tensor tensor) {

@@ -1,4 +1,6 @@
 // Lowers to TOSA 1.0 files, and emulates a TOSA device on the CPU.
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <memory>
 
@@ -13,9 +15,9 @@ constexpr uint32_t kPayloadVersion = 1;
 
 /// Why the row does not take this dtype on this target. Empty if it does.
 std::string refusal(const Spec& spec, const Row& row, DType dtype, bool is_quantized) {
-  if (!kTosaDTypes.contains(dtype)) return plugin::concatenate("TOSA 1.0 has no ", ferrule::name_of(dtype));
+  if (!kTosaDTypes.contains(dtype)) return fmt::format("TOSA 1.0 has no {}", ferrule::name_of(dtype));
   if (is_quantized ? !row.has_integer_nodes || !kNarrowIntegers.contains(dtype) : !row.dtypes.contains(dtype))
-    return plugin::concatenate("TOSA has no operator for it in ", ferrule::name_of(dtype));
+    return fmt::format("TOSA has no operator for it in {}", ferrule::name_of(dtype));
   const Type type = type_of(dtype);
   if (std::string lack = is_quantized || dtype == DType::kUInt8 || (row.main_op == Op::TABLE && type == Type::INT16)
                              ? spec.lack_for_activations(type)

@@ -1,5 +1,7 @@
 #include "spec.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <cctype>
@@ -69,7 +71,7 @@ Spec::Spec(std::string_view text) {
     const auto* token =
         std::ranges::find_if(kTokens, [&](const Token& known) { return equal_but_for_case(known.name, part); });
     std::string names;
-    for (const Token& known : kTokens) names += plugin::concatenate(" +", known.name);
+    for (const Token& known : kTokens) names += fmt::format(" +{}", known.name);
     check(token != kTokens.end(), "has the unknown part '", part, "'; there are", names);
     tokens_.emplace(token->name);
   }
@@ -84,13 +86,11 @@ std::string Spec::lack_of(Type type, std::string_view profile, std::string_view 
   if (has(profile) && !lacks_extension) return "";
   const std::string_view dtype = ferrule::name_of(dtype_of(type));
   if (has("u55") && profile == "FP")
-    return plugin::concatenate(dtype, " needs the FP profile, which the Ethos-U55 lacks; quantize the model");
-  if (!lacks_extension)
-    return plugin::concatenate(dtype, " needs the ", profile, " profile; add +", profile, " to tosa.spec");
-  if (has(profile))
-    return plugin::concatenate(dtype, " needs the ", extension, " extension; add +", extension, " to tosa.spec");
-  return plugin::concatenate(dtype, " needs the ", profile, " profile and the ", extension, " extension; add +",
-                             profile, '+', extension, " to tosa.spec");
+    return fmt::format("{} needs the FP profile, which the Ethos-U55 lacks; quantize the model", dtype);
+  if (!lacks_extension) return fmt::format("{0} needs the {1} profile; add +{1} to tosa.spec", dtype, profile);
+  if (has(profile)) return fmt::format("{0} needs the {1} extension; add +{1} to tosa.spec", dtype, extension);
+  return fmt::format("{0} needs the {1} profile and the {2} extension; add +{1}+{2} to tosa.spec", dtype, profile,
+                     extension);
 }
 
 std::string Spec::lack(Op op, const Signature& types) const {

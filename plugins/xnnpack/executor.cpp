@@ -1,5 +1,7 @@
 #include "executor.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <atomic>
 #include <exception>
@@ -94,7 +96,7 @@ void check_library(const Graph& graph) {
     const bool is_recent_layer = operation.kind == Kind::FullyConnected && (filter.type.dim || !filter.is_constant());
     if (!library_has(operation.kind) || (is_recent_layer && !kIsRecent))
       throw plugin::Incompatible(
-          plugin::concatenate("the payload's ", wire::EnumNameKind(operation.kind), " needs a newer XNNPACK"));
+          fmt::format("the payload's {} needs a newer XNNPACK", wire::EnumNameKind(operation.kind)));
   }
 }
 

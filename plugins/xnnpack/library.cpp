@@ -1,5 +1,7 @@
 #include "library.hpp"
 
+#include <fmt/format.h>
+
 #include <xnnpack.h>
 
 #include <algorithm>
@@ -29,8 +31,8 @@ void check_status(xnn_status status, std::string_view doing) {
                                 "memory ran out"};
   if (status == xnn_status_success) return;
   const auto code = static_cast<size_t>(status);
-  throw Error(plugin::concatenate("XNNPACK cannot ", doing, ": ",
-                                  code < kReasons.size() ? kReasons[code] : "it gives no reason"));
+  throw Error(
+      fmt::format("XNNPACK cannot {}: {}", doing, code < kReasons.size() ? kReasons[code] : "it gives no reason"));
 }
 
 /// An operation with the library's own ids.
@@ -255,8 +257,8 @@ Runtime::Runtime(const Graph& graph, pthreadpool_t pool)
     std::array inputs{kNoTensor, kNoTensor, kNoTensor, kNoTensor};
     std::ranges::transform(operation.inputs, inputs.begin(), id_of);
     check_status(define({subgraph, graph, operation, inputs, id_of(operation.output)}),
-                 plugin::concatenate("define the ", wire::EnumNameKind(operation.kind), " with the debug handle ",
-                                     operation.debug_handle));
+                 fmt::format("define the {} with the debug handle {}", wire::EnumNameKind(operation.kind),
+                             operation.debug_handle));
   }
   xnn_runtime_t runtime = nullptr;
   check_status(xnn_create_runtime_v2(subgraph, pool, 0, &runtime), "make a runtime");

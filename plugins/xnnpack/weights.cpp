@@ -1,5 +1,8 @@
 #include "weights.hpp"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <map>
 #include <sstream>
 #include <utility>
@@ -12,10 +15,8 @@ using kernels::TensorView;
 using plugin::Value;
 
 std::string key_of(Value constant, const TensorView& view) {
-  std::string key = std::to_string(constant.id());
-  for (int64_t dim = 0; dim < view.rank; ++dim)
-    key += ' ' + std::to_string(view.shape[dim]) + '*' + std::to_string(view.strides[dim]);
-  return key;
+  const auto rank = static_cast<size_t>(view.rank);
+  return fmt::format("{} {} {}", constant.id(), std::span(view.shape).first(rank), std::span(view.strides).first(rank));
 }
 
 void resolve_keys(plugin::Host host, const plugin::Partition& partition, Graph& graph) {

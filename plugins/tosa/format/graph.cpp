@@ -1,5 +1,8 @@
 #include "format/graph.hpp"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cstring>
 #include <functional>
@@ -12,18 +15,14 @@ std::string Graph::describe(const Operation& operation) const {
 }
 
 std::string name_of(Op op) {
-  return op <= Op::MAX ? wire::EnumNameOp(op) : plugin::concatenate("operator ", static_cast<uint32_t>(op));
+  return op <= Op::MAX ? wire::EnumNameOp(op) : fmt::format("operator {}", static_cast<uint32_t>(op));
 }
 
 std::string name_of(Type type) {
-  return type <= Type::MAX ? wire::EnumNameType(type) : plugin::concatenate("type ", static_cast<uint32_t>(type));
+  return type <= Type::MAX ? wire::EnumNameType(type) : fmt::format("type {}", static_cast<uint32_t>(type));
 }
 
-std::string text_of(const Ints& list) {
-  std::string text;
-  for (const int64_t number : list) text += (text.empty() ? "" : ", ") + std::to_string(number);
-  return '[' + text + ']';
-}
+std::string text_of(const Ints& list) { return fmt::to_string(list); }
 
 DType dtype_of(Type type) {
   switch (type) {
@@ -45,7 +44,7 @@ Type type_of(DType dtype) {
   for (const Type type : {Type::BOOL, Type::INT8, Type::INT16, Type::INT32, Type::FP32, Type::FP16, Type::BF16}) {
     if (dtype_of(type) == (dtype == DType::kUInt8 ? DType::kInt8 : dtype)) return type;
   }
-  throw plugin::Declined(plugin::concatenate("TOSA 1.0 has no ", ferrule::name_of(dtype)));
+  throw plugin::Declined(fmt::format("TOSA 1.0 has no {}", ferrule::name_of(dtype)));
 }
 
 int64_t element_count(std::span<const int64_t> shape) {

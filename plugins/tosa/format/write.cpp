@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include <set>
 
 #include "format/file.hpp"
@@ -111,10 +113,11 @@ class Writer {
     const auto attributes = attributes_of(operation);
     const auto inputs = names_of(operation.inputs);
     const auto outputs = names_of({operation.output});
-    const auto location = !operation.debug_handle
-                              ? 0
-                              : wire::CreateLocation(builder_, builder_.CreateSharedString(plugin::concatenate(
-                                                                   kBeforeDebugHandle, *operation.debug_handle, '}')));
+    const auto location =
+        !operation.debug_handle
+            ? 0
+            : wire::CreateLocation(builder_, builder_.CreateSharedString(
+                                                 fmt::format("{}{}}}", kBeforeDebugHandle, *operation.debug_handle)));
     return wire::CreateOperation(builder_, operation.op, static_cast<wire::Attributes>(operation.op), attributes,
                                  inputs, outputs, location);
   }
