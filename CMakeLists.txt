@@ -34,11 +34,23 @@ find_package(Threads REQUIRED)
 
 # Lets the target, and whatever links it, include "<folder>/...". The source root is on no include path, so a layer
 # can include only the layers that it links.
-function(ferrule_layer target folder)
-  set(root ${PROJECT_BINARY_DIR}/layers/${folder})
-  file(MAKE_DIRECTORY ${root})
+function(ferrule_expose target folder)
+  string(MAKE_C_IDENTIFIER ${folder} name)
+  set(root ${PROJECT_BINARY_DIR}/layers/${name})
+  cmake_path(GET folder PARENT_PATH parent)
+  file(MAKE_DIRECTORY ${root}/${parent})
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${root}/${folder} SYMBOLIC)
   target_include_directories(${target} PUBLIC ${root})
+endfunction()
+
+# Makes the library ferrule_core_data of the folder core/data. It sees the targets after ON, and all that they see.
+function(ferrule_add_layer folder)
+  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "ON;SOURCES")
+  string(MAKE_C_IDENTIFIER ferrule_${folder} target)
+  list(TRANSFORM layer_SOURCES PREPEND ${PROJECT_SOURCE_DIR}/${folder}/)
+  add_library(${target} STATIC ${layer_SOURCES})
+  ferrule_expose(${target} ${folder})
+  target_link_libraries(${target} PUBLIC ${layer_ON})
 endfunction()
 
 add_custom_target(ferrule_generated) # all that the lint needs built
@@ -81,7 +93,7 @@ install(DIRECTORY docs/examples DESTINATION share/ferrule)
 
 # What the fuzzer is steered by: all that reads a file. The kernels would only slow it down.
 if(FERRULE_FUZZER_COVERAGE)
-  foreach(target core tosa mps xnnpack)
+  foreach(target core_data core_graph core_operators core_generic core_passes core_program core_formats tosa mps xnnpack)
     target_compile_options(ferrule_${target} PRIVATE -fsanitize=fuzzer-no-link)
   endforeach()
 endif()

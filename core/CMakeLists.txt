@@ -4,86 +4,114 @@ find_package(nlohmann_json REQUIRED)
 # Its checksum is much faster than that of zlib, and every weight goes through it. Debian 12 has no CMake package.
 find_library(DEFLATE_LIBRARY deflate REQUIRED)
 find_path(DEFLATE_INCLUDE_DIR libdeflate.h REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
-add_library(ferrule_core STATIC
-  data/atomic_file.cpp
-  data/buffer.cpp
-  operators/builder.cpp
-  data/bus_errors.cpp
-  program/read.cpp
-  program/write.cpp
-  graph/graph.cpp
-  data/input_file.cpp
-  data/limits.cpp
-  data/machine.cpp
-  data/mapped_file.cpp
-  passes/narrow_indices.cpp
-  formats/npy.cpp
-  graph/operator.cpp
-  operators/activation.cpp
-  operators/arithmetic.cpp
-  operators/convolution.cpp
-  operators/creation.cpp
-  operators/distance.cpp
-  operators/division.cpp
-  operators/einsum.cpp
-  operators/fourier.cpp
-  operators/functions.cpp
-  operators/indexing.cpp
-  operators/joining.cpp
-  operators/logic.cpp
-  operators/loss.cpp
-  operators/matrix.cpp
-  operators/normalization.cpp
-  operators/ordering.cpp
-  operators/padding.cpp
-  operators/picking.cpp
-  operators/pooling.cpp
-  operators/promotion.cpp
-  operators/quantization.cpp
-  operators/recurrent.cpp
-  operators/reduction.cpp
-  operators/resize.cpp
-  operators/sampling.cpp
-  operators/scans.cpp
-  operators/scattering.cpp
-  operators/shape.cpp
-  operators/strided.cpp
-  passes/dead_code.cpp
-  passes/fold_batch_norms.cpp
-  passes/fold_constants.cpp
-  passes/hoist_casts.cpp
-  passes/quantized/integer_nodes.cpp
-  passes/quantized/integer_sums.cpp
-  passes/quantized/move_quantization.cpp
-  passes/recompose_activations.cpp
-  passes/recompose_attention.cpp
-  passes/recompose_layers.cpp
-  passes/rewriter.cpp
-  passes/validate.cpp
-  generic/aliases.cpp
-  generic/complex.cpp
-  formats/pt2/exported_program.cpp
-  formats/pt2/guards.cpp
-  formats/pt2/import.cpp
-  formats/pt2/numbers.cpp
-  formats/pt2/other_files.cpp
-  formats/pt2/pickle.cpp
-  formats/pt2/signature.cpp
-  generic/size_expression.cpp
-  generic/input_shapes.cpp
-  formats/pt2/stack_trace.cpp
-  formats/pt2/storage.cpp
-  formats/pt2/targets.cpp
-  generic/specialize.cpp
-  formats/zip.cpp
-  graph/quantization.cpp
-  graph/schema.cpp
-  data/tensor.cpp
-  graph/work.cpp)
-ferrule_layer(ferrule_core core)
-ferrule_flatbuffer(ferrule_core program/program.fbs)
-target_link_libraries(ferrule_core
-  PUBLIC Ferrule::plugin_api fmt::fmt
-  PRIVATE Boost::headers nlohmann_json::nlohmann_json ${DEFLATE_LIBRARY})
-target_include_directories(ferrule_core SYSTEM PRIVATE ${DEFLATE_INCLUDE_DIR})
+ferrule_add_layer(core/data ON Ferrule::plugin_api fmt::fmt SOURCES
+  atomic_file.cpp
+  buffer.cpp
+  bus_errors.cpp
+  input_file.cpp
+  limits.cpp
+  machine.cpp
+  mapped_file.cpp
+  tensor.cpp)
+
+ferrule_add_layer(core/graph ON ferrule_core_data SOURCES
+  graph.cpp
+  operator.cpp
+  opset.cpp
+  quantization.cpp
+  schema.cpp
+  uses.cpp
+  work.cpp)
+
+ferrule_add_layer(core/operators ON ferrule_core_graph SOURCES
+  activation.cpp
+  arithmetic.cpp
+  builder.cpp
+  convolution.cpp
+  creation.cpp
+  distance.cpp
+  division.cpp
+  einsum.cpp
+  fourier.cpp
+  functions.cpp
+  indexing.cpp
+  joining.cpp
+  logic.cpp
+  loss.cpp
+  matrix.cpp
+  normalization.cpp
+  ordering.cpp
+  padding.cpp
+  picking.cpp
+  pooling.cpp
+  promotion.cpp
+  quantization.cpp
+  recurrent.cpp
+  reduction.cpp
+  resize.cpp
+  sampling.cpp
+  scans.cpp
+  scattering.cpp
+  shape.cpp
+  strided.cpp
+  table.cpp)
+
+ferrule_add_layer(core/generic ON ferrule_core_operators SOURCES
+  aliases.cpp
+  complex.cpp
+  generic_graph.cpp
+  input_shapes.cpp
+  size_expression.cpp
+  specialize.cpp)
+
+ferrule_add_layer(core/passes ON ferrule_core_generic SOURCES
+  dead_code.cpp
+  fold_batch_norms.cpp
+  fold_constants.cpp
+  hoist_casts.cpp
+  narrow_indices.cpp
+  quantized/integer_nodes.cpp
+  quantized/integer_sums.cpp
+  quantized/move_quantization.cpp
+  recompose_activations.cpp
+  recompose_attention.cpp
+  recompose_layers.cpp
+  rewriter.cpp
+  simplify.cpp
+  validate.cpp
+  weight_memo.cpp)
+target_include_directories(ferrule_core_passes SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+
+ferrule_add_layer(core/program ON ferrule_core_passes SOURCES
+  generic_tables.cpp
+  model.cpp
+  read.cpp
+  reader.cpp
+  write.cpp
+  writer.cpp)
+ferrule_flatbuffer(ferrule_core_program program/program.fbs)
+
+ferrule_add_layer(core/formats ON ferrule_core_program SOURCES
+  npy.cpp
+  pt2/exported_program.cpp
+  pt2/guards.cpp
+  pt2/import.cpp
+  pt2/numbers.cpp
+  pt2/other_files.cpp
+  pt2/pickle.cpp
+  pt2/signature.cpp
+  pt2/size_parser.cpp
+  pt2/stack_trace.cpp
+  pt2/storage.cpp
+  pt2/targets.cpp
+  pt2/translate.cpp
+  pt2/translation.cpp
+  zip.cpp)
+target_link_libraries(ferrule_core_formats PRIVATE Boost::headers nlohmann_json::nlohmann_json)
+
+foreach(target ferrule_core_data ferrule_core_formats)
+  target_link_libraries(${target} PRIVATE ${DEFLATE_LIBRARY})
+  target_include_directories(${target} SYSTEM PRIVATE ${DEFLATE_INCLUDE_DIR})
+endforeach()

@@ -3,68 +3,104 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(range-v3 REQUIRED)
 
-# The host's insides, which the tests link too.
-add_library(ferrule_host_internals STATIC
-  backends/abi_graph.cpp
-  backends/backend.cpp
-  backends/backend_set.cpp
-  backends/registry.cpp
-  program/program.cpp
-  compiler/compiler.cpp
-  compiler/constant_pool.cpp
-  backends/custom_operators.cpp
-  inspect/error_bounds.cpp
-  inspect/extract.cpp
-  inspect/extracted_files.cpp
-  compiler/integer_nodes.cpp
-  compiler/lowering.cpp
-  runtime/memory_plan.cpp
-  program/model_file.cpp
-  backends/names.cpp
-  compiler/nan_rules.cpp
-  inspect/node_info.cpp
-  program/stored_lowerings.cpp
-  inspect/oracle.cpp
-  compiler/partition.cpp
-  program/payload_file.cpp
-  compiler/pins.cpp
-  compiler/choose.cpp
-  backends/plugin_files.cpp
-  backends/plugin_library.cpp
-  backends/plugin_trial.cpp
-  backends/services.cpp
-  runtime/runner.cpp
-  backends/thread_pool.cpp
-  compiler/tuning.cpp
-  inspect/difference.cpp
-  inspect/excerpt.cpp
-  inspect/inspector.cpp
-  inspect/verify.cpp
-  backends/visit.cpp)
-ferrule_layer(ferrule_host_internals host)
+add_library(ferrule_public_headers INTERFACE)
+target_include_directories(ferrule_public_headers INTERFACE include)
+target_link_libraries(ferrule_public_headers INTERFACE Ferrule::plugin_api fmt::fmt)
+
+ferrule_add_layer(host/system ON ferrule_public_headers SOURCES
+  child_process.cpp)
+
+ferrule_add_layer(host/backends ON ferrule_core_program ferrule_host_system range-v3::range-v3 SOURCES
+  abi_graph.cpp
+  backend.cpp
+  backend_set.cpp
+  custom_operators.cpp
+  names.cpp
+  payloads.cpp
+  plugin_files.cpp
+  plugin_library.cpp
+  plugin_trial.cpp
+  registry.cpp
+  services.cpp
+  thread_pool.cpp
+  visit.cpp)
 list(TRANSFORM FERRULE_SHIPPED_PLUGINS REPLACE ".+" "lib\\0.so" OUTPUT_VARIABLE shipped)
 file(CONFIGURE OUTPUT generated/shipped_plugins.hpp @ONLY CONTENT "inline constexpr char kShippedPlugins[] = \";@shipped@;\";\n")
-target_include_directories(ferrule_host_internals PUBLIC include)
-target_include_directories(ferrule_host_internals SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
-target_compile_definitions(ferrule_host_internals PRIVATE BOOST_DLL_USE_STD_FS)
-target_link_libraries(ferrule_host_internals
-  PUBLIC ferrule_core range-v3::range-v3
-  PRIVATE Boost::headers nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+target_include_directories(ferrule_host_backends SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+target_compile_definitions(ferrule_host_backends PRIVATE BOOST_DLL_USE_STD_FS)
+target_link_libraries(ferrule_host_backends PRIVATE Boost::headers Threads::Threads ${CMAKE_DL_LIBS})
 
+ferrule_add_layer(host/runtime ON ferrule_host_backends SOURCES
+  memory_plan.cpp
+  plan.cpp
+  runner.cpp
+  state.cpp
+  task.cpp)
+
+ferrule_add_layer(host/compiler ON ferrule_host_runtime SOURCES
+  candidates.cpp
+  choose.cpp
+  folding.cpp
+  grouping.cpp
+  integer_nodes.cpp
+  layouts.cpp
+  lowering.cpp
+  nan_rules.cpp
+  partition.cpp
+  pins.cpp
+  placement.cpp
+  tuning.cpp)
+
+ferrule_add_layer(host/program ON ferrule_host_compiler ferrule_core_formats SOURCES
+  model_file.cpp
+  open.cpp
+  payload_file.cpp
+  program.cpp
+  shape_cache.cpp
+  stored_lowerings.cpp)
+
+ferrule_add_layer(host/inspect ON ferrule_host_program SOURCES
+  difference.cpp
+  error_bounds.cpp
+  excerpt.cpp
+  extract.cpp
+  extracted_files.cpp
+  inspector.cpp
+  node_info.cpp
+  oracle.cpp
+  verify.cpp)
+target_link_libraries(ferrule_host_inspect PRIVATE nlohmann_json::nlohmann_json)
+
+# It works on the public reports alone, so the command and the Python package can share it.
+ferrule_add_layer(host/inspect/presentation ON ferrule_public_headers nlohmann_json::nlohmann_json SOURCES
+  capabilities.cpp
+  explanation.cpp
+  summary.cpp
+  text.cpp
+  verification.cpp)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS inspect/presentation/page.html)
 file(READ inspect/presentation/page.html page)
 file(CONFIGURE OUTPUT generated/page_template.hpp @ONLY
   CONTENT "inline constexpr char kPageTemplate[] = R\"page(@page@)page\";\n")
-add_library(ferrule_presentation STATIC
-  inspect/presentation/capabilities.cpp
-  inspect/presentation/explanation.cpp
-  inspect/presentation/summary.cpp
-  inspect/presentation/text.cpp
-  inspect/presentation/verification.cpp)
-ferrule_layer(ferrule_presentation host)
-target_include_directories(ferrule_presentation PUBLIC include)
-target_include_directories(ferrule_presentation SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
-target_link_libraries(ferrule_presentation PUBLIC Ferrule::plugin_api fmt::fmt nlohmann_json::nlohmann_json)
+target_include_directories(ferrule_host_inspect_presentation SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
+ferrule_add_layer(host/conformance ON ferrule_host_inspect SOURCES
+  answers.cpp
+  case_maker.cpp
+  cases.cpp
+  exports.cpp
+  floats.cpp
+  guarded_memory.cpp
+  guarded_run.cpp
+  kernel_shapes.cpp
+  recipes.cpp
+  subject.cpp)
+
+# The command's side of the conformance kit, which never loads a plugin.
+ferrule_add_layer(host/conformance/driver ON ferrule_host_inspect_presentation ferrule_host_system SOURCES
+  shrink.cpp
+  worker_process.cpp)
+target_link_libraries(ferrule_host_conformance_driver PUBLIC Ferrule::host)
 
 add_library(ferrule_host SHARED
   api/c_api.cpp api/options.cpp api/program.cpp api/registry.cpp api/runner.cpp api/tensor.cpp)
@@ -73,7 +109,7 @@ set_target_properties(ferrule_host PROPERTIES OUTPUT_NAME ferrule EXPORT_NAME ho
 target_compile_definitions(ferrule_host PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")
 target_compile_features(ferrule_host PUBLIC cxx_std_20)
 target_include_directories(ferrule_host PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
-target_link_libraries(ferrule_host PUBLIC Ferrule::plugin_api PRIVATE ferrule_host_internals ferrule_presentation)
+target_link_libraries(ferrule_host PUBLIC Ferrule::plugin_api PRIVATE ferrule_host_inspect ferrule_host_inspect_presentation)
 
 # The command has only the public API to work with.
 add_executable(ferrule_cli
@@ -81,8 +117,6 @@ add_executable(ferrule_cli
   cli/capabilities.cpp
   cli/conformance.cpp
   cli/conformance_report.cpp
-  conformance/driver/shrink.cpp
-  conformance/driver/worker_process.cpp
   cli/inputs.cpp
   cli/main.cpp
   cli/new_plugin.cpp
@@ -95,20 +129,7 @@ add_executable(ferrule_cli
   cli/verify.cpp)
 add_executable(Ferrule::cli ALIAS ferrule_cli)
 set_target_properties(ferrule_cli PROPERTIES OUTPUT_NAME ferrule EXPORT_NAME cli INSTALL_RPATH $ORIGIN/../lib)
-target_link_libraries(ferrule_cli PRIVATE Ferrule::host ferrule_presentation Boost::headers CLI11::CLI11 range-v3::range-v3)
-
-add_library(ferrule_conformance STATIC
-  conformance/answers.cpp
-  conformance/case_maker.cpp
-  conformance/cases.cpp
-  conformance/exports.cpp
-  conformance/floats.cpp
-  conformance/guarded_memory.cpp
-  conformance/guarded_run.cpp
-  conformance/kernel_shapes.cpp
-  conformance/recipes.cpp
-  conformance/subject.cpp)
-target_link_libraries(ferrule_conformance PUBLIC ferrule_host_internals)
+target_link_libraries(ferrule_cli PRIVATE Ferrule::host ferrule_host_conformance_driver Boost::headers CLI11::CLI11 range-v3::range-v3)
 
 # Adds lib/ferrule/<name>, a program that only Ferrule itself starts.
 function(add_child_program target name source)
@@ -121,8 +142,8 @@ function(add_child_program target name source)
 endfunction()
 
 add_child_program(ferrule_conformance_worker conformance-worker conformance/worker.cpp
-  ferrule_conformance nlohmann_json::nlohmann_json)
-add_child_program(ferrule_plugin_probe plugin-probe backends/plugin_probe.cpp ferrule_host_internals)
+  ferrule_host_conformance nlohmann_json::nlohmann_json)
+add_child_program(ferrule_plugin_probe plugin-probe backends/plugin_probe.cpp ferrule_host_backends)
 
 if(FERRULE_PYTHON)
   add_subdirectory(python)

@@ -4,7 +4,7 @@ add_library(ferrule_kernels STATIC
   reference/movement.cpp
   reference/reduction.cpp
   window.cpp)
-ferrule_layer(ferrule_kernels kernels)
+ferrule_expose(ferrule_kernels kernels)
 target_link_libraries(ferrule_kernels PUBLIC Ferrule::plugin_api)
 
 find_package(hwy CONFIG QUIET)

@@ -7,11 +7,12 @@ add_library(ferrule_tape_backend OBJECT plugins/tape.cpp)
 target_link_libraries(ferrule_tape_backend PUBLIC Ferrule::plugin_api)
 
 include_directories(.)
-add_compile_definitions(FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures" PLUGINS="${FERRULE_PLUGIN_FOLDER}")
+add_compile_definitions(FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures" PLUGINS="${FERRULE_PLUGIN_FOLDER}"
+  TEST_PLUGINS="${PROJECT_BINARY_DIR}/test_plugins")
 
 add_library(ferrule_fuzz_targets STATIC fuzz/operator_call.cpp fuzz/seeds.cpp fuzz/targets.cpp)
 target_compile_options(ferrule_fuzz_targets PRIVATE -O0)
-target_link_libraries(ferrule_fuzz_targets PUBLIC ferrule_conformance)
+target_link_libraries(ferrule_fuzz_targets PUBLIC ferrule_host_conformance)
 
 # Only the sanitizers preset can link it.
 add_executable(ferrule_fuzz fuzz/main.cpp)
@@ -21,10 +22,11 @@ target_link_options(ferrule_fuzz PRIVATE -fsanitize=fuzzer -rdynamic -nostdlib++
 
 add_executable(ferrule_thread_tests host/thread_pool_test.cpp host/threads_test.cpp)
 target_compile_options(ferrule_thread_tests PRIVATE -O0)
-target_link_libraries(ferrule_thread_tests PRIVATE ferrule_host_internals Ferrule::host GTest::gmock_main)
+target_link_libraries(ferrule_thread_tests PRIVATE ferrule_host_backends Ferrule::host GTest::gmock_main)
 
 add_executable(ferrule_tests
   conformance/recipes_test.cpp
+  core/generic_graph_test.cpp
   core/machine_test.cpp
   core/npy_test.cpp
   core/operators_test.cpp
@@ -41,8 +43,9 @@ add_executable(ferrule_tests
   host/differential_test.cpp
   host/integer_sums_test.cpp
   host/memory_test.cpp
-  host/oracle_test.cpp
   host/nan_rules_test.cpp
+  host/opset_test.cpp
+  host/oracle_test.cpp
   host/partition_test.cpp
   host/placement_test.cpp
   host/runner_test.cpp
@@ -60,7 +63,7 @@ target_link_libraries(ferrule_tests PRIVATE
   ferrule_fuzz_targets ferrule_simd_kernels ferrule_tape_backend Ferrule::host GTest::gmock rapidcheck)
 
 add_executable(ferrule_write_cases support/write_cases.cpp)
-target_link_libraries(ferrule_write_cases PRIVATE ferrule_conformance)
+target_link_libraries(ferrule_write_cases PRIVATE ferrule_host_conformance)
 add_dependencies(ferrule_tests ferrule_write_cases)
 
 add_executable(ferrule_peak bench/peak.cpp)
@@ -81,6 +84,8 @@ function(add_test_plugin name folder source)
 endfunction()
 
 add_test_plugin(example example ../plugin_api/example/example.c)
+add_test_plugin(frozen frozen ../plugin_api/example/example.c)
+target_include_directories(ferrule_frozen BEFORE PRIVATE abi/1.0)
 add_test_plugin(acme acme ../plugin_api/template/plugin.cpp)
 add_test_plugin(tape tape plugins/tape_plugin.cpp HALF="whole")
 target_link_libraries(ferrule_tape PRIVATE ferrule_tape_backend)

@@ -49,6 +49,8 @@ class Buffer {
   Buffer slice(size_t offset, size_t size) const;
   /// This buffer if it is aligned and padded, else a copy that is.
   Buffer aligned() const;
+  /// True if another buffer has these bytes too.
+  bool is_shared() const { return data_.use_count() > 1; }
   /// Expires with the last buffer that shares these bytes.
   std::weak_ptr<const void> lifetime() const { return data_; }
 

@@ -56,7 +56,7 @@ MappedFile::MappedFile(std::unique_ptr<const InputFile> file, size_t size, std::
     : file_(std::move(file)),
       name_(std::move(name)),
       page_size_(static_cast<size_t>(sysconf(_SC_PAGESIZE))),
-      is_kept_((size + page_size_ - 1) / page_size_) {
+      is_kept_((size + page_size_ - 1) / page_size_, 0) {
   void* memory = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file_->descriptor(), 0);
   if (memory == MAP_FAILED) fail("cannot read: {}", std::generic_category().message(errno));
   bytes_ = {static_cast<std::byte*>(memory), size};
@@ -102,7 +102,7 @@ void MappedFile::keep(Parts parts) {
   // Neighbours are copied together, because a process may have only so many mappings.
   for (auto next = wanted.begin(); next != wanted.end();) {
     Pages joined = *next;
-    while (++next != wanted.end() && next->begin <= joined.end) joined.end = std::max(joined.end, next->end);
+    for (; next != wanted.end() && next->begin <= joined.end; ++next) joined.end = std::max(joined.end, next->end);
     for (const Pages run : runs_in_file(joined)) replace_with_copy(run);
   }
 }
@@ -119,11 +119,9 @@ MappedFile::Pages MappedFile::pages_of(std::span<const std::byte> part) const {
 
 std::vector<MappedFile::Pages> MappedFile::runs_in_file(Pages pages) const {
   std::vector<Pages> runs;
-  for (size_t page = pages.begin; page < pages.end; ++page) {
-    if (is_kept_[page]) continue;
-    if (runs.empty() || runs.back().end != page) runs.push_back({page, page});
-    ++runs.back().end;
-  }
+  const std::string_view flags = std::string_view(is_kept_).substr(0, pages.end);
+  for (size_t begin = flags.find('\0', pages.begin); begin < pages.end; begin = flags.find('\0', runs.back().end))
+    runs.push_back({begin, std::min(flags.find('\1', begin), pages.end)});
   return runs;
 }
 
@@ -142,7 +140,7 @@ void MappedFile::replace_with_copy(Pages pages) {
   if (!copy || !move_memory(copy.get(), destination))
     throw PastLimit(fmt::format("out of memory: cannot allocate {} bytes", destination.size()));
   std::ignore = copy.release();
-  std::fill_n(is_kept_.begin() + static_cast<ptrdiff_t>(pages.begin), pages.end - pages.begin, true);
+  std::fill_n(is_kept_.begin() + static_cast<ptrdiff_t>(pages.begin), pages.end - pages.begin, 1);
 }
 
 bool MappedFile::is_intact(const InputFile::Status& status) {

@@ -61,7 +61,7 @@ class MappedFile {
   std::span<std::byte> bytes_;
 
   std::mutex mutex_;
-  std::vector<bool> is_kept_;  ///< for each page
+  std::string is_kept_;  ///< 0 or 1 for each page; a string, for its fast search
   std::vector<Watched> watched_;
   std::optional<InputFile::Status> intact_status_;  ///< While the file has it, the checksums need not be computed.
   bool is_spoilt_ = false;  ///< The file changed under a reader, which may have left wrong bytes in a cache.

@@ -1,7 +1,6 @@
 #include "core/generic/aliases.hpp"
 
 #include <algorithm>
-#include <span>
 #include <utility>
 
 #include "core/data/check.hpp"
@@ -14,11 +13,11 @@ Traced follow(const Node& step, Traced base) {
 }
 
 /// The new value of `base` once its view through the path holds `value`.
-Traced write_through(std::span<const Node> path, Traced base, Traced value) {
+Traced write_through(const std::vector<const Node*>& path, Traced base, Traced value) {
   std::vector<Traced> bases{base};
-  for (const Node& step : path) bases.push_back(follow(step, bases.back()));
+  for (const Node* step : path) bases.push_back(follow(*step, bases.back()));
   for (size_t index = path.size(); index-- > 0;) {
-    const Node& step = path[index];
+    const Node& step = *path[index];
     if (step.op->name == "aten.view.default") {
       value = value.view(bases[index].shape());
     } else if (step.op->name == "aten.permute.default") {
@@ -37,56 +36,49 @@ Traced write_through(std::span<const Node> path, Traced base, Traced value) {
 
 }  // namespace
 
-Aliases::Name& Aliases::find(const std::string& name) {
-  const auto found = names_.find(name);
-  check(found != names_.end(), "the graph uses {} before it is defined", name);
-  return found->second;
-}
-
-std::vector<Node> Aliases::path_of(const Name& name) {
-  std::vector<Node> path;
-  for (const Step* step = name.last_step; step != nullptr; step = step->before) path.push_back(step->node);
+std::vector<const Node*> Aliases::path_of(const View& view) {
+  std::vector<const Node*> path;
+  for (const Link* link = view.last_link; link != nullptr; link = link->before) path.push_back(link->node);
   std::ranges::reverse(path);
   return path;
 }
 
-void Aliases::define(const std::string& name, ValueId value) {
-  names_[name] = {std::make_shared<Storage>(Storage{value}), value, value, {}};
+void Aliases::define(ValueId tensor, ValueId value) {
+  tensors_[index_of(tensor)] = {&storages_.emplace_back(Storage{value}), value, value};
 }
 
-void Aliases::define_view(const std::string& name, const std::string& base, ValueId value, const Graph& graph,
-                          size_t first_node) {
-  Name view = find(base);
+void Aliases::define_view(ValueId tensor, ValueId base, ValueId value, const Graph& graph, size_t first_node) {
+  View view = tensors_[index_of(base)];
   std::vector<const Node*> backwards;
   ValueId wanted = value;
   for (size_t index = graph.nodes.size(); wanted != view.value && index-- > first_node;) {
     const Node& node = graph.nodes[index];
     if (node.outputs.front() != wanted) continue;
     backwards.push_back(&node);
-    wanted = node.inputs().front();
+    wanted = node.first_input();
   }
   for (auto node = backwards.rbegin(); node != backwards.rend(); ++node)
-    view.last_step = &steps_.emplace_back(Step{**node, view.last_step});
+    view.last_link = &links_.emplace_back(Link{*node, view.last_link});
   view.value = value;
-  names_[name] = std::move(view);
+  tensors_[index_of(tensor)] = view;
 }
 
-ValueId Aliases::read(const std::string& name, Builder& builder) {
-  Name& entry = find(name);
-  if (entry.seen != entry.storage->value && !builder[entry.value].is_empty()) {
-    entry.value = entry.seen = entry.storage->value;
-    for (const Node& step : path_of(entry)) entry.value = follow(step, builder[entry.value]);
+ValueId Aliases::read(ValueId tensor, Builder& builder) {
+  View& view = tensors_[index_of(tensor)];
+  if (view.seen != view.storage->value && !builder[view.value].is_empty()) {
+    view.value = view.seen = view.storage->value;
+    for (const Node* step : path_of(view)) view.value = follow(*step, builder[view.value]);
   }
-  return entry.value;
+  return view.value;
 }
 
-void Aliases::write(const std::string& name, ValueId value, Builder& builder) {
-  Name& entry = find(name);
-  check(!entry.storage->is_frozen, "cannot write to a tensor that has a complex view");
-  entry.storage->is_written = true;
+void Aliases::write(ValueId tensor, ValueId value, Builder& builder) {
+  View& view = tensors_[index_of(tensor)];
+  check(!view.storage->is_frozen, "cannot write to a tensor that has a complex view");
+  view.storage->is_written = true;
   if (builder[value].is_empty()) return;
-  entry.seen = entry.storage->value = write_through(path_of(entry), builder[entry.storage->value], builder[value]);
-  entry.value = value;
+  view.seen = view.storage->value = write_through(path_of(view), builder[view.storage->value], builder[value]);
+  view.value = value;
 }
 
 }  // namespace ferrule::core

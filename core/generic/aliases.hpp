@@ -1,35 +1,34 @@
-// Makes in-place operators pure. PyTorch's tensors are names for shared storage, so a write through one name changes
-// what the others hold. Here each name is a path of view nodes from its storage: a write undoes the path to get the
+// Makes in-place operators pure. PyTorch's tensors are names for shared storage, so a write through one changes what
+// the others hold. Here each tensor is a path of view nodes from its storage: a write undoes the path to get the
 // storage's new value, and a read follows the path again if the storage has changed.
 #pragma once
 
 #include <deque>
-#include <memory>
-#include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "core/operators/builder.hpp"
 
 namespace ferrule::core {
 
+/// `tensor` and `base` are ids in the generic graph, and `value` is one in the graph that is being built.
 class Aliases {
  public:
-  bool contains(const std::string& name) const { return names_.contains(name); }
+  explicit Aliases(size_t tensor_count) : tensors_(tensor_count) {}
 
-  /// The name gets a storage of its own.
-  void define(const std::string& name, ValueId value);
+  bool is_defined(ValueId tensor) const { return tensors_[index_of(tensor)].storage != nullptr; }
+
+  /// The tensor gets a storage of its own.
+  void define(ValueId tensor, ValueId value);
   /// `value` was made from what `base` holds now, by view nodes from `first_node` on.
-  void define_view(const std::string& name, const std::string& base, ValueId value, const Graph& graph,
-                   size_t first_node);
+  void define_view(ValueId tensor, ValueId base, ValueId value, const Graph& graph, size_t first_node);
 
-  /// Forbids writes to the name's storage, because it has a view that is not tracked.
-  void freeze(const std::string& name) { find(name).storage->is_frozen = true; }
+  /// Forbids writes to the tensor's storage, because it has a view that is not tracked.
+  void freeze(ValueId tensor) { tensors_[index_of(tensor)].storage->is_frozen = true; }
 
-  ValueId read(const std::string& name, Builder& builder);
-  void write(const std::string& name, ValueId value, Builder& builder);
-  /// Whether anything was written to the name's storage, even if it changed nothing.
-  bool is_written(const std::string& name) const { return names_.at(name).storage->is_written; }
+  ValueId read(ValueId tensor, Builder& builder);
+  void write(ValueId tensor, ValueId value, Builder& builder);
+  /// True if anything was written to the tensor's storage, even if it changed nothing.
+  bool is_written(ValueId tensor) const { return tensors_[index_of(tensor)].storage->is_written; }
 
  private:
   struct Storage {
@@ -38,22 +37,22 @@ class Aliases {
     bool is_frozen = false;
   };
   /// A view's path goes on from its base's, so the paths form a tree.
-  struct Step {
-    Node node;
-    const Step* before;
+  struct Link {
+    const Node* node;
+    const Link* before;
   };
-  struct Name {
-    std::shared_ptr<Storage> storage;
-    ValueId seen;  ///< the storage's value when `value` was made
-    ValueId value;
-    const Step* last_step;
+  struct View {
+    Storage* storage = nullptr;
+    ValueId seen = kNoValue;  ///< the storage's value when `value` was made
+    ValueId value = kNoValue;
+    const Link* last_link = nullptr;
   };
 
-  Name& find(const std::string& name);
-  static std::vector<Node> path_of(const Name& name);
+  static std::vector<const Node*> path_of(const View& view);
 
-  std::deque<Step> steps_;
-  std::unordered_map<std::string, Name> names_;
+  std::deque<Storage> storages_;
+  std::deque<Link> links_;
+  std::vector<View> tensors_;
 };
 
 }  // namespace ferrule::core

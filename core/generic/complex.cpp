@@ -10,12 +10,13 @@
 namespace ferrule::core {
 namespace {
 
-/// Names, each between spaces, of the operators that do to a complex tensor what they do to each part.
-constexpr std::string_view kLinearOperators =
-    " _to_copy _unsafe_view add alias cat chunk clone contiguous detach expand flatten flip index index_select mean "
-    "neg "
-    "permute reshape resolve_conj roll select slice split split_with_sizes squeeze stack sub sum to transpose unbind "
-    "unsqueeze view ";
+/// The operators that do to a complex tensor what they do to each part.
+constexpr std::array kLinearOperators{"_to_copy",     "_unsafe_view", "add",    "alias",  "cat",     "chunk",
+                                      "clone",        "contiguous",   "detach", "expand", "flatten", "flip",
+                                      "index",        "index_select", "mean",   "neg",    "permute", "reshape",
+                                      "resolve_conj", "roll",         "select", "slice",  "split",   "split_with_sizes",
+                                      "squeeze",      "stack",        "sub",    "sum",    "to",      "transpose",
+                                      "unbind",       "unsqueeze",    "view"};
 
 /// The call on one part of each complex tensor. Indices stay, and a real number has no imaginary part.
 Node on_part(Builder& builder, Node call, const std::vector<bool>& is_complex, int64_t part) {
@@ -43,7 +44,7 @@ ValueIds call_on_complex(Builder& builder, const Node& call, const std::vector<b
   const auto pair = [&](ValueId real, ValueId imaginary) -> ValueId {
     return builder.call("aten.complex.default", {real, imaginary});
   };
-  if (kLinearOperators.find(" " + name + " ") != std::string_view::npos) {
+  if (std::ranges::count(kLinearOperators, name) > 0) {
     ValueIds results = builder.call(*call.op, reals.arguments);
     std::ranges::transform(results, builder.call(*call.op, imaginaries.arguments), results.begin(), pair);
     return results;

@@ -4,145 +4,162 @@
 #include <optional>
 
 #include "core/data/check.hpp"
-#include "core/formats/pt2/guards.hpp"
 
 namespace ferrule::core {
 namespace {
 
-/// The values of symbols, and the input's size that each was taken from.
-struct Binding {
-  Symbols symbols;
-  std::map<std::string, std::string> sources;
+/// One dim of one input.
+struct InputDim {
+  size_t input;
+  size_t dim;
+
+  bool operator==(const InputDim&) const = default;
 };
 
-std::optional<std::string> unknown_in(const Symbolic& size, const Symbols& symbols) {
-  try {
-    size.at(symbols);
-    return {};
-  } catch (const UnknownSymbol& error) {
-    return error.symbol;
-  }
-}
+/// Works out the symbols from the inputs' shapes.
+class Solver {
+ public:
+  explicit Solver(const GenericGraph& graph)
+      : symbols(graph.symbols.size()), sources(graph.symbols.size()), graph_(graph) {}
 
-std::string dim_of(const std::string& input, size_t dim) { return fmt::format("dim {} of the input {}", dim, input); }
-
-/// An input's size is a symbol, or linear in one that no other size gives away. Returns whether it bound any.
-bool solve(const ExportedProgram& program, const std::string& input, const Shape& shape, Binding& binding) {
-  const std::vector<Symbolic>& sizes = program.tensor(input).shape;
-  check(program.tensor(input).problem.empty(), "input {}: {}", input, program.tensor(input).problem);
-  check(shape.size() == sizes.size(), "the input {} must have {} dims, but has the shape {}", input, sizes.size(),
-        shape);
-  bool has_bound = false;
-  for (size_t dim = 0; dim < sizes.size(); ++dim) {
-    const std::optional<std::string> symbol = unknown_in(sizes[dim], binding.symbols);
-    if (!symbol) continue;
-    Symbols trial = binding.symbols;
-    trial[*symbol] = 1;
-    if (unknown_in(sizes[dim], trial)) continue;
-    const double at_one = sizes[dim].at(trial);
-    trial[*symbol] = 2;
-    const double slope = sizes[dim].at(trial) - at_one;
-    binding.symbols[*symbol] = nearest_integer((static_cast<double>(shape[dim]) - at_one) / slope + 1);
-    binding.sources[*symbol] = dim_of(input, dim);
-    has_bound = true;
-  }
-  return has_bound;
-}
-
-void solve_all(const ExportedProgram& program, const std::map<std::string, Shape>& shapes, Binding& binding) {
-  for (bool has_bound = true; has_bound;) {
-    has_bound = false;
-    for (const std::string& input : program.inputs) {
-      if (shapes.contains(input)) has_bound |= solve(program, input, shapes.at(input), binding);
+  /// `shape_of(input)` may be null.
+  template <class ShapeOf>
+  void solve(const ShapeOf& shape_of) {
+    for (bool has_bound = true; has_bound;) {
+      has_bound = false;
+      for (size_t input = 0; input < graph_.inputs.size(); ++input) {
+        if (const Shape* shape = shape_of(input)) has_bound |= solve_input(input, *shape);
+      }
     }
   }
-}
 
-std::map<std::string, Shape> by_name(const ExportedProgram& program, const Shapes& shapes) {
-  check(shapes.size() == program.inputs.size(), "the model has {} inputs, but got {}", program.inputs.size(),
-        shapes.size());
-  std::map<std::string, Shape> named;
-  for (size_t index = 0; index < shapes.size(); ++index) named[program.inputs[index]] = shapes[index];
-  return named;
-}
+  Symbols symbols;
+  std::vector<std::optional<InputDim>> sources;  ///< the size that each symbol was taken from
 
-/// Of a size that grows with each of its symbols. PyTorch traces as if no size were 0 or 1, but lets those through
-/// where the size's own lower bound is at most 2.
-SymbolRange range_of(const ExportedProgram& program, const Symbolic& size) {
-  Symbols zeros;
-  Symbols lowest;
-  Symbols highest;
-  while (const std::optional<std::string> symbol = unknown_in(size, lowest)) {
-    const SymbolRange range = program.ranges.contains(*symbol) ? program.ranges.at(*symbol) : SymbolRange{};
-    zeros[*symbol] = 0;
-    lowest[*symbol] = range.minimum;
-    highest[*symbol] = range.maximum;
+ private:
+  /// An input's size is a symbol, or linear in one that no other size gives away. Returns whether it bound any.
+  bool solve_input(size_t input, const Shape& shape) {
+    const GenericTensor& tensor = graph_[graph_.inputs[input].tensor];
+    check(tensor.problem.empty(), "input {}: {}", tensor.name, tensor.problem);
+    check(shape.size() == tensor.shape.size(), "the input {} must have {} dims, but has the shape {}", tensor.name,
+          tensor.shape.size(), shape);
+    bool has_bound = false;
+    for (size_t dim = 0; dim < shape.size(); ++dim) {
+      const SizeExpression& size = graph_[tensor.shape[dim]];
+      const std::optional<size_t> unknown = size.first_unknown(symbols);
+      if (!unknown) continue;
+      std::optional<int64_t>& symbol = symbols[*unknown];
+      symbol = 1;
+      if (size.first_unknown(symbols)) {
+        symbol.reset();
+        continue;
+      }
+      const double at_one = size.at(symbols);
+      symbol = 2;
+      const double slope = size.at(symbols) - at_one;
+      symbol = nearest_integer((static_cast<double>(shape[dim]) - at_one) / slope + 1);
+      sources[*unknown] = {input, dim};
+      has_bound = true;
+    }
+    return has_bound;
   }
-  const int64_t low = nearest_integer(size.at(size.at(lowest) > 2 ? lowest : zeros));
-  const int64_t high = nearest_integer(size.at(highest));
-  return {std::max<int64_t>(std::min(low, high), 0), std::max(low, high)};
-}
 
-void check_size(const ExportedProgram& program, const Symbolic& size, int64_t given, const std::string& what,
-                const Binding& binding) {
-  const int64_t wanted = nearest_integer(size.at(binding.symbols));
-  if (size.expression.empty()) {
-    check(given == wanted, "{} is {}, but was exported with the fixed size {}", what, given, wanted);
+  const GenericGraph& graph_;
+};
+
+/// The bounds of sizes that grow with each of their symbols.
+class Ranges {
+ public:
+  explicit Ranges(const GenericGraph& graph) : zeros_(graph.symbols.size(), 0) {
+    for (const auto& [minimum, maximum] : graph.symbols) {
+      lowest_.emplace_back(minimum);
+      highest_.emplace_back(maximum);
+    }
+  }
+
+  /// PyTorch traces as if no size were 0 or 1, but lets those through where the size's own lower bound is at most 2.
+  SymbolRange of(const SizeExpression& size) const {
+    const int64_t low = nearest_integer(size.at(size.at(lowest_) > 2 ? lowest_ : zeros_));
+    const int64_t high = nearest_integer(size.at(highest_));
+    return {std::max<int64_t>(std::min(low, high), 0), std::max(low, high)};
+  }
+
+ private:
+  Symbols zeros_;
+  Symbols lowest_;
+  Symbols highest_;
+};
+
+void check_size(const GenericGraph& graph, InputDim place, int64_t given, const Solver& solved, const Ranges& ranges) {
+  const auto name_of = [&](InputDim dim) {
+    return fmt::format("dim {} of the input {}", dim.dim, graph[graph.inputs[dim.input].tensor].name);
+  };
+  const SizeExpression& size = graph[graph[graph.inputs[place.input].tensor].shape[place.dim]];
+  const int64_t wanted = nearest_integer(size.at(solved.symbols));
+  if (size.is_fixed()) {
+    if (given != wanted) fail("{} is {}, but was exported with the fixed size {}", name_of(place), given, wanted);
     return;
   }
-  const auto [minimum, maximum] = range_of(program, size);
-  check(given >= minimum, "{} is {}, but the model was exported for at least {}", what, given, minimum);
-  check(given <= maximum, "{} is {}, but the model was exported for at most {}", what, given, maximum);
+  const auto [minimum, maximum] = ranges.of(size);
+  if (given < minimum) fail("{} is {}, but the model was exported for at least {}", name_of(place), given, minimum);
+  if (given > maximum) fail("{} is {}, but the model was exported for at most {}", name_of(place), given, maximum);
   if (given == wanted) return;
-  const auto bound = binding.sources.find(unknown_in(size, {}).value_or(""));
-  const std::string& source = bound == binding.sources.end() ? what : bound->second;
-  check(source != what, "{} is {}, which the export does not allow; it allows {}", what, given, wanted);
-  fail("{} is {}, but must be {} to fit {}", what, given, wanted, source);
+  const std::optional<size_t> symbol = size.first_unknown(Symbols(graph.symbols.size()));
+  const InputDim source = symbol ? solved.sources[*symbol].value_or(place) : place;
+  check(source != place, "{} is {}, which the export does not allow; it allows {}", name_of(place), given, wanted);
+  fail("{} is {}, but must be {} to fit {}", name_of(place), given, wanted, name_of(source));
 }
 
 }  // namespace
 
-std::vector<FreeDim> free_dims_of(const ExportedProgram& program, const std::string& input) {
-  std::vector<FreeDim> dims;
-  const std::vector<Symbolic>& sizes = program.tensor(input).shape;
-  for (size_t dim = 0; dim < sizes.size(); ++dim) {
-    if (!sizes[dim].expression.empty()) dims.push_back({dim, range_of(program, sizes[dim])});
-  }
-  return dims;
-}
-
-Shapes example_shapes(const ExportedProgram& program) {
-  Shapes shapes;
-  for (const std::string& input : program.inputs) {
-    Shape& shape = shapes.emplace_back();
-    for (const Symbolic& size : program.tensor(input).shape) shape.push_back(nearest_integer(size.example));
-  }
-  return shapes;
-}
-
-Symbols bind_symbols(const ExportedProgram& program, const Shapes& shapes) {
-  Binding binding;
-  solve_all(program, by_name(program, shapes), binding);
-  for (size_t index = 0; index < shapes.size(); ++index) {
-    const std::string& input = program.inputs[index];
-    for (size_t dim = 0; dim < shapes[index].size(); ++dim) {
-      check_size(program, program.tensor(input).shape[dim], shapes[index][dim], dim_of(input, dim), binding);
+std::vector<std::vector<FreeDim>> free_dims_of(const GenericGraph& graph) {
+  const Ranges ranges(graph);
+  std::vector<std::vector<FreeDim>> all;
+  for (const GenericInput& input : graph.inputs) {
+    const SizeIds& shape = graph[input.tensor].shape;
+    std::vector<FreeDim>& dims = all.emplace_back();
+    for (size_t dim = 0; dim < shape.size(); ++dim) {
+      if (!graph[shape[dim]].is_fixed()) dims.push_back({dim, ranges.of(graph[shape[dim]])});
     }
   }
-  check_guards(program, shapes, example_shapes(program));
-  return binding.symbols;
+  return all;
 }
 
-Shapes complete_shapes(const ExportedProgram& program, const std::map<std::string, Shape>& named) {
-  Binding binding;
-  solve_all(program, named, binding);
-  Binding example;
-  solve_all(program, by_name(program, example_shapes(program)), example);
-  binding.symbols.merge(example.symbols);
-  Shapes shapes;
-  for (const std::string& input : program.inputs)
-    shapes.push_back(named.contains(input) ? named.at(input)
-                                           : integers_at(program.tensor(input).shape, binding.symbols));
+bool has_free_dims(const GenericGraph& graph) {
+  return std::ranges::any_of(graph.inputs, [&](const GenericInput& input) {
+    return std::ranges::any_of(graph[input.tensor].shape, [&](SizeId size) { return !graph[size].is_fixed(); });
+  });
+}
+
+Symbols bind_symbols(const GenericGraph& graph, const Shapes& shapes) {
+  check(shapes.size() == graph.inputs.size(), "the model has {} inputs, but got {}", graph.inputs.size(),
+        shapes.size());
+  Solver solver(graph);
+  solver.solve([&](size_t input) { return &shapes[input]; });
+  const Ranges ranges(graph);
+  for (size_t input = 0; input < shapes.size(); ++input) {
+    for (size_t dim = 0; dim < shapes[input].size(); ++dim)
+      check_size(graph, {input, dim}, shapes[input][dim], solver, ranges);
+  }
+  if (shapes == graph.exported_shapes) return solver.symbols;
+  for (const auto& [holds, message] : graph.conditions) check(graph[holds].is_true_at(solver.symbols), "{}", message);
+  return solver.symbols;
+}
+
+Shapes complete_shapes(const GenericGraph& graph, const std::map<size_t, Shape>& given) {
+  Solver solver(graph);
+  solver.solve([&](size_t input) { return given.contains(input) ? &given.at(input) : nullptr; });
+  Solver exported(graph);
+  exported.solve([&](size_t input) { return &graph.exported_shapes[input]; });
+  for (size_t symbol = 0; symbol < graph.symbols.size(); ++symbol) {
+    if (!solver.symbols[symbol]) solver.symbols[symbol] = exported.symbols[symbol];
+  }
+  Shapes shapes(graph.inputs.size());
+  for (size_t input = 0; input < shapes.size(); ++input) {
+    for (const SizeId size : graph[graph.inputs[input].tensor].shape)
+      shapes[input].push_back(nearest_integer(graph[size].at(solver.symbols)));
+  }
+  for (const auto& [input, shape] : given) shapes[input] = shape;
   return shapes;
 }
 

@@ -1,34 +1,27 @@
-// An export, from which a graph can be traced at any shapes that it allows.
+// Which input shapes a generic graph allows, and the values that they give its symbols.
 #pragma once
 
 #include <map>
-#include <string>
 #include <vector>
 
-#include "core/formats/pt2/exported_program.hpp"
+#include "core/generic/generic_graph.hpp"
 
 namespace ferrule::core {
-
-struct Source {
-  ExportedProgram program;
-  std::map<std::string, Tensor> weights;  ///< by path in the module
-  Buffer json{};                          ///< what `program` is parsed from
-};
 
 struct FreeDim {
   size_t dim;
   SymbolRange range;
 };
 
-std::vector<FreeDim> free_dims_of(const ExportedProgram& program, const std::string& input);
+/// For each input.
+std::vector<std::vector<FreeDim>> free_dims_of(const GenericGraph& graph);
+bool has_free_dims(const GenericGraph& graph);
 
-Shapes example_shapes(const ExportedProgram& program);
+/// Throws, naming the input or the condition, if the graph does not allow these shapes.
+Symbols bind_symbols(const GenericGraph& graph, const Shapes& shapes);
 
-/// The value of each symbol at these input shapes. Throws, naming the input, if the export does not allow them.
-Symbols bind_symbols(const ExportedProgram& program, const Shapes& shapes);
-
-/// Adds the shapes of the other inputs: a size that they share with a named one follows it, and the rest stay as
-/// exported.
-Shapes complete_shapes(const ExportedProgram& program, const std::map<std::string, Shape>& named);
+/// Adds the shapes of the inputs that are not given, by place: a size that they share with a given one follows it, and
+/// the rest stay as exported.
+Shapes complete_shapes(const GenericGraph& graph, const std::map<size_t, Shape>& given);
 
 }  // namespace ferrule::core

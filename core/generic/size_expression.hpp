@@ -1,29 +1,83 @@
-// Evaluates what PyTorch records of free sizes: SymPy's text, such as `Add(Symbol('s0'), Integer(1))`, and the Python
-// of its guards, such as `L['x'].size()[0] % 2 == 0`.
+// A number that follows from a model's free dims, such as `2 * s0 + 1`, in postfix form.
 #pragma once
 
 #include <cstdint>
-#include <map>
+#include <optional>
 #include <string>
-#include <string_view>
-
-#include "ferrule/error.hpp"
+#include <vector>
 
 namespace ferrule::core {
 
-using Symbols = std::map<std::string, int64_t, std::less<>>;
-
-struct UnknownSymbol : Error {
-  explicit UnknownSymbol(std::string name)
-      : Error("sizes and numbers that depend on a tensor's contents are not supported"), symbol(std::move(name)) {}
-  std::string symbol;
+/// A .frl stores these codes, so new ones go at the end.
+enum class SizeFunction : uint8_t {
+  kNumber,
+  kSymbol,
+  // Of one argument.
+  kNot,
+  kNegate,
+  kAbs,
+  kFloor,
+  kCeil,
+  kTrunc,
+  kRound,
+  kSqrt,
+  kLog2,
+  // Of two.
+  kAdd,
+  kSubtract,
+  kMultiply,
+  kDivide,
+  kFloorDivide,
+  kCeilDivide,
+  kModulo,
+  kPower,
+  kMaximum,
+  kMinimum,
+  kEqual,
+  kUnequal,
+  kAtMost,
+  kAtLeast,
+  kLess,
+  kGreater,
+  kAnd,
+  kOr,
+  kBitAnd,
+  kBitOr,
+  kBitXor,
+  kShiftLeft,
+  kShiftRight,
+  kOnlyIf,     ///< the first if the second is true, and else NaN
+  kOtherwise,  ///< the first unless it is NaN, and else the second
 };
 
-/// The symbol by which a guard reads one size of an input.
-std::string size_symbol(std::string_view input, size_t dim);
+/// -1 if there is no such function.
+int arity_of(SizeFunction function);
+
+struct SizeTerm {
+  SizeFunction function;
+  double number = 0;  ///< of kNumber, or the index of a kSymbol
+};
+
+/// The value of each of a model's symbols. One that stands for a tensor's contents never has any.
+using Symbols = std::vector<std::optional<int64_t>>;
 
 /// True is 1 and false 0. A double holds every size exactly.
-double evaluate(std::string_view expression, const Symbols& symbols);
+struct SizeExpression {
+  static SizeExpression of(double number) { return {{{SizeFunction::kNumber, number}}}; }
+
+  bool is_fixed() const { return terms.size() == 1 && terms[0].function == SizeFunction::kNumber; }
+  /// The first symbol in it that has no value.
+  std::optional<size_t> first_unknown(const Symbols& symbols) const;
+  /// Throws the problem, or if a symbol has no value.
+  double at(const Symbols& symbols) const;
+  /// False also if it has no value there.
+  bool is_true_at(const Symbols& symbols) const;
+  /// Throws unless it leaves one number, and reads only the first so many symbols.
+  void validate(size_t symbol_count) const;
+
+  std::vector<SizeTerm> terms;
+  std::string problem{};  ///< why it could not be read, in which case it has no terms
+};
 
 /// The nearest integer that an int64 can hold.
 int64_t nearest_integer(double number);

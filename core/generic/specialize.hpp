@@ -1,12 +1,11 @@
 #pragma once
 
-#include "core/graph/operator.hpp"
-#include "core/generic/input_shapes.hpp"
+#include "core/generic/generic_graph.hpp"
 
 namespace ferrule::core {
 
-/// Replays an export through the operators' rules, at the given input shapes. If any node is unsupported, the error
-/// lists them all.
-Graph trace(const Source& source, const Shapes& shapes, const OperatorTable& custom_operators);
+/// Replays the calls through the operators' rules at these input shapes, which gives a pure graph of checked nodes. It
+/// reads no weight. Throws if the shapes are not allowed, or with a list of all the nodes that are not supported.
+Graph specialize(const GenericGraph& generic, const Shapes& shapes);
 
 }  // namespace ferrule::core

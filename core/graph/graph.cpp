@@ -11,10 +11,22 @@ std::string Origin::describe(const std::string& node_name) const {
   return module_path.empty() ? node_name : fmt::format("{} ({})", node_name, module_path);
 }
 
+uint32_t Origins::add(Origin origin) {
+  if (list_.use_count() != 1) list_ = std::make_shared<std::vector<Origin>>(list_ ? *list_ : std::vector<Origin>());
+  list_->push_back(std::move(origin));
+  return static_cast<uint32_t>(list_->size() - 1);
+}
+
 ValueIds Node::inputs() const {
   ValueIds found;
   for_each_input(*this, [&](ValueId input) { found.push_back(input); });
   return found;
+}
+
+ValueId Node::first_input() const {
+  ValueId first = kNoValue;
+  for_each_input(*this, [&](ValueId input) { first = first == kNoValue ? input : first; });
+  return first;
 }
 
 const Argument& Node::argument(std::string_view name) const { return arguments[op->position_of(name)]; }
@@ -49,6 +61,14 @@ Shapes Graph::input_shapes() const {
 
 std::string Graph::describe(const Node& node) const {
   return "node " + origins[node.debug_handle].describe(name_of(node));
+}
+
+void check_tensors_fit(const Graph& graph) {
+  const size_t limit = memory_limit();
+  for (const Value& value : graph.values) {
+    if (!value.constant && value.type.byte_count() > limit)
+      fail("{} is {}, which is past the memory limit of {} bytes", value.name, value.type.to_string(), limit);
+  }
 }
 
 }  // namespace ferrule::core

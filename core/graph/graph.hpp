@@ -1,8 +1,9 @@
-// The graph: pure, in single-assignment form, with static shapes. Builder is the way to add nodes.
+// The graph at one set of shapes: pure, and in single-assignment form. Builder is the way to add nodes.
 #pragma once
 
 #include <cstdint>
 #include <deque>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -34,6 +35,9 @@ struct Value {
   DimOrder order;                    ///< contiguous until placement assigns another
   std::optional<Buffer> constant{};  ///< in that order
   std::optional<Quantization> quantization{};
+
+  /// True if that order would put every element where this value's own does.
+  bool lies_in(const DimOrder& other) const { return order == other || same_layout(type.shape, order, other); }
 };
 
 struct SourceLine {
@@ -53,6 +57,18 @@ struct Origin {
   std::string describe(const std::string& node_name) const;
 };
 
+/// A graph's origins, by debug handle. Copies share one list until either grows, as all of a model's shapes do.
+class Origins {
+ public:
+  size_t size() const { return list_ ? list_->size() : 0; }
+  const Origin& operator[](size_t debug_handle) const { return (*list_)[debug_handle]; }
+  /// Returns its debug handle.
+  uint32_t add(Origin origin);
+
+ private:
+  std::shared_ptr<std::vector<Origin>> list_;
+};
+
 struct Node {
   const Operator* op = nullptr;
   std::vector<Argument> arguments;  ///< one for each parameter of the operator
@@ -62,6 +78,8 @@ struct Node {
 
   /// The tensor arguments in order, with repeats.
   ValueIds inputs() const;
+  /// kNoValue if it has none.
+  ValueId first_input() const;
   const Argument& argument(std::string_view name) const;
 };
 
@@ -93,7 +111,7 @@ struct Graph {
   std::vector<State> states;
   std::vector<InputWrite> input_writes;
   std::vector<Check> checks;
-  std::vector<Origin> origins;
+  Origins origins;
 
   Value& operator[](ValueId id) { return values[index_of(id)]; }
   const Value& operator[](ValueId id) const { return values[index_of(id)]; }
@@ -109,6 +127,9 @@ struct Graph {
   /// "node conv2d_3 (features.2.conv)"
   std::string describe(const Node& node) const;
 };
+
+/// Throws if a tensor could never be held. Visitors make tables that grow with a tensor, so it must not reach them.
+void check_tensors_fit(const Graph& graph);
 
 /// Calls the function on each tensor argument. With a mutable node it may replace them.
 template <class AnyNode, class Function>

@@ -1,7 +1,6 @@
 #include "core/graph/quantization.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "core/data/check.hpp"
@@ -27,21 +26,6 @@ bool is_sound(const Quantization& quantization, DType dtype) {
 }
 
 }  // namespace
-
-bool is_quantize(const Node& node) { return node.op->name.starts_with("quantized_decomposed.quantize"); }
-bool is_dequantize(const Node& node) { return node.op->name.starts_with("quantized_decomposed.dequantize"); }
-
-bool only_picks_elements(const Node& node) {
-  constexpr std::array<std::string_view, 8> kTargets{kReorder,
-                                                     "aten.view.default",
-                                                     "aten.permute.default",
-                                                     "aten.expand.default",
-                                                     "aten.slice.Tensor",
-                                                     "aten.index_select.default",
-                                                     "aten.embedding.default",
-                                                     "aten.upsample_nearest2d.vec"};
-  return std::ranges::count(kTargets, node.op->name) > 0;
-}
 
 std::optional<Quantization> quantization_of(const Graph& graph, const Node& node) {
   const auto integer = [&](std::string_view name) { return std::get<int64_t>(node.argument(name)); };
@@ -72,12 +56,12 @@ void label_quantized_values(Graph& graph) {
   };
   for (const Node& node : graph.nodes) {
     if (is_quantize(node)) graph[node.outputs.front()].quantization = quantization_of(graph, node);
-    if (only_picks_elements(node)) pass_on(node.inputs().front(), node.outputs.front());
+    if (node.op->only_picks_elements()) pass_on(node.first_input(), node.outputs.front());
   }
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (only_picks_elements(*node)) pass_on(node->outputs.front(), node->inputs().front());
+    if (node->op->only_picks_elements()) pass_on(node->outputs.front(), node->first_input());
     if (!is_dequantize(*node)) continue;
-    Value& stored = graph[node->inputs().front()];
+    Value& stored = graph[node->first_input()];
     if (!stored.quantization) stored.quantization = quantization_of(graph, *node);
   }
 }

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string_view>
 
-#include "core/graph/graph.hpp"
+#include "core/graph/operator.hpp"
 
 namespace ferrule::core {
 
@@ -14,11 +14,8 @@ inline constexpr std::string_view kDequantizePerChannel = "quantized_decomposed.
 /// Maps each integer of a tensor through a table.
 inline constexpr std::string_view kLookup = "ferrule.lookup.default";
 
-bool is_quantize(const Node& node);
-bool is_dequantize(const Node& node);
-
-/// Whether each element of the result is one of the first argument's, so that quantizing can come before or after.
-bool only_picks_elements(const Node& node);
+inline bool is_quantize(const Node& node) { return node.op->traits.quantizes; }
+inline bool is_dequantize(const Node& node) { return node.op->traits.dequantizes; }
 
 /// Of a quantize or dequantize between float32 and integers, if its scales are known and sound.
 std::optional<Quantization> quantization_of(const Graph& graph, const Node& node);

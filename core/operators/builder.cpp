@@ -108,7 +108,7 @@ void Builder::name_result(ValueId result) {
   if (index_of(result) >= first_value_ && !(*graph_)[result].constant) (*graph_)[result].name = name_;
 }
 
-std::string Builder::next_name() { return fmt::format("{}.{}", name_, ++named_); }
+std::string Builder::next_name() { return name_ + ('.' + std::to_string(++named_)); }
 
 void Checkpoint::roll_back() const {
   graph_->values.resize(values_);
@@ -118,6 +118,7 @@ void Checkpoint::roll_back() const {
 Call::Call(Builder& builder, const Operator& op, std::vector<Argument> arguments, bool wants_parts)
     : builder_(&builder), op_(&op), arguments_(std::move(arguments)), wants_parts_(wants_parts) {
   check(arguments_.size() <= op.parameters.size(), "{} has too many arguments", op.name);
+  arguments_.reserve(op.parameters.size());
   for (size_t position = 0; position < op.parameters.size(); ++position) {
     const Parameter& parameter = op.parameters[position];
     if (position == arguments_.size()) arguments_.push_back(parameter.default_value.value_or(None{}));
@@ -148,9 +149,22 @@ Traced Call::keep(TensorType result) {
   return (*builder_)[builder_->append(*op_, arguments_, {std::move(result)}).front()];
 }
 
+std::string Call::key_with_types() const {
+  return key_of(*op_, arguments_, [&](ValueId tensor, std::string& key) {
+    const TensorType& type = (*builder_)[tensor].type();
+    append_to_key(type.dtype, key);
+    append_to_key(type.shape, key);
+  });
+}
+
 Traced Call::keep_whole(const std::function<Traced()>& decomposition) {
   gave_parts_ = wants_parts_;
   if (wants_parts_) return decomposition();
+  CompositeTypes* const known = builder_->composite_types;
+  const std::string key = known != nullptr ? key_with_types() : "";
+  if (known != nullptr) {
+    if (const auto found = known->find(key); found != known->end()) return keep(found->second);
+  }
   const Checkpoint before(builder_->graph());
   const int named = builder_->named_;
   const Traced parts = decomposition();
@@ -159,6 +173,8 @@ Traced Call::keep_whole(const std::function<Traced()>& decomposition) {
   TensorType result = parts.type();
   before.roll_back();
   builder_->named_ = named;
+  // A decomposition that also rewrites an argument must run for every call.
+  if (known != nullptr && key == key_with_types()) known->emplace(key, result);
   return keep(std::move(result));
 }
 

@@ -6,10 +6,11 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "core/graph/graph.hpp"
-#include "core/graph/operator.hpp"
+#include "core/operators/table.hpp"
 
 namespace ferrule::core {
 
@@ -62,6 +63,10 @@ struct Results {
   ValueIds ids;
 };
 
+/// The result types of composites, by key_of() their calls. A model repeats its layers, and working out such a type
+/// takes a whole decomposition.
+using CompositeTypes = std::unordered_map<std::string, TensorType>;
+
 /// Appends the nodes that stand for one source node. They are called `name.1`, `name.2` and so on.
 class Builder {
  public:
@@ -90,6 +95,8 @@ class Builder {
 
   /// Without this, a rule may give kNoValue for the results after the first, such as a pool's indices.
   bool wants_all_results = false;
+  /// Optional, and shared between the builders of a graph.
+  CompositeTypes* composite_types = nullptr;
 
  private:
   friend class Call;
@@ -159,6 +166,7 @@ class Call {
   friend class Builder;
 
   [[noreturn]] static void refuse_argument(std::string_view name);
+  std::string key_with_types() const;
 
   Builder* builder_;
   const Operator* op_;

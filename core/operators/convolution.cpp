@@ -97,10 +97,12 @@ std::vector<Row> convolution_operators() {
       "Tensor input, Tensor weight, Tensor? bias=None, int[] stride=1, int[] padding=0, int[] output_padding=0, "
       "int groups=1, int[] dilation=1";
   return {
-      {kPrimitive, "aten.convolution.default",
+      {kPrimitive,
+       "aten.convolution.default",
        "Tensor input, Tensor weight, Tensor? bias, int[] stride, int[] padding, int[] dilation, bool transposed, "
        "int[] output_padding, int groups",
-       convolution},
+       convolution,
+       {.product = Product{.input = 0, .weight = 1, .bias = 2, .output_axis = 0}}},
       {kSpelling, "aten.conv1d.default", kNumeric, with_numeric_padding},
       {kSpelling, "aten.conv2d.default", kNumeric, with_numeric_padding},
       {kSpelling, "aten.conv3d.default", kNumeric, with_numeric_padding},

@@ -73,8 +73,8 @@ Traced shift_right(Traced bits, Traced count) {
 std::vector<Row> division_operators() {
   constexpr const char* kBinary = "Operand self, Operand other";
   return {
-      {kPrimitive, "aten.div.Tensor_mode", "Operand self, Operand other, str? rounding_mode", divide},
-      {kPrimitive, "aten.fmod.Tensor", kBinary, on_numbers},
+      {kPrimitive, "aten.div.Tensor_mode", "Operand self, Operand other, str? rounding_mode", divide, kElementwise},
+      {kPrimitive, "aten.fmod.Tensor", kBinary, on_numbers, kElementwise},
       {kSpelling, "aten.remainder.Tensor", kBinary, promoted<floored_remainder>},
       {kSpelling, "aten.floor_divide.default", kBinary, promoted<floored_quotient, true>},
       {kSpelling, "aten.bitwise_left_shift.Tensor", kBinary, promoted<shift_left>},

@@ -240,7 +240,8 @@ Results cross(Call& call) {
 
 std::vector<Row> einsum_operators() {
   return {
-      {kSpelling, "aten.einsum.default", "str equation, Tensor[] tensors, int[]? path=None", einsum, kIfNotSummed},
+      {kSpelling, "aten.einsum.default", "str equation, Tensor[] tensors, int[]? path=None", einsum,
+       kAliasesIfNotSummed},
       {kSpelling, "aten.dot.default", "Tensor self, Tensor tensor", product<"i,i">},
       {kSpelling, "aten.vdot.default", "Tensor self, Tensor other", product<"i,i">},
       {kSpelling, "aten.mv.default", "Tensor self, Tensor vec", product<"ij,j">},

@@ -3,23 +3,32 @@
 
 #include <vector>
 
-#include "core/operators/builder.hpp"
 #include "core/data/check.hpp"
 #include "core/graph/operator.hpp"
+#include "core/operators/builder.hpp"
 #include "core/operators/notation.hpp"
 
 namespace ferrule::core {
 
 using enum Operator::Kind;
-using enum Operator::Aliasing;
+
+// The traits that many rows have.
+inline constexpr Traits kAliases{.aliasing = Aliasing::kAlways};
+inline constexpr Traits kAliasesIfViewable{.aliasing = Aliasing::kIfViewable};
+inline constexpr Traits kAliasesIfUnchanged{.aliasing = Aliasing::kIfUnchanged};
+inline constexpr Traits kAliasesIfNotSummed{.aliasing = Aliasing::kIfNotSummed};
+inline constexpr Traits kView{.aliasing = Aliasing::kAlways, .movement = Movement::kRearranges};
+inline constexpr Traits kPicksElements{.movement = Movement::kPicks};
+inline constexpr Traits kJoinsElements{.movement = Movement::kJoins};
+inline constexpr Traits kElementwise{.is_elementwise = true};
 
 struct Row {
   Operator::Kind kind;
   const char* name;
-  /// ATen's names and order, less the arguments that only say where a tensor is stored.
+  /// ATen's names and order, less the arguments that only say where a tensor is stored. A .frl stores these names.
   const char* parameters;
   Results (*rule)(Call&);
-  Operator::Aliasing aliasing = kNever;
+  Traits traits{};
 };
 
 std::vector<Row> activation_operators();

@@ -197,10 +197,10 @@ std::vector<Row> fourier_operators() {
        "normalized=False, "
        "bool? onesided=None, bool? return_complex=None, bool? align_to_window=None, bool is_complex=False",
        short_time_transform},
-      {kSpelling, "aten.view_as_complex.default", kPart, identity, kAlways},
-      {kSpelling, "aten.view_as_real.default", kPart, identity, kAlways},
-      {kSpelling, "aten.real.default", kPart, part<0>, kAlways},
-      {kSpelling, "aten.imag.default", kPart, part<1>, kAlways},
+      {kSpelling, "aten.view_as_complex.default", kPart, identity, kAliases},
+      {kSpelling, "aten.view_as_real.default", kPart, identity, kAliases},
+      {kSpelling, "aten.real.default", kPart, part<0>, kAliases},
+      {kSpelling, "aten.imag.default", kPart, part<1>, kAliases},
       {kSpelling, "aten.complex.default", "Tensor real, Tensor imag, bool is_complex=False", from_parts},
       {kSpelling, "aten.polar.default", "Tensor abs, Tensor angle, bool is_complex=False", from_polar},
   };

@@ -121,10 +121,16 @@ std::vector<Row> indexing_operators() {
       "Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq=False, int mode=0, bool sparse=False, "
       "Tensor? per_sample_weights=None, bool include_last_offset=False, int? padding_idx=None";
   return {
-      {kPrimitive, "aten.index_select.default", "Tensor self, int dim, Tensor index", index_select},
-      {kComposite, "aten.embedding.default",
+      {kPrimitive,
+       "aten.index_select.default",
+       "Tensor self, int dim, Tensor index",
+       index_select,
+       {.movement = Movement::kPicks, .indices = 2}},
+      {kComposite,
+       "aten.embedding.default",
        "Tensor weight, Tensor indices, int padding_idx=-1, bool scale_grad_by_freq=False, bool sparse=False",
-       embedding},
+       embedding,
+       {.movement = Movement::kPicks, .indices = 1}},
       {kSpelling, "aten._embedding_bag.default", kBag, embedding_bag},
       {kSpelling, "aten._embedding_bag_forward_only.default", kBag, embedding_bag},
       {kSpelling, "aten.embedding_bag.padding_idx", kBag, embedding_bag},

@@ -73,7 +73,8 @@ Results pad(Call& call) {
 std::vector<Row> padding_operators() {
   constexpr const char* kPadding = "Tensor self, int[] padding";
   return {
-      {kPrimitive, "aten.constant_pad_nd.default", "Tensor self, int[] pad, Scalar value=0", constant_pad},
+      {kPrimitive, "aten.constant_pad_nd.default", "Tensor self, int[] pad, Scalar value=0", constant_pad,
+       kJoinsElements},
       {kSpelling, "aten.pad.default", "Tensor self, int[] pad, str mode='constant', float? value=None", pad},
       {kSpelling, "aten.reflection_pad1d.default", kPadding, pad_in_mode<"reflect">},
       {kSpelling, "aten.reflection_pad2d.default", kPadding, pad_in_mode<"reflect">},

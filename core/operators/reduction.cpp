@@ -215,8 +215,8 @@ std::vector<Row> reduction_operators() {
       {kComposite, "aten.mean.dim", kSum, average},
       {kPrimitive, "aten.amax.default", kExtreme, extreme},
       {kPrimitive, "aten.amin.default", kExtreme, extreme},
-      {kPrimitive, "aten.argmax.default", kIndex, extreme_index},
-      {kPrimitive, "aten.argmin.default", kIndex, extreme_index},
+      {kPrimitive, "aten.argmax.default", kIndex, extreme_index, {.gives_indices = true}},
+      {kPrimitive, "aten.argmin.default", kIndex, extreme_index, {.gives_indices = true}},
       {kSpelling, "aten.sum.default", kSumOfAll, over_all<"aten.sum.dim_IntList">},
       {kSpelling, "aten.mean.default", kSumOfAll, over_all<"aten.mean.dim">},
       {kSpelling, "aten.max.default", "Tensor self", over_all<"aten.amax.default">},
@@ -249,7 +249,7 @@ std::vector<Row> reduction_operators() {
       {kSpelling, "aten.nanmean.default", kSum, passing_over_nan<true>},
       {kSpelling, "aten.count_nonzero.default", kAny, count_nonzero},
       {kSpelling, "aten.count_nonzero.dim_IntList", kAny, count_nonzero},
-      {kSpelling, "aten.sum_to_size.default", "Tensor self, int[] size", sum_to_size, kIfUnchanged},
+      {kSpelling, "aten.sum_to_size.default", "Tensor self, int[] size", sum_to_size, kAliasesIfUnchanged},
   };
 }
 

@@ -155,7 +155,7 @@ std::vector<Row> resize_operators() {
   constexpr const char* kSized =
       "Tensor self, int[] output_size, bool align_corners, float? scales_h=None, float? scales_w=None";
   return {
-      {kComposite, "aten.upsample_nearest2d.vec", kNearest, whole_image<nearest<false>>},
+      {kComposite, "aten.upsample_nearest2d.vec", kNearest, whole_image<nearest<false>>, kPicksElements},
       {kComposite, "aten.upsample_bilinear2d.vec", kFiltered, whole_image<filtered<linear>>},
       {kSpelling, "aten.upsample_nearest1d.vec", kNearest, one<nearest<false>>},
       {kSpelling, "aten.upsample_nearest3d.vec", kNearest, one<nearest<false>>},

@@ -167,7 +167,8 @@ std::vector<Row> scattering_operators() {
   constexpr const char* kFill = "Tensor self, int dim, Tensor index, Operand value";
   constexpr const char* kUnpool = "Tensor self, Tensor indices, int[] output_size, int[] stride=[], int[] padding=[]";
   return {
-      {kPrimitive, "aten.index_copy.default", "Tensor self, int dim, Tensor index, Tensor source", update},
+      {kPrimitive, "aten.index_copy.default", "Tensor self, int dim, Tensor index, Tensor source", update,
+       kJoinsElements},
       {kPrimitive, "aten.index_reduce.default",
        "Tensor self, int dim, Tensor index, Tensor source, str reduce, bool include_self=True", index_reduce},
       {kSpelling, "aten.index_add.default", "Tensor self, int dim, Tensor index, Tensor source, Scalar alpha=1",

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <string_view>
 
-#include "core/operators/builder.hpp"
 #include "core/data/check.hpp"
+#include "core/operators/builder.hpp"
 
 namespace ferrule::core {
 

@@ -8,36 +8,44 @@ namespace ferrule::core {
 void remove_dead_code(Graph& graph) {
   std::vector<bool> is_live(graph.values.size());
   const auto mark = [&](ValueId id) { is_live[index_of(id)] = true; };
+  const auto is_dead = [&](const Node& node) {
+    return std::ranges::none_of(node.outputs, [&](ValueId id) { return is_live[index_of(id)]; });
+  };
   for_each_result(graph, mark);
-  std::deque<Node> nodes;
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (std::ranges::none_of(node->outputs, [&](ValueId id) { return is_live[index_of(id)]; })) continue;
-    for_each_input(*node, mark);
-    nodes.push_front(std::move(*node));
+    if (!is_dead(*node)) for_each_input(*node, mark);
   }
-  graph.nodes = std::move(nodes);
+  std::erase_if(graph.nodes, is_dead);
   remove_unused_values(graph);
 }
 
 void remove_unused_values(Graph& graph) {
-  std::deque<Value> values;
-  ValueIds new_ids(graph.values.size(), kNoValue);
-  const auto renumber = [&](ValueId& id) {
-    ValueId& new_id = new_ids[index_of(id)];
-    if (new_id == kNoValue) {
-      new_id = static_cast<ValueId>(values.size());
-      values.push_back(std::move(graph[id]));
+  const auto for_each_id = [&](const auto& function) {
+    std::ranges::for_each(graph.inputs, function);
+    for (State& state : graph.states) function(state.input);
+    for (Node& node : graph.nodes) {
+      for_each_input(node, function);
+      std::ranges::for_each(node.outputs, function);
     }
-    id = new_id;
+    for_each_result(graph, function);
   };
-  std::ranges::for_each(graph.inputs, renumber);
-  for (State& state : graph.states) renumber(state.input);
-  for (Node& node : graph.nodes) {
-    for_each_input(node, renumber);
-    std::ranges::for_each(node.outputs, renumber);
+  ValueIds new_ids(graph.values.size(), kNoValue);
+  for_each_id([&](ValueId id) { new_ids[index_of(id)] = id; });
+  if (std::ranges::count(new_ids, kNoValue) == 0) return;
+
+  auto kept = graph.values.begin();
+  auto value = graph.values.begin();
+  uint32_t count = 0;
+  for (ValueId& id : new_ids) {
+    if (id != kNoValue) {
+      if (kept != value) *kept = std::move(*value);
+      ++kept;
+      id = ValueId{count++};
+    }
+    ++value;
   }
-  for_each_result(graph, renumber);
-  graph.values = std::move(values);
+  graph.values.erase(kept, graph.values.end());
+  for_each_id([&](ValueId& id) { id = new_ids[index_of(id)]; });
 }
 
 }  // namespace ferrule::core

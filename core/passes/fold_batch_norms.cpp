@@ -2,6 +2,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "core/graph/uses.hpp"
 #include "core/operators/builder.hpp"
 #include "core/operators/normalization.hpp"
 #include "core/passes/passes.hpp"
@@ -46,15 +47,17 @@ void absorb(Graph& graph, Node& layer, const Node& norm) {
 }  // namespace
 
 void fold_batch_norms(Graph& graph) {
-  std::vector<int> use_count(graph.values.size());
-  const auto count = [&](ValueId id) { ++use_count[index_of(id)]; };
-  for_each_result(graph, count);
-  std::unordered_map<ValueId, const Node*> norm_of;
+  const auto is_norm = [&](const Node& node) {
+    return node.op->name == kBatchNorm && has_constant_parameters(graph, node);
+  };
+  if (std::ranges::none_of(graph.nodes, is_norm)) return;
+  const Uses uses(graph);
   const std::deque<Node> nodes = std::exchange(graph.nodes, {});
-  for (const Node& node : nodes) {
-    for_each_input(node, count);
-    if (node.op->name == kBatchNorm && has_constant_parameters(graph, node)) norm_of[node.inputs().front()] = &node;
-  }
+  const auto only_norm_of = [&](ValueId id) -> const Node* {
+    if (uses.count_of(id) != 1 || uses.is_result(id)) return nullptr;
+    const Node& user = nodes[uses.users_of(id).front()];
+    return is_norm(user) ? &user : nullptr;
+  };
 
   std::unordered_map<ValueId, ValueId> replacements;
   const auto replace = [&](ValueId& id) {
@@ -64,10 +67,9 @@ void fold_batch_norms(Graph& graph) {
     const ValueId output = node.outputs.front();
     if (replacements.contains(output)) continue;
     for_each_input(node, replace);
-    const auto norm = norm_of.find(output);
-    if (norm != norm_of.end() && use_count[index_of(output)] == 1 && takes_a_norm(graph, node)) {
-      absorb(graph, node, *norm->second);
-      replacements[norm->second->outputs.front()] = output;
+    if (const Node* norm = only_norm_of(output); norm != nullptr && takes_a_norm(graph, node)) {
+      absorb(graph, node, *norm);
+      replacements[norm->outputs.front()] = output;
     }
     graph.nodes.push_back(std::move(node));
   }

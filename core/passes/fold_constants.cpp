@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "core/graph/operator.hpp"
-#include "core/passes/passes.hpp"
 #include "core/graph/quantization.hpp"
+#include "core/passes/passes.hpp"
 
 namespace ferrule::core {
 namespace {
@@ -13,13 +13,15 @@ namespace {
 /// Gathers constant nodes into a graph of their own.
 class ConstantGraph {
  public:
-  explicit ConstantGraph(const Graph& source) : source_(&source) {}
+  explicit ConstantGraph(const Graph& source) : source_(&source) { graph_.origins = source.origins; }
 
   bool computes(ValueId id) const { return ids_.contains(id) && !(*source_)[id].constant; }
 
   bool can_take(const Node& node) const {
     if (node.op->kind == Operator::Kind::kCustom || node.is_quantized) return false;
-    return std::ranges::all_of(node.inputs(), [&](ValueId id) { return (*source_)[id].constant || computes(id); });
+    bool are_known = true;
+    for_each_input(node, [&](ValueId id) { are_known = are_known && ((*source_)[id].constant || computes(id)); });
+    return are_known;
   }
 
   void take(Node node) {
@@ -30,8 +32,6 @@ class ConstantGraph {
     };
     for_each_input(node, translate);
     std::ranges::for_each(node.outputs, translate);
-    graph_.origins.push_back(source_->origins[node.debug_handle]);
-    node.debug_handle = static_cast<uint32_t>(graph_.origins.size() - 1);
     graph_.nodes.push_back(std::move(node));
   }
 
@@ -57,14 +57,14 @@ void fold_constants(Graph& graph, size_t first_node, std::span<const ValueId> ne
   const auto want = [&](ValueId id) {
     if (constants.computes(id) && seen.insert(id).second) wanted.push_back(id);
   };
-  std::vector<Node> remaining;
+  std::vector<size_t> remaining;
   for (size_t index = first_node; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
     if (constants.can_take(node) && (dequantizes == Dequantizes::kFolded || !is_dequantize(node))) {
       constants.take(node);
     } else {
       for_each_input(node, want);
-      remaining.push_back(node);
+      remaining.push_back(index);
     }
   }
   std::ranges::for_each(needed, want);
@@ -76,27 +76,12 @@ void fold_constants(Graph& graph, size_t first_node, std::span<const ValueId> ne
     value.constant = results[index].buffer;
     value.order = contiguous_order(value.order.size());
   }
-  graph.nodes.resize(first_node);
-  std::ranges::move(remaining, std::back_inserter(graph.nodes));
-}
-
-void simplify(Graph& graph, const Evaluator& evaluate) {
-  const auto fold = [&] {
-    fold_constants(graph, 0, graph.results(), evaluate);
-    remove_dead_code(graph);
-  };
-  hoist_input_casts(graph);
-  move_quantization(graph);
-  merge_views(graph);
-  recompose_linear_layers(graph);
-  // The first folding makes constants of computed weights, so that norms can move into them too.
-  fold();
-  recompose_activations(graph);
-  recompose_norms(graph);
-  recompose_attention(graph);
-  merge_views(graph);
-  fold_batch_norms(graph);
-  fold();
+  size_t end = first_node;
+  for (const size_t index : remaining) {
+    if (index != end) graph.nodes[end] = std::move(graph.nodes[index]);
+    ++end;
+  }
+  graph.nodes.resize(end);
 }
 
 }  // namespace ferrule::core

@@ -1,4 +1,4 @@
-// Rewrites of a whole graph. Each takes linear time and keeps every node's debug handle.
+// Rewrites of a whole graph. Each takes linear time and keeps every node's debug handle. simplify.cpp has their order.
 #pragma once
 
 #include <functional>
@@ -9,6 +9,12 @@
 
 namespace ferrule::core {
 
+/// Computes the outputs of a graph that has no inputs. Core has no arithmetic, so the host supplies this.
+using Evaluator = std::function<std::vector<Tensor>(const Graph&)>;
+
+/// Brings a specialised graph into the form that placement gets. It knows no backend.
+void simplify(Graph& graph, const Evaluator& evaluate);
+
 /// Removes the nodes that no result depends on, and then the unused values.
 void remove_dead_code(Graph& graph);
 
@@ -18,9 +24,6 @@ void remove_unused_values(Graph& graph);
 /// Moves each batch norm into the convolution or linear layer before it. The new weights are left as nodes, for
 /// fold_constants to work out.
 void fold_batch_norms(Graph& graph);
-
-/// Computes the outputs of a graph that has no inputs. Core has no arithmetic, so the host supplies this.
-using Evaluator = std::function<std::vector<Tensor>(const Graph&)>;
 
 /// Before placement a dequantize must stay, as a backend may want its integers.
 enum class Dequantizes : uint8_t { kKept, kFolded };
@@ -41,21 +44,11 @@ void move_quantization(Graph& graph);
 void merge_views(Graph& graph);
 
 // These find composite operators that were decomposed or written by hand. A backend that lacks one gets its parts
-// again. The first must come before constants are folded, and the others after; all need merged views.
+// again. All need merged views.
 void recompose_linear_layers(Graph& graph);
 void recompose_activations(Graph& graph);
 void recompose_norms(Graph& graph);
 void recompose_attention(Graph& graph);
-
-/// All of the above.
-void simplify(Graph& graph, const Evaluator& evaluate);
-
-/// Says whether a backend takes the node with this index.
-using NodeTaker = std::function<bool(size_t node)>;
-
-/// Replaces each quantized pattern by an integer node, or else by a lookup in a table, if that node is taken. The
-/// values must be labelled. With an empty `evaluate` it makes no tables. Leaves dead code.
-void form_integer_nodes(Graph& graph, const NodeTaker& is_taken, const Evaluator& evaluate);
 
 /// Throws unless the graph is well formed and each node is just what its operator's rule would have made.
 void validate(const Graph& graph);

@@ -175,7 +175,7 @@ void recompose_activations(Graph& graph) {
   std::unordered_map<ValueId, Behind> behind;  // the nearest curve that a value comes from by arithmetic
   Rewriter::sweep(graph, [&](Rewriter& rewriter, const Node& node) -> std::optional<Traced> {
     const ValueId output = node.outputs.front();
-    if (rewriter[output].dtype() != DType::kFloat32) return {};
+    if (rewriter.dtype_of(output) != DType::kFloat32) return {};
     if (curve_of(node) != Curve::kNone) behind[output] = {rewriter.operand(node, 0), 0};
     if (!is_arithmetic(node)) return {};
     Behind nearest{kNoValue, kMostStepsBehind};
@@ -185,7 +185,10 @@ void recompose_activations(Graph& graph) {
     });
     if (nearest.into_curve == kNoValue) return {};
     behind[output] = {nearest.into_curve, nearest.steps + 1};
-    return activation_ending_in(rewriter, node, nearest.into_curve);
+    const std::optional<Traced> activation = activation_ending_in(rewriter, node, nearest.into_curve);
+    // It may be a curve in its turn, as hardsigmoid is in hardswish.
+    if (activation) behind[output] = {graph.nodes.back().first_input(), 0};
+    return activation;
   });
 }
 

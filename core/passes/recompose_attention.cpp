@@ -43,7 +43,7 @@ struct Change {
 };
 
 /// The way from the first product to these scores, last change first. Returns that product.
-const Node* trace_scores(Rewriter& graph, Traced scores, int readers, std::vector<Change>& changes) {
+const Node* trace_scores(Rewriter& graph, Traced scores, size_t readers, std::vector<Change>& changes) {
   constexpr size_t kMostChanges = 8;
   const Node* node = graph.producer_of(scores);
   if (node == nullptr || graph.uses_of(scores) != readers || changes.size() > kMostChanges) return nullptr;

@@ -1,5 +1,6 @@
 #include "core/passes/rewriter.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -7,67 +8,87 @@
 
 namespace ferrule::core {
 
-Rewriter::Rewriter(Graph& graph)
-    : graph_(graph), uses_(graph.values.size()), is_result_(uses_.size()), replacements_(uses_.size(), kNoValue) {
-  const auto count = [&](ValueId id) { ++uses_[index_of(id)]; };
-  for (const Node& node : graph.nodes) for_each_input(node, count);
-  for (const ValueId result : graph.results()) {
-    count(result);
-    is_result_[index_of(result)] = true;
-  }
-}
-
 void Rewriter::sweep(Graph& graph, const Rule& rule) {
   Rewriter rewriter(graph);
+  std::vector<size_t> order;
   bool has_changed = false;
-  for (Node& node : std::exchange(graph.nodes, {})) {
-    const size_t first = graph.nodes.size();
-    has_changed |= rewriter.rewrite(std::move(node), rule);
-    rewriter.producers_.resize(graph.values.size());
-    for (size_t index = first; index < graph.nodes.size(); ++index)
-      rewriter.producers_[index_of(graph.nodes[index].outputs.front())] = &graph.nodes[index];
+  for (size_t node = 0, count = graph.nodes.size(); node < count; ++node) {
+    const size_t first_new = graph.nodes.size();
+    if (!rewriter.rewrite(node, rule)) {
+      order.push_back(node);
+      continue;
+    }
+    has_changed = true;
+    for (size_t added = first_new; added < graph.nodes.size(); ++added) order.push_back(added);
   }
-  for_each_result(graph, [&](ValueId& result) { result = rewriter.replacement_of(result); });
-  if (has_changed) remove_dead_code(graph);
+  if (!has_changed) return;
+  std::deque<Node> all = std::exchange(graph.nodes, {});
+  for (const size_t node : order) graph.nodes.push_back(std::move(all[node]));
+  remove_dead_code(graph);
 }
 
-bool Rewriter::rewrite(Node node, const Rule& rule) {
-  for_each_input(node, [&](ValueId& input) { input = replacement_of(input); });
-  const ValueId output = node.outputs.front();
+bool Rewriter::rewrite(size_t index, const Rule& rule) {
+  node_ = &graph_.nodes[index];
+  const ValueId output = node_->outputs.front();
   const Checkpoint before(graph_);
-  Builder builder(graph_, node.debug_handle, graph_.name_of(node));
-  builder_ = &builder;
-  debug_handle_ = node.debug_handle;
-  const std::optional<Traced> result = rule(*this, node);
-  builder_ = nullptr;
+  builder_.reset();
+  debug_handle_ = node_->debug_handle;
+  const std::optional<Traced> result = rule(*this, *node_);
+  const bool fits = result && result->type() == graph_[output].type;
 
-  if (result && result->type() == graph_[output].type) {
-    for (size_t index = before.first_new_node(); index < graph_.nodes.size(); ++index)
-      graph_.nodes[index].debug_handle = debug_handle_;
-    if (graph_.nodes.size() > before.first_new_node() && graph_.nodes.back().outputs.front() == *result) {
-      graph_.nodes.back().outputs = {output};
-      return true;
+  const size_t first_new = before.first_new_node();
+  if (fits && graph_.nodes.size() > first_new && graph_.nodes.back().outputs.front() == *result) {
+    graph_.nodes.back().outputs = {output};
+    for (size_t added = first_new; added < graph_.nodes.size(); ++added) {
+      graph_.nodes[added].debug_handle = debug_handle_;
+      uses_.add(added);
     }
-    // A result of the model passes on its name, which an input or another result could not take.
-    const bool is_named = is_result_[index_of(output)];
-    if (index_of(*result) < uses_.size() &&
-        (!is_named || (producer_of(*result) != nullptr && !is_result_[index_of(*result)]))) {
-      if (is_named) {
-        graph_[*result].name = graph_[output].name;
-        is_result_[index_of(*result)] = true;
-      }
-      replacements_[index_of(output)] = *result;
-      uses_[index_of(*result)] += uses_[index_of(output)] - 1;
-      return true;
-    }
+  } else {
+    before.roll_back();
+    if (!fits || index_of(*result) >= graph_.values.size() || !redirect(output, *result)) return false;
   }
-  before.roll_back();
-  graph_.nodes.push_back(std::move(node));
-  return false;
+  retire(index);
+  return true;
 }
 
-const Node* Rewriter::producer_of(ValueId id) const {
-  return index_of(id) < producers_.size() ? producers_[index_of(id)] : nullptr;
+bool Rewriter::redirect(ValueId from, ValueId to) {
+  // A result of the model passes on its name, which an input or another result could not take.
+  const bool is_result = uses_.is_result(from);
+  if (is_result && (!uses_.producer_of(to) || uses_.is_result(to))) return false;
+  const auto replace = [&](ValueId& id) { id = id == from ? to : id; };
+  const std::span<const uint32_t> listed = uses_.users_of(from);
+  for (const uint32_t user : std::vector(listed.rbegin(), listed.rend())) {
+    uses_.remove(user);
+    for_each_input(graph_.nodes[user], replace);
+    uses_.add(user);
+  }
+  if (is_result) {
+    graph_[to].name = graph_[from].name;
+    for_each_result(graph_, replace);
+    uses_.move_results(from, to);
+  }
+  return true;
+}
+
+void Rewriter::retire(size_t index) {
+  for (std::vector<size_t> pending{index}; !pending.empty();) {
+    const size_t node = pending.back();
+    pending.pop_back();
+    uses_.remove(node);
+    for_each_input(graph_.nodes[node], [&](ValueId input) {
+      const std::optional<size_t> producer = uses_.producer_of(input);
+      const auto is_unused = [&](ValueId id) { return uses_.count_of(id) == 0; };
+      if (producer && std::ranges::all_of(graph_.nodes[*producer].outputs, is_unused) &&
+          std::ranges::count(pending, *producer) == 0)
+        pending.push_back(*producer);
+    });
+  }
+}
+
+Traced Rewriter::operator[](ValueId id) {
+  if (!builder_)
+    builder_.emplace(graph_, node_->debug_handle, graph_.name_of(*node_)).composite_types = &composite_types_;
+  return (*builder_)[id];
 }
 
 const Node* Rewriter::made_by(ValueId id, std::string_view target) const {

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/graph/uses.hpp"
 #include "core/operators/builder.hpp"
 
 namespace ferrule::core {
@@ -19,16 +20,17 @@ class Rewriter {
   /// Also removes the code that became dead.
   static void sweep(Graph& graph, const Rule& rule);
 
-  Traced operator[](ValueId id) { return (*builder_)[id]; }
+  Traced operator[](ValueId id);
   /// The node's tensor argument at this position.
   Traced operand(const Node& node, size_t position) { return (*this)[std::get<ValueId>(node.arguments[position])]; }
 
-  const Node* producer_of(ValueId id) const;
+  const Node* producer_of(ValueId id) const { return uses_.producing_node(id); }
   /// The producer, if it is a call of this operator.
   const Node* made_by(ValueId id, std::string_view target) const;
   /// Likewise, and only if nothing else reads the value, so that taking it in computes nothing twice.
   const Node* made_only_for_this(ValueId id, std::string_view target) const;
-  int uses_of(ValueId id) const { return index_of(id) < uses_.size() ? uses_[index_of(id)] : 1; }
+  size_t uses_of(ValueId id) const { return uses_.count_of(id); }
+  DType dtype_of(ValueId id) const { return graph_[id].type.dtype; }
   bool is_constant(ValueId id) const { return graph_[id].constant.has_value(); }
   /// The one number that fills a float constant.
   std::optional<double> number_in(ValueId id) const;
@@ -39,19 +41,20 @@ class Rewriter {
   void attribute_to(const Node& node) { debug_handle_ = node.debug_handle; }
 
  private:
-  explicit Rewriter(Graph& graph);
-  ValueId replacement_of(ValueId id) const {
-    return replacements_[index_of(id)] == kNoValue ? id : replacements_[index_of(id)];
-  }
-  /// Returns whether the node was replaced.
-  bool rewrite(Node node, const Rule& rule);
+  explicit Rewriter(Graph& graph) : graph_(graph), uses_(graph) {}
+
+  /// Returns whether the node was replaced. What replaces it is appended to the graph.
+  bool rewrite(size_t index, const Rule& rule);
+  /// Makes all that reads the one value read the other. Returns false if that cannot be done.
+  bool redirect(ValueId from, ValueId to);
+  /// Takes the node out of the index, with all that only it needed.
+  void retire(size_t index);
 
   Graph& graph_;
-  std::vector<int> uses_;
-  std::vector<bool> is_result_;
-  ValueIds replacements_;
-  std::vector<const Node*> producers_;
-  Builder* builder_ = nullptr;
+  Uses uses_;
+  const Node* node_ = nullptr;      ///< the one that the rule is looking at
+  std::optional<Builder> builder_;  ///< made only if the rule asks for a value
+  CompositeTypes composite_types_;
   uint32_t debug_handle_ = 0;
 };
 

@@ -9,7 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "core/graph/graph.hpp"
+#include "core/generic/generic_graph.hpp"
+#include "core/passes/weight_memo.hpp"
 
 namespace ferrule::core {
 
@@ -54,16 +55,20 @@ struct Lowering {
   std::vector<Pin> pins{};                     ///< likewise
 };
 
-struct Source;
-
 struct Model {
+  /// True if the graph has the inputs, outputs and state that this model has at every shape.
+  bool has_border_of(const Graph& other) const;
+  /// True for a file in a backend's own format. Its one node stands for the whole payload, and cannot be placed anew.
+  bool is_opaque() const { return !graph.nodes.empty() && graph.nodes.front().op->traits.is_opaque; }
+
   Graph graph;  ///< At the exported shapes. It knows no backend, so it can always be placed anew.
   std::vector<Lowering> lowerings;
   std::vector<Tensor> samples;
-  std::string sample_problem;              ///< why there are no samples, if so
-  std::shared_ptr<const Source> source{};  ///< only if the export has free dims
-  std::string signature{};                 ///< see core/formats/pt2/signature.hpp
-  uint32_t format_version = 0;             ///< of the .frl that it was read from, if any
+  std::string sample_problem;                     ///< why there are no samples, if so
+  std::shared_ptr<const GenericGraph> generic{};  ///< only if the model has free dims
+  std::vector<KnownConstant> known_constants{};   ///< likewise; they spare other shapes the work on weights
+  std::string signature{};                        ///< see core/formats/pt2/signature.hpp
+  uint32_t format_version = 0;                    ///< of the .frl that it was read from, if any
 };
 
 inline bool fits_inputs(const Graph& graph, std::span<const Tensor> tensors) {

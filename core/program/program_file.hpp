@@ -4,10 +4,11 @@
 #include <array>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <set>
 
-#include "core/program/model.hpp"
 #include "core/graph/operator.hpp"
+#include "core/program/model.hpp"
 
 namespace ferrule::core {
 
@@ -35,8 +36,14 @@ struct ProgramNeeds {
 
 ProgramNeeds needs_of_program(const Buffer& file);
 
+/// Version 1 stored a model with free dims as PyTorch's JSON, with the weights by path. This gives the model its
+/// generic graph from those, which only an importer can do.
+using StoredExportReader = std::function<void(std::string_view json, const std::map<std::string, Tensor>& weights,
+                                              const OperatorTable& custom_operators, Model& model)>;
+
 /// Verifies every byte. Weights and payloads share the file's memory, and are watched.
-Model read_program(const Buffer& file, const OperatorTable& custom_operators);
+Model read_program(const Buffer& file, const OperatorTable& custom_operators,
+                   const StoredExportReader& read_export = {});
 
 /// Hands the whole file to the sink, in one call.
 void write_program(const Model& model, const std::function<void(Parts)>& sink);

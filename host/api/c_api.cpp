@@ -8,7 +8,7 @@
 #include "core/data/tensor.hpp"
 #include "ferrule/ferrule.h"
 #include "ferrule/ferrule.hpp"
-#include "host/api/fork_gate.hpp"
+#include "fork_gate.hpp"
 #include "host/inspect/presentation/explanation.hpp"
 
 using ferrule::core::check;

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "access.hpp"
 #include "core/data/check.hpp"
-#include "host/api/access.hpp"
 #include "host/backends/names.hpp"
 
 namespace ferrule {
@@ -52,6 +52,11 @@ Options& Options::shapes(std::map<std::string, std::vector<int64_t>> by_input) {
 
 Options& Options::forbid_new_shapes(bool forbids) {
   impl_->allows_new_shapes = !forbids;
+  return *this;
+}
+
+Options& Options::shape_cache_size(size_t bytes) {
+  impl_->shape_cache_size = bytes;
   return *this;
 }
 

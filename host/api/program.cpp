@@ -1,28 +1,25 @@
+#include <range/v3/range/conversion.hpp>
+#include <range/v3/view/transform.hpp>
+#include <range/v3/view/zip.hpp>
 #include <utility>
 
+#include "access.hpp"
 #include "core/data/check.hpp"
 #include "core/data/interrupt.hpp"
 #include "core/formats/pt2/signature.hpp"
 #include "core/generic/input_shapes.hpp"
-#include "host/api/access.hpp"
-#include "host/api/fork_gate.hpp"
+#include "fork_gate.hpp"
 #include "host/inspect/extract.hpp"
 #include "host/inspect/node_info.hpp"
 #include "host/inspect/verify.hpp"
+#include "host/program/open.hpp"
 
 namespace ferrule {
 namespace {
 
 std::vector<TensorInfo> infos_of(const core::Graph& graph, const core::ValueIds& ids) {
-  std::vector<TensorInfo> infos;
-  for (const core::ValueId id : ids) infos.push_back(host::info_of(graph[id]));
-  return infos;
-}
-
-std::string signature_for(const core::Model& model, const core::Graph& graph) {
-  if (model.signature.empty()) return flat_signature_of(graph);
-  // The export's own record says more than the signature that an earlier release stored.
-  return model.source ? signature_of(model.source->program) : model.signature;
+  return ids | ranges::views::transform([&](core::ValueId id) { return host::info_of(graph[id]); }) |
+         ranges::to<std::vector>;
 }
 
 /// `path` is only for messages, and may be empty.
@@ -58,12 +55,12 @@ Program Access::make_program(core::Model model, const Registry& registry, const 
   const core::Graph& graph = lowering->graph;
   impl->inputs = infos_of(graph, graph.inputs);
   impl->outputs = infos_of(graph, graph.outputs);
-  impl->signature = signature_for(impl->model(), graph);
+  impl->signature = impl->model().signature.empty() ? flat_signature_of(graph) : impl->model().signature;
   for (const core::InputWrite& write : graph.input_writes) impl->inputs[write.input].is_written = true;
-  if (const auto& source = impl->model().source) {
-    for (TensorInfo& input : impl->inputs) {
-      for (const auto& [dim, range] : free_dims_of(source->program, input.name))
-        input.free_dims.push_back({dim, range.minimum, range.maximum});
+  if (const auto& generic = impl->model().generic) {
+    const auto free_dims = free_dims_of(*generic);
+    for (const auto& [input, dims] : ranges::views::zip(impl->inputs, free_dims)) {
+      for (const auto& [dim, range] : dims) input.free_dims.push_back({dim, range.minimum, range.maximum});
     }
   }
   return Program(std::move(impl));
@@ -97,6 +94,11 @@ std::vector<TensorInfo> Program::outputs_for(const std::vector<std::vector<int64
   return infos_of(plan->graph(), plan->graph().outputs);
 }
 
+ShapeCacheInfo Program::shape_cache() const {
+  const ForkGate::Pass pass;
+  return impl_->shape_cache();
+}
+
 std::vector<Tensor> Program::sample_inputs() const {
   const core::Model& model = impl_->model();
   core::check(model.sample_problem.empty(), "the model has no usable sample inputs: {}", model.sample_problem);
@@ -121,7 +123,7 @@ Verification Program::verify(std::span<const Tensor> inputs, const VerifyOptions
   std::vector<core::Tensor> tensors;
   for (size_t index = 0; index < inputs.size(); ++index) {
     core::Value expected = graph[graph.inputs[index]];
-    if (impl_->model().source) expected.type.shape = inputs[index].shape();  // Lowering checks it.
+    if (impl_->model().generic) expected.type.shape = inputs[index].shape();  // Lowering checks it.
     check_type("input", expected, tensors.emplace_back(Access::as_core(inputs[index])).type);
   }
   const ForkGate::Pass pass;

@@ -1,8 +1,8 @@
 #include <array>
 
+#include "access.hpp"
 #include "core/data/atomic_file.hpp"
-#include "host/api/access.hpp"
-#include "host/api/fork_gate.hpp"
+#include "fork_gate.hpp"
 #include "host/backends/names.hpp"
 
 namespace ferrule {

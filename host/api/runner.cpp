@@ -1,15 +1,15 @@
 #include <atomic>
 #include <functional>
-#include <list>
+#include <range/v3/range/conversion.hpp>
 #include <range/v3/view/transform.hpp>
 #include <utility>
 
+#include "access.hpp"
 #include "core/data/check.hpp"
 #include "core/data/interrupt.hpp"
-#include "host/api/access.hpp"
-#include "host/api/fork_gate.hpp"
+#include "fork_gate.hpp"
 #include "host/inspect/node_info.hpp"
-#include "host/runtime/runner.hpp"
+#include "host/runtime/task_timer.hpp"
 
 namespace ferrule {
 
@@ -91,70 +91,61 @@ class Turn {
 }  // namespace
 
 struct Runner::Impl {
-  /// Each holds an arena, so only the last few are kept.
-  static constexpr size_t kKeptSessions = 4;
-
   struct Cancelled : std::exception {};
 
-  struct Shaped {
-    Shaped(std::shared_ptr<const host::Plan> shared, const std::shared_ptr<host::RunnerState>& state)
-        : plan(std::move(shared)), session(*plan, state) {}
-
-    std::shared_ptr<const host::Plan> plan;
-    host::Runner session;
-  };
-
   explicit Impl(Program shared)
-      : program(std::move(shared)), inputs(program.inputs().size()), outputs(program.outputs().size()) {
+      : program(std::move(shared)),
+        runner(first_runner_of(program)),
+        inputs(program.inputs().size()),
+        outputs(program.outputs().size()) {}
+
+  static host::Runner first_runner_of(const Program& program) {
     const ForkGate::Pass pass;
-    add_session(Access::impl(program)->lowering()->graph.input_shapes());
+    return host::Runner(Access::impl(program)->first_plan());
   }
 
-  void add_session(const core::Shapes& shapes) try {
+  void select_from_program(std::span<const Tensor> given) try {
     const std::function<void()> check = [&] {
-      if (state->is_cancelled) throw Cancelled();
+      if (runner.is_cancelled()) throw Cancelled();
     };
     const core::InterruptScope scope(check);
     const ForkGate::Pass pass;
-    sessions.emplace_front(Access::impl(program)->plan_for(shapes), state);
-    if (sessions.size() > kKeptSessions) sessions.pop_back();
+    runner.select(
+        Access::impl(program)->plan_for(given | ranges::views::transform(&Tensor::shape) | ranges::to<core::Shapes>));
   } catch (const Cancelled&) {
     core::fail("the run was cancelled");
   }
 
-  /// Starts a call: brings the session for these inputs to the front, and returns its graph.
+  /// Starts a call: selects the plan for these inputs, and returns its graph.
   const core::Graph& select(std::span<const Tensor> given) {
-    state->is_cancelled = false;
+    runner.is_cancelled() = false;
     check_count("input", program.inputs(), given);
-    host::Program& model = *Access::impl(program);
-    const auto found = std::ranges::find_if(sessions, [&](const Shaped& shaped) {
-      const core::Graph& graph = shaped.plan->graph();
-      return std::ranges::equal(graph.inputs, given, [&](core::ValueId input, const Tensor& tensor) {
-        return graph[input].type.shape == tensor.shape();
+    host::Program& shared = *Access::impl(program);
+    const auto start = host::Program::Clock::now();
+    const auto fits = [&](const host::Plan& plan) {
+      return std::ranges::equal(plan.graph().inputs, given, [&](core::ValueId input, const Tensor& tensor) {
+        return plan.graph()[input].type.shape == tensor.shape();
       });
-    });
-    if (found != sessions.end()) {
-      sessions.splice(sessions.begin(), sessions, found);
-    } else if (model.model().source) {
-      core::Shapes shapes;
-      for (const Tensor& tensor : given) shapes.push_back(tensor.shape());
-      add_session(shapes);
+    };
+    if (runner.select_recent(fits)) {
+      shared.count_hit(start);
+    } else if (shared.model().generic) {
+      select_from_program(given);
     }
-    return sessions.front().plan->graph();
+    return runner.plan().graph();
   }
 
-  /// These two run the session that was selected.
+  /// These two run the plan that was selected.
   void run_into(std::span<const Tensor> given, std::span<const Tensor> results) {
-    auto& [plan, session] = sessions.front();
-    const core::Graph& graph = plan->graph();
+    const core::Graph& graph = runner.plan().graph();
     bind("input", graph, graph.inputs, given, inputs);
     bind("output", graph, graph.outputs, results, outputs);
     check_overlaps(graph, given, results);
-    session.run(inputs, outputs);
+    runner.run(inputs, outputs);
   }
 
   std::vector<Tensor> run(std::span<const Tensor> given) {
-    const core::Graph& graph = sessions.front().plan->graph();
+    const core::Graph& graph = runner.plan().graph();
     std::vector<Tensor> results;
     results.reserve(graph.outputs.size());
     for (const core::ValueId output : graph.outputs)
@@ -166,9 +157,8 @@ struct Runner::Impl {
   const core::Graph& exported_graph() const { return Access::impl(program)->model().graph; }
 
   Program program;
+  host::Runner runner;
   std::atomic<bool> is_busy = false;
-  std::shared_ptr<host::RunnerState> state = std::make_shared<host::RunnerState>();
-  std::list<Shaped> sessions;  ///< the last used first
   std::vector<host::Binding> inputs;
   std::vector<host::Binding> outputs;
 };
@@ -196,17 +186,17 @@ std::vector<StepProfile> Runner::profile(std::span<const Tensor> inputs, size_t 
   const Turn turn(impl_->is_busy);
   impl_->select(inputs);
   const std::vector<Tensor> outputs = impl_->run(inputs);
-  auto& [plan, session] = impl_->sessions.front();
-  const std::vector<NodeInfo> nodes = host::describe_nodes(*plan->lowering);
+  const host::Plan& plan = impl_->runner.plan();
+  const std::vector<NodeInfo> nodes = host::describe_nodes(*plan.lowering);
   std::vector<StepProfile> steps;
-  steps.reserve(plan->tasks.size());
-  for (const host::Task& task : plan->tasks)
+  steps.reserve(plan.tasks.size());
+  for (const host::Task& task : plan.tasks)
     steps.push_back({{nodes.begin() + task.nodes.begin, nodes.begin() + task.nodes.end}, {}, {}});
-  host::TaskTimer timer(*plan);
+  host::TaskTimer timer(plan);
   const std::vector<host::Interval>& times = timer.times;
   const auto origin = host::Interval::Clock::now();
   for (size_t call = 0; call < calls; ++call) {
-    session.run(impl_->inputs, impl_->outputs, &timer);
+    impl_->runner.run(impl_->inputs, impl_->outputs, &timer);
     for (size_t step = 0; step < steps.size(); ++step) {
       steps[step].starts.push_back(host::seconds_between(origin, times[step].start));
       steps[step].durations.push_back(host::seconds_between(times[step].start, times[step].end));
@@ -217,12 +207,12 @@ std::vector<StepProfile> Runner::profile(std::span<const Tensor> inputs, size_t 
 
 std::vector<Tensor> Runner::state() const {
   const Turn turn(impl_->is_busy);
-  impl_->state->check_is_whole();
+  impl_->runner.states().check_is_whole();
   const core::Graph& graph = impl_->exported_graph();
   std::vector<Tensor> copies;
   copies.reserve(graph.states.size());
   for (const core::State& state : graph.states) {
-    const core::Buffer& current = impl_->state->buffers_of(graph, state).current;
+    const core::Buffer& current = impl_->runner.states().buffers_of(graph, state).current;
     copies.push_back(Access::make_tensor({graph[state.input].type, core::Buffer::copy_of(current.bytes())}));
   }
   return copies;
@@ -236,17 +226,17 @@ void Runner::set_state(std::span<const Tensor> state) {
   for (size_t index = 0; index < state.size(); ++index)
     check_type("state", graph[graph.states[index].input], Access::impl(state[index])->type);
   for (size_t index = 0; index < state.size(); ++index) {
-    const core::Buffer& current = impl_->state->buffers_of(graph, graph.states[index]).current;
+    const core::Buffer& current = impl_->runner.states().buffers_of(graph, graph.states[index]).current;
     std::copy_n(Access::impl(state[index])->data, current.size(), current.mutable_data());
   }
-  impl_->state->is_half_updated = false;
+  impl_->runner.states().is_half_updated = false;
 }
 
 void Runner::reset() {
   const Turn turn(impl_->is_busy);
-  impl_->state->reset();
+  impl_->runner.states().reset();
 }
 
-void Runner::cancel() { impl_->state->is_cancelled = true; }
+void Runner::cancel() { impl_->runner.is_cancelled() = true; }
 
 }  // namespace ferrule

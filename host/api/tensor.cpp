@@ -2,9 +2,9 @@
 #include <cmath>
 #include <utility>
 
+#include "access.hpp"
 #include "core/data/check.hpp"
 #include "core/formats/npy.hpp"
-#include "host/api/access.hpp"
 
 namespace ferrule {
 

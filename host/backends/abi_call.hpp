@@ -11,8 +11,6 @@
 
 namespace ferrule::host {
 
-inline constexpr std::string_view kNoReason = "the plugin gave no reason";
-
 /// Room for a plugin's message.
 class ErrorSlot {
  public:
@@ -23,9 +21,10 @@ class ErrorSlot {
 
   FerruleError* abi() { return &abi_; }
 
+  bool has_message() const { return text_.front() != '\0'; }
   std::string message() {
     text_.back() = '\0';
-    return std::string(text_.front() == '\0' ? kNoReason : text_.data());
+    return has_message() ? text_.data() : "the plugin gave no reason";
   }
 
   void throw_unless_ok(FerruleStatus status) {

@@ -1,6 +1,7 @@
 #include "host/backends/abi_graph.hpp"
 
 #include <type_traits>
+#include <unordered_set>
 
 #include "core/graph/operator.hpp"
 
@@ -19,9 +20,26 @@ DType dtype_of(const core::Graph& graph, const core::Node& node) {
   if (node.op->has_parameter("self")) {
     if (const auto* self = std::get_if<ValueId>(&node.argument("self"))) return graph[*self].type.dtype;
   }
-  const ValueIds inputs = node.inputs();
-  if (inputs.empty() && node.outputs.empty()) return DType::kFloat32;
-  return graph[inputs.empty() ? node.outputs.front() : inputs.front()].type.dtype;
+  const ValueId first = node.first_input();
+  if (first == core::kNoValue && node.outputs.empty()) return DType::kFloat32;
+  return graph[first == core::kNoValue ? node.outputs.front() : first].type.dtype;
+}
+
+Border border_of(const core::Uses& uses, core::NodeRange nodes) {
+  const core::Graph& graph = uses.graph();
+  Border border;
+  std::unordered_set<ValueId> seen;
+  for (size_t node = nodes.begin; node < nodes.end; ++node) {
+    for_each_input(graph.nodes[node], [&](ValueId input) {
+      if (seen.insert(input).second) (graph[input].constant ? border.constants : border.inputs).push_back(input);
+    });
+    for (const ValueId output : graph.nodes[node].outputs) {
+      seen.insert(output);
+      const auto users = uses.users_of(output);
+      if (uses.is_result(output) || (!users.empty() && users.back() >= nodes.end)) border.outputs.push_back(output);
+    }
+  }
+  return border;
 }
 
 const FerruleValue* AbiGraph::value(ValueId id) {

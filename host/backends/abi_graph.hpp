@@ -1,10 +1,11 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <memory_resource>
 #include <unordered_map>
 
-#include "core/graph/graph.hpp"
+#include "core/graph/uses.hpp"
 #include "core/program/model.hpp"
 #include "ferrule/plugin.h"
 
@@ -18,14 +19,16 @@ struct Border {
   core::ValueIds constants;
 };
 
+/// `uses` is that of a graph whose nodes are in their order of execution.
+Border border_of(const core::Uses& uses, core::NodeRange nodes);
+
 /// Shows the parts of a graph that a plugin asks for as C structs. They, and all that they point to but the elements
 /// of constants, live as long as this object.
 class AbiGraph {
  public:
-  /// Where they are allocated. The conformance kit puts memory here that faults once it is freed.
-  static inline std::pmr::memory_resource* memory = std::pmr::new_delete_resource();
-
-  explicit AbiGraph(const core::Graph& graph) : graph_(&graph), arena_(4000, memory) {}
+  /// `memory` is PluginLibrary::abi_memory.
+  AbiGraph(const core::Graph& graph, std::pmr::memory_resource* memory)
+      : graph_(&graph), arena_(memory != nullptr ? Arena(kUsualSize, memory) : Arena(room_.data(), room_.size())) {}
 
   const FerruleValue* value(core::ValueId id);
   const FerruleNode* node(size_t index);
@@ -36,6 +39,9 @@ class AbiGraph {
   }
 
  private:
+  using Arena = std::pmr::monotonic_buffer_resource;
+  static constexpr size_t kUsualSize = 4000;  ///< enough for most visits
+
   template <class Struct>
   Struct& make() {
     Struct& object = *std::pmr::polymorphic_allocator<>(&arena_).new_object<Struct>();
@@ -55,9 +61,10 @@ class AbiGraph {
   const FerruleArgument* argument(const core::Argument& source, const std::string& name);
 
   const core::Graph* graph_;
-  std::pmr::monotonic_buffer_resource arena_;
-  std::unordered_map<core::ValueId, const FerruleValue*> values_;
-  std::unordered_map<size_t, const FerruleNode*> nodes_;
+  std::array<std::byte, kUsualSize> room_;
+  Arena arena_;
+  std::pmr::unordered_map<core::ValueId, const FerruleValue*> values_{&arena_};
+  std::pmr::unordered_map<size_t, const FerruleNode*> nodes_{&arena_};
 };
 
 /// The dtype by which a backend's capabilities are looked up: see FerruleNode.dtype.

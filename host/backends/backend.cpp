@@ -24,7 +24,8 @@ Backend::Instance::~Instance() {
   if (abi.destroy != nullptr) abi.destroy(abi.state);
 }
 
-Backend::Backend(const PluginLibrary& library, const OptionValues& options, Services& services) : services_(&services) {
+Backend::Backend(const PluginLibrary& library, const OptionValues& options, Services& services)
+    : services_(&services), opset_(library.abi.opset), abi_memory_(library.abi_memory) {
   for (const auto& [key, value] : options) find_option(library, key);
   std::vector<const char*> values;
   for (const OptionInfo& option : library.options) {

@@ -6,9 +6,9 @@
 #include <string>
 
 #include "ferrule/plugin.h"
+#include "host/backends/options.hpp"
 #include "host/backends/plugin_library.hpp"
 #include "host/backends/services.hpp"
-#include "host/backends/options.hpp"
 
 namespace ferrule::host {
 
@@ -24,6 +24,9 @@ class Backend {
   const std::string& name() const { return info_.name; }
   const PluginInfo& info() const { return info_; }
   const FerruleBackend& abi() const { return instance_.abi; }
+  /// The operator set that the plugin was built for.
+  uint32_t opset() const { return opset_; }
+  std::pmr::memory_resource* abi_memory() const { return abi_memory_; }
   /// With their defaults filled in.
   const OptionValues& compile_time_options() const { return compile_time_options_; }
 
@@ -56,6 +59,8 @@ class Backend {
   void read_capabilities();
 
   Services* services_;
+  uint32_t opset_;
+  std::pmr::memory_resource* abi_memory_;
   Instance instance_;
   PluginInfo info_;
   OptionValues compile_time_options_;

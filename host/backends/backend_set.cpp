@@ -39,11 +39,6 @@ const Backend& BackendSet::get(const std::string& name) {
   return backends_.try_emplace(name, registry_->at(name).library, values, services_).first->second;
 }
 
-void BackendSet::forget_unused_constants() {
-  constants_.forget_unused();
-  services_.forget_unused_packings();
-}
-
 /// A stored program opens the plugins that it does not use only now, after its failures have been reported.
 const std::list<Registry::Entry>& BackendSet::open_all_plugins() {
   const size_t reported = registry_->failures().size();
@@ -53,36 +48,6 @@ const std::list<Registry::Entry>& BackendSet::open_all_plugins() {
     if (!is_shadowed) warn(fmt::format("skipped {}: {}", path.string(), reason));
   }
   return entries;
-}
-
-Candidates BackendSet::fallbacks() {
-  Candidates found;
-  for (const std::string& name : {std::string("cpu"), std::string(kReferenceBackend)}) {
-    if (registry_->find(name) != nullptr) found.backends.push_back(&get(name));
-  }
-  return found;
-}
-
-Candidates BackendSet::candidates(const std::vector<std::string>& names) {
-  Candidates found{.backends = {}, .is_strict = options_.is_strict, .on_refusal = options_.on_refusal};
-  const auto add = [&](const Backend* backend) {
-    if (std::ranges::find(found.backends, backend) == found.backends.end()) found.backends.push_back(backend);
-  };
-  for (const std::string& name : names) add(&get(name));
-  if (names.empty()) {
-    found.goes_by_estimates = found.is_default = true;
-    for (const Registry::Entry& entry : open_all_plugins()) {
-      if (entry.defaults.execution == Execution::kNative && !entry.defaults.operators.empty())
-        add(&get(entry.library.name));
-    }
-    std::ranges::stable_sort(found.backends, std::greater(),
-                             [](const Backend* backend) { return backend->info().priority; });
-  }
-  found.preferred = found.backends.size();
-  std::ranges::for_each(fallbacks().backends, add);
-  core::check(!found.backends.empty(),
-              "no backend that runs here was found; `ferrule plugins` lists what failed to load");
-  return found;
 }
 
 }  // namespace ferrule::host

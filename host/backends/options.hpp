@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,6 +10,7 @@
 #include "core/data/check.hpp"
 #include "core/program/model.hpp"
 #include "ferrule/ferrule.hpp"
+#include "host/backends/refusal.hpp"
 
 namespace ferrule::host {
 
@@ -16,7 +18,7 @@ using OptionValues = std::map<std::string, std::string>;
 
 using NamedShapes = std::map<std::string, core::Shape>;
 
-/// What Options holds.
+/// The insides of ferrule::Options.
 struct Options {
   std::vector<std::string> backends;
   std::vector<core::Pin> pins;
@@ -27,10 +29,11 @@ struct Options {
   std::vector<NamedShapes> shapes;  ///< to lower ahead
   bool allows_new_shapes = true;
   bool defers_loading = false;
+  std::optional<size_t> shape_cache_size;
   int threads = 0;
   std::function<void(LogLevel, std::string_view)> log;
   /// Sees every refusal during placement, also those that no node of the result records.
-  std::function<void(std::string_view backend, std::string_view refusal)> on_refusal;
+  std::function<void(std::string_view backend, std::string_view target, const Refusal& refusal)> on_refusal;
 
   /// The key is "backend.option".
   void set_option(std::string_view key, std::string value) {

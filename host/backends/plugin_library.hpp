@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <memory_resource>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,9 @@ struct PluginLibrary {
   std::filesystem::path path;
   std::vector<OptionInfo> options;
   FerrulePlugin abi;
+  /// Where the structs that the plugin is shown are allocated, if not as usual. The conformance kit puts memory here
+  /// that faults once it is freed.
+  std::pmr::memory_resource* abi_memory = nullptr;
 };
 
 bool is_plugin_name(std::string_view name);

@@ -12,10 +12,6 @@ namespace ferrule::host {
 
 inline constexpr std::chrono::seconds kTrialTime{10};
 
-/// The child writes a byte here if it survives. Its exit status would not do: a plugin may exit with any, and a process
-/// that ignores SIGCHLD never learns it.
-inline constexpr int kSurvivalDescriptor = 3;
-
 /// The files that end their process or hold it up, in order. One that is merely no plugin is not among them. Throws if
 /// no child can be started.
 std::vector<PluginFailure> find_harmful(std::span<const std::filesystem::path> files,

@@ -7,7 +7,6 @@
 #include "core/data/check.hpp"
 #include "host/backends/custom_operators.hpp"
 #include "host/backends/plugin_trial.hpp"
-#include "host/program/payload_file.hpp"
 
 namespace ferrule::host {
 namespace {

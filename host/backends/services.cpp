@@ -8,6 +8,7 @@
 
 #include "core/data/check.hpp"
 #include "core/data/machine.hpp"
+#include "core/graph/operator.hpp"
 #include "host/backends/abi_graph.hpp"
 #include "host/backends/thread_pool.hpp"
 
@@ -85,8 +86,11 @@ const void* Services::pack(const FerruleHost* host, const FerruleValue* constant
   if (!value.constant) return nullptr;
   try {
     const std::scoped_lock lock(self.packed_mutex_);
-    const PackingKey key{value.constant->data(), fmt::format("{}{}", value.type.to_string(), value.order), packing,
-                         size};
+    std::string view;
+    core::append_to_key(value.type.dtype, view);
+    core::append_to_key(value.type.shape, view);
+    core::append_to_key(value.order, view);
+    const PackingKey key{value.constant->data(), std::move(view), packing, size};
     const auto found = self.packed_.find(key);
     if (found != self.packed_.end() && !found->second.original.expired()) {
       release_constant(host, constant);

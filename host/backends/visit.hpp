@@ -2,46 +2,52 @@
 #pragma once
 
 #include <functional>
-#include <map>
 #include <optional>
-#include <string>
+#include <utility>
+#include <variant>
 #include <vector>
 
-#include "core/graph/graph.hpp"
+#include "core/graph/uses.hpp"
+#include "core/program/model.hpp"
 #include "host/backends/backend.hpp"
-#include "host/backends/users.hpp"
+#include "host/backends/refusal.hpp"
 
 namespace ferrule::host {
 
 struct Offer {
-  const core::Graph& graph;
-  const Users& users;
+  const core::Uses& uses;
   size_t node;
   std::function<bool(size_t node)> may_claim;
   void* builder = nullptr;  ///< With neither of these, it is a dry run.
   FerruleExecutable* executable = nullptr;
 };
 
+/// A visitor's word that an output may lie in an input's buffer.
 struct Reuse {
   core::ValueId output;
   core::ValueId input;
   bool is_view = false;  ///< see FerruleVisit.declare_view
 };
 
-/// What the visitor answered.
+/// What a visitor takes: the offered node, and any chain behind it.
 struct Claim {
-  std::string refusal;  ///< empty if it took the node
+  /// The value must be an input, or an output of the last node.
+  const DimOrder& order_of(core::ValueId value) const;
+
   std::vector<size_t> nodes;
-  core::ValueIds inputs;                     ///< as FerruleCall will hold them
-  std::map<core::ValueId, DimOrder> orders;  ///< of every input, and of the last node's outputs
+  core::ValueIds inputs;  ///< as FerruleCall will hold them
+  std::vector<std::pair<core::ValueId, DimOrder>> orders;
   std::vector<Reuse> reuses;
   std::optional<double> cycles;  ///< its estimate
 };
 
-/// Starts a refusal that comes from a failure or a broken rule, not from a decline.
-inline constexpr const char* kVisitorFault = "its visitor failed: ";
+using Verdict = std::variant<Claim, Refusal>;
 
-Claim refuse(std::string reason);
-Claim visit(const Backend& backend, const Offer& offer);
+Verdict visit(const Backend& backend, const Offer& offer);
+
+/// Visits a step of a lowering in earnest, with a builder or an executable to fill. Throws unless the visitor claims
+/// just what it did when the step was placed.
+Claim revisit(const Backend& backend, const core::Uses& uses, core::NodeRange step, void* builder,
+              FerruleExecutable* executable);
 
 }  // namespace ferrule::host

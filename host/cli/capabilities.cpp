@@ -1,8 +1,8 @@
 // The commands `plugins` and `ops`.
 #include <nlohmann/json.hpp>
 
-#include "host/inspect/presentation/capabilities.hpp"
 #include "commands.hpp"
+#include "host/inspect/presentation/capabilities.hpp"
 #include "terminal.hpp"
 
 namespace ferrule::cli {

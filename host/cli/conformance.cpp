@@ -6,12 +6,12 @@
 #include <random>
 #include <set>
 
-#include "host/conformance/driver/protocol.hpp"
 #include "commands.hpp"
-#include "host/system/stopwatch.hpp"
 #include "conformance_report.hpp"
+#include "host/conformance/driver/protocol.hpp"
 #include "host/conformance/driver/shrink.hpp"
 #include "host/conformance/driver/worker_process.hpp"
+#include "host/system/stopwatch.hpp"
 
 namespace ferrule::cli {
 namespace {

@@ -6,9 +6,9 @@
 #include <sstream>
 #include <utility>
 
+#include "ferrule/ferrule.hpp"
 #include "host/conformance/driver/protocol.hpp"
 #include "terminal.hpp"
-#include "ferrule/ferrule.hpp"
 
 namespace ferrule::cli {
 namespace {

@@ -1,8 +1,8 @@
 // The commands that place a model without running it: `explain`, `compile` and `extract`.
 #include <nlohmann/json.hpp>
 
-#include "host/inspect/presentation/explanation.hpp"
 #include "commands.hpp"
+#include "host/inspect/presentation/explanation.hpp"
 #include "terminal.hpp"
 
 namespace ferrule::cli {

@@ -4,8 +4,8 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "host/system/median.hpp"
 #include "ferrule/ferrule.hpp"
+#include "host/system/median.hpp"
 
 namespace ferrule::cli {
 namespace {

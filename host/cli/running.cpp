@@ -4,12 +4,12 @@
 #include <nlohmann/json.hpp>
 #include <tuple>
 
-#include "host/system/median.hpp"
 #include "commands.hpp"
+#include "host/system/median.hpp"
+#include "host/system/stopwatch.hpp"
 #include "inputs.hpp"
 #include "output_files.hpp"
 #include "profile.hpp"
-#include "host/system/stopwatch.hpp"
 #include "terminal.hpp"
 
 namespace ferrule::cli {

@@ -1,8 +1,8 @@
 // The command `verify`.
 #include <nlohmann/json.hpp>
 
-#include "host/inspect/presentation/verification.hpp"
 #include "commands.hpp"
+#include "host/inspect/presentation/verification.hpp"
 #include "inputs.hpp"
 #include "terminal.hpp"
 

@@ -2,16 +2,16 @@
 
 #include <algorithm>
 
+#include "core/graph/quantization.hpp"
 #include "core/passes/quantized/integer_nodes.hpp"
 #include "core/passes/quantized/integer_sums.hpp"
-#include "core/graph/quantization.hpp"
 
 namespace ferrule::host {
 namespace {
 
 /// Whether rounding a bias to the scale of the layer's sums can have moved the result by more than half a step.
 bool has_coarse_bias(const core::Graph& graph, const core::Node& node) {
-  const std::optional<core::Layer> layer = layer_of(node);
+  const std::optional<core::Product> layer = layer_of(node);
   const auto* bias = layer && layer->bias ? std::get_if<core::ValueId>(&node.arguments[*layer->bias]) : nullptr;
   if (bias == nullptr) return false;
   const std::optional<Quantization>& sums = graph[*bias].quantization;
@@ -34,8 +34,8 @@ std::map<uint32_t, std::string> objections_in(core::Graph graph) {
 }  // namespace
 
 IntegerDeclines choose_integer_nodes(core::Graph& graph, const Candidates& candidates, const Bans& bans,
-                                     const std::set<uint32_t>& kept_in_floats, const core::Evaluator& evaluate) {
-  if (std::ranges::none_of(graph.nodes, [](const core::Node& node) { return is_quantization_border(*node.op); }))
+                                     const core::Evaluator& evaluate) {
+  if (std::ranges::none_of(graph.nodes, [](const core::Node& node) { return node.op->is_quantization_border(); }))
     return {};
   label_quantized_values(graph);
 
@@ -45,25 +45,25 @@ IntegerDeclines choose_integer_nodes(core::Graph& graph, const Candidates& candi
                                [](const OperatorInfo& op) { return !op.quantized_dtypes.empty(); });
   };
   const std::span<const Backend* const> preferred = std::span(candidates.backends).first(candidates.preferred);
-  const Users users(graph);
+  const core::Uses uses(graph);
   IntegerDeclines declines;
   const auto is_taken = [&](size_t index, const std::string& objection) {
     const core::Node& node = graph.nodes[index];
-    if (kept_in_floats.contains(node.debug_handle)) return false;
     std::vector<core::Decline> reasons;
     const auto pin = candidates.pins.find(node.debug_handle);
     for (const Backend* backend :
          pin == candidates.pins.end() ? preferred : std::span(&candidates.backends[pin->second], 1)) {
       if (!(node.is_quantized ? has_integer_nodes : has_lookup)(backend) || bans.contains({backend, node.debug_handle}))
         continue;
-      const std::string refusal =
-          objection.empty() ? visit(*backend, {graph, users, index, [](size_t) { return false; }}).refusal : objection;
-      if (refusal.empty()) {
+      const Verdict verdict = objection.empty() ? visit(*backend, {uses, index, [](size_t) { return false; }})
+                                                : Refusal{Refusal::Cause::kUnsafe, objection};
+      const auto* refusal = std::get_if<Refusal>(&verdict);
+      if (refusal == nullptr) {
         declines.erase(node.debug_handle);
         return true;
       }
-      if (candidates.on_refusal) candidates.on_refusal(backend->name(), refusal);
-      reasons.push_back({backend->name(), "as an integer node, " + refusal});
+      if (candidates.on_refusal) candidates.on_refusal(backend->name(), node.op->name, *refusal);
+      reasons.push_back({backend->name(), "as an integer node, " + refusal->reason});
     }
     if (!reasons.empty()) declines.try_emplace(node.debug_handle, std::move(reasons));
     return false;

@@ -6,6 +6,7 @@
 
 #include "core/data/check.hpp"
 #include "core/graph/operator.hpp"
+#include "core/graph/uses.hpp"
 
 namespace ferrule::host {
 namespace {
@@ -37,19 +38,20 @@ NanRules::NanRules(const core::Graph& graph) {
   }
   if (pending.empty()) return;
 
-  std::vector<const core::Node*> producers(graph.values.size());
-  for (const core::Node& node : graph.nodes) {
-    for (const ValueId output : node.outputs) producers[index_of(output)] = &node;
-  }
+  const core::Uses uses(graph);
   // What a state holds was computed in the call before.
-  for (const core::State& state : graph.states) producers[index_of(state.input)] = producers[index_of(state.output)];
+  std::map<ValueId, ValueId> earlier_values;
+  for (const core::State& state : graph.states) earlier_values[state.input] = state.output;
+  std::vector<bool> is_followed(graph.values.size());
   while (!pending.empty()) {
     const auto [node, test] = pending.back();
     pending.pop_back();
     tests_.emplace(node->debug_handle, test);
-    for (const ValueId input : node->inputs()) {
-      const core::Node* producer = std::exchange(producers[index_of(input)], nullptr);
-      if (producer != nullptr && is_float(graph[input].type.dtype)) pending.emplace_back(producer, test);
+    for (ValueId input : node->inputs()) {
+      if (earlier_values.contains(input)) input = earlier_values.at(input);
+      if (is_followed[index_of(input)] || !is_float(graph[input].type.dtype)) continue;
+      is_followed[index_of(input)] = true;
+      if (const core::Node* producer = uses.producing_node(input)) pending.emplace_back(producer, test);
     }
   }
 }

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "core/graph/graph.hpp"
-#include "host/backends/backend_set.hpp"
+#include "host/compiler/candidates.hpp"
 
 namespace ferrule::host {
 

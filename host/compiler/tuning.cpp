@@ -5,7 +5,8 @@
 #include <set>
 
 #include "core/graph/work.hpp"
-#include "host/runtime/runner.hpp"
+#include "host/compiler/lowering.hpp"
+#include "host/runtime/task_timer.hpp"
 #include "host/system/median.hpp"
 
 namespace ferrule::host {
@@ -79,7 +80,7 @@ bool is_placed_alike(const Plan& left, const Plan& right) {
   });
 }
 
-/// Starts from the first trial, and wishes each task of another to its backend if it ran faster there.
+/// Starts from the first trial, and gives each task of another to its backend first if it ran faster there.
 Preference mix_of(const std::list<Trial>& trials) {
   constexpr double kStepMargin = 0.9;
   Preference mix;
@@ -95,7 +96,7 @@ Preference mix_of(const std::list<Trial>& trials) {
       for (const uint32_t handle : handles) gain += kStepMargin * best[handle] - seconds[handle];
       for (const uint32_t handle : gain > 0 ? handles : std::set<uint32_t>()) {
         best[handle] = seconds[handle];
-        mix.wishes[handle] = trial.preference.first;
+        mix.first_choices[handle] = trial.preference.first;
       }
     }
   }
@@ -126,14 +127,14 @@ double ratio_of(const Trial& trial, const Trial& other) {
 }  // namespace
 
 Preference tune(const core::Graph& graph, std::span<const core::Tensor> samples, BackendSet& backends,
-                const std::vector<std::string>& named_backends, const std::vector<core::Pin>& pins) {
+                const Request& request) {
   // With backends of their own, the losers' packed weights go when the trials do.
   BackendSet rivals = backends.another();
   std::list<Trial> trials;
   const auto enter = [&](const std::string& name, const Preference& preference) {
     backends.inform(fmt::format("loading {}", name));
     try {
-      Plan plan = load(lower(graph, rivals, named_backends, pins, preference), rivals);
+      Plan plan = load(lower(graph, rivals, {request.backends, request.pins, preference}), rivals);
       if (std::ranges::any_of(trials, [&](const Trial& trial) { return is_placed_alike(trial.plan, plan); })) return;
       std::list<Trial> entered;
       entered.emplace_back(name, preference, std::move(plan), inputs_for(graph, samples)).take_turn();
@@ -151,12 +152,12 @@ Preference tune(const core::Graph& graph, std::span<const core::Tensor> samples,
   };
 
   enter("the usual placement", {});
-  const Candidates candidates = rivals.candidates(named_backends);
+  const Candidates candidates = candidates_for(graph, rivals, {request.backends});
   for (const Backend* backend : std::span(candidates.backends).first(candidates.preferred)) {
     if (backend->name() != kReferenceBackend) enter(backend->name() + " first", {backend->name(), {}});
   }
   compete(5, "the backends");
-  if (const Preference mix = mix_of(trials); !mix.wishes.empty()) enter("the fastest for each step", mix);
+  if (const Preference mix = mix_of(trials); !mix.first_choices.empty()) enter("the fastest for each step", mix);
 
   // Those that are far behind need no closer look.
   constexpr double kFarBehind = 1.5;

@@ -1,7 +1,7 @@
 // Chooses a placement by timing the candidates on this machine.
 #pragma once
 
-#include "host/compiler/compiler.hpp"
+#include "host/compiler/candidates.hpp"
 
 namespace ferrule::host {
 
@@ -9,6 +9,6 @@ namespace ferrule::host {
 /// ran it fastest. Each is timed as a whole model, so conversions and changes of backend count. It runs on the samples
 /// if they fit, and else on zeros.
 Preference tune(const core::Graph& graph, std::span<const core::Tensor> samples, BackendSet& backends,
-                const std::vector<std::string>& named_backends, const std::vector<core::Pin>& pins);
+                const Request& request);
 
 }  // namespace ferrule::host

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "core/data/check.hpp"
-#include "core/passes/passes.hpp"
 #include "core/graph/quantization.hpp"
+#include "core/passes/passes.hpp"
 #include "host/conformance/driver/protocol.hpp"
 
 namespace ferrule::conformance {
@@ -61,7 +61,7 @@ CaseMaker::CaseMaker(Choices& choices, const PluginInfo& subject, DType dtype, b
       dtype_(dtype),
       is_quantized_(is_quantized),
       theme_(kThemes[choices.below(kThemeCount)]) {
-  case_.graph.origins.push_back({"case", "", ""});
+  case_.graph.origins.add({"case", "", ""});
 }
 
 int64_t CaseMaker::size(int64_t limit) {
@@ -261,7 +261,7 @@ Case CaseMaker::finish(const core::ValueIds& outputs, int depth) && {
   // With a handle each, a failure to lower one node bans no other.
   for (core::Node& node : graph.nodes) {
     node.debug_handle = static_cast<uint32_t>(graph.origins.size());
-    graph.origins.push_back({graph.name_of(node), node.op->name, ""});
+    graph.origins.add({graph.name_of(node), node.op->name, ""});
   }
   case_.depth = depth;
   return std::move(case_);

@@ -6,8 +6,8 @@
 #include "core/data/check.hpp"
 #include "core/graph/quantization.hpp"
 #include "host/backends/abi_graph.hpp"
-#include "host/conformance/kernel_shapes.hpp"
 #include "host/conformance/driver/protocol.hpp"
+#include "host/conformance/kernel_shapes.hpp"
 #include "host/conformance/recipes.hpp"
 
 namespace ferrule::conformance {

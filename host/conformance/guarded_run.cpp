@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <deque>
 #include <map>
+#include <range/v3/range/conversion.hpp>
+#include <range/v3/view/transform.hpp>
 
 #include "host/conformance/guarded_memory.hpp"
 
@@ -36,10 +38,10 @@ void run_task(const core::Graph& graph, const host::Task& task, host::TaskContex
   const GuardedBuffer scratch(task.executable->abi().scratch_size, true, manner.fill);
 
   const auto address_of = [&](ValueId id) { return buffer_of.at(id)->data(); };
-  std::ranges::transform(task.inputs, context.inputs.begin(), address_of);
-  std::ranges::transform(task.outputs, context.outputs.begin(), address_of);
+  const auto inputs = task.inputs | ranges::views::transform(address_of) | ranges::to<std::vector<const void*>>;
+  const auto outputs = task.outputs | ranges::views::transform(address_of) | ranges::to<std::vector<void*>>;
   std::atomic<bool> is_cancelled = false;
-  context.run(scratch.data(), is_cancelled);
+  context.run(inputs, outputs, scratch.data(), is_cancelled);
 
   scratch.check_surroundings("its scratch memory");
   for (const ValueId output : task.outputs) {

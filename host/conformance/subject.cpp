@@ -8,9 +8,9 @@
 #include <utility>
 
 #include "core/data/check.hpp"
+#include "core/operators/table.hpp"
 #include "core/program/program_file.hpp"
-#include "host/backends/abi_call.hpp"
-#include "host/compiler/compiler.hpp"
+#include "host/compiler/lowering.hpp"
 #include "host/conformance/answers.hpp"
 #include "host/conformance/cases.hpp"
 #include "host/conformance/exports.hpp"
@@ -65,11 +65,12 @@ std::vector<std::string> constants_of(const core::Graph& graph) {
   return contents;
 }
 
-void check_refusal(std::string_view refusal) {
-  const auto says = [&](std::string_view words) { return refusal.find(words) != std::string_view::npos; };
-  expect(!says(host::kLoweringFailure), "accepts what it cannot lower", "its dry run took a node, but {}", refusal);
-  expect(!says(host::kVisitorFault), "visitor fails", "{}", refusal);
-  expect(!says(host::kNoReason), "decline without a reason", "a visitor declined and left the message empty");
+void check_refusal(const host::Refusal& refusal) {
+  using enum host::Refusal::Cause;
+  expect(refusal.cause != kLoweringFailure, "accepts what it cannot lower", "its dry run took a node, but {}",
+         refusal.reason);
+  expect(refusal.cause != kVisitorFault, "visitor fails", "{}", refusal.reason);
+  expect(refusal.cause != kUnexplained, "decline without a reason", "a visitor declined and left the message empty");
 }
 
 /// Two runners on different inputs, each of which must keep giving what it gave alone.
@@ -104,7 +105,7 @@ void check_runners_at_once(const host::Plan& plan, const Case& test) {
   throw Fault("race", "a runner's results change while another runner of the same program is at work");
 }
 
-void check_truncations(const host::Lowerer& lowerer, const host::Backend& backend, core::NodeRange nodes,
+void check_truncations(const core::Uses& uses, const host::Backend& backend, core::NodeRange nodes,
                        const core::Payload& payload) {
   for (const size_t quarters : {0, 1, 2, 3}) {
     const size_t size = payload.bytes.size() * quarters / 4;
@@ -113,7 +114,7 @@ void check_truncations(const host::Lowerer& lowerer, const host::Backend& backen
     std::ranges::copy(payload.bytes.bytes().first(size), part.data());
     part.make_read_only();
     try {
-      lowerer.load_payload(backend, nodes, {payload.version, core::Buffer::borrow(part.bytes())});
+      load_payload(backend, uses, nodes, {payload.version, core::Buffer::borrow(part.bytes())});
     } catch (const Error&) {
       continue;
     }
@@ -135,7 +136,11 @@ Subject::Subject(const std::string& plugin, const std::vector<fs::path>& folders
   announce_("loading the plugin");
   const fs::path path = locate(plugin, folders);
   core::check(fs::exists(path), "{}: there is no such file", path.string());
-  blaming("does not load", [&] { registry_->add(open(path)); });
+  blaming("does not load", [&] {
+    host::PluginLibrary library = open(path);
+    library.abi_memory = &guarded_structs();
+    registry_->add(std::move(library));
+  });
   const std::string name = registry_->open_all().front().library.name;
   registry_->add(open(reference));
   options_.backends = {name};
@@ -181,17 +186,17 @@ Subject::Findings Subject::inspect() const {
 Trial Subject::run(const Case& test, const fs::path& program) const {
   Trial trial;
   host::Options options = options_;
-  options.on_refusal = [&](std::string_view backend, std::string_view refusal) {
+  options.on_refusal = [&](std::string_view backend, std::string_view target, const host::Refusal& refusal) {
     if (backend != info_.name) return;
     check_refusal(refusal);
-    if (trial.reason.empty() && refusal.find(core::kReorder) == std::string_view::npos) trial.reason = refusal;
+    if (trial.reason.empty() && target != core::kReorder) trial.reason = refusal.reason;
   };
   const std::vector<std::string> constants = constants_of(test.graph);
   announce_("lowering");
   host::BackendSet backends(registry_, options);
-  host::Lowered lowered;
+  host::PreparedLowering lowered;
   try {
-    lowered = lower(test.graph, backends, options.backends);
+    lowered = lower(test.graph, backends, {.backends = options.backends});
   } catch (const Error&) {
     if (has_oracle(test)) throw;
     return trial;  // No other backend can take a custom node that the plugin declines.
@@ -248,10 +253,10 @@ void Subject::reload(const Case& test, const fs::path& program) const {
     check_answers({test.graph, test.inputs[0], test.depth, info_, reference}, outputs, kKind, "", kFill);
 
   announce_("loading a truncated payload");
-  const host::Lowerer lowerer(lowering->graph);
+  const core::Uses uses(lowering->graph);
   for (const core::Partition& partition : lowering->partitions) {
     if (partition.payload)
-      check_truncations(lowerer, backends.get(partition.backend), partition.nodes(), *partition.payload);
+      check_truncations(uses, backends.get(partition.backend), partition.nodes(), *partition.payload);
   }
 }
 

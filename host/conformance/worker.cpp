@@ -9,12 +9,12 @@
 #include <optional>
 
 #include "core/data/check.hpp"
-#include "host/backends/abi_graph.hpp"
 #include "host/conformance/cases.hpp"
 #include "host/conformance/driver/protocol.hpp"
 #include "host/conformance/fault.hpp"
 #include "host/conformance/guarded_memory.hpp"
 #include "host/conformance/subject.hpp"
+#include "host/system/child_process.hpp"
 
 namespace ferrule::conformance {
 namespace {
@@ -112,8 +112,8 @@ int serve(const Json& setup) {
   const rlimit none{0, 0};
   setrlimit(RLIMIT_CORE, &none);
   dup2(STDERR_FILENO, STDOUT_FILENO);
-  explain_crashes_to(kSocket);
-  std::FILE* replies = fdopen(kSocket, "w");
+  explain_crashes_to(system::kParentSocket);
+  std::FILE* replies = fdopen(system::kParentSocket, "w");
   const auto send = [&](const Json& reply) {
     fmt::print(replies, "{}\n", reply.dump(-1, ' ', true, Json::error_handler_t::replace));
     std::fflush(replies);
@@ -154,7 +154,6 @@ int main(int argc, char** argv) {
   using namespace ferrule;
   try {
     core::check(argc == 2, "this program is started by `ferrule conformance`");
-    host::AbiGraph::memory = &conformance::guarded_structs();
     const auto setup = conformance::Json::parse(argv[1]);
     return setup.contains("replay") ? conformance::replay(setup) : conformance::serve(setup);
   } catch (const std::exception& error) {

@@ -7,8 +7,8 @@
 #include <unordered_map>
 #include <utility>
 
-#include "core/operators/builder.hpp"
 #include "core/data/check.hpp"
+#include "core/operators/builder.hpp"
 
 namespace ferrule::host {
 namespace {
@@ -89,7 +89,7 @@ class BoundWriter {
     // These subtract first and then scale. It is as usual to scale first, which rounds what is to cancel.
     if (node.op->name == "aten.batch_norm.default") loosen(std::get<ValueId>(node.argument("running_mean")));
     if (node.op->name == "aten.hardswish.default" || node.op->name == "aten.hardsigmoid.default")
-      loosen(node.inputs().front());
+      loosen(node.first_input());
     Bound bound;
     if (const std::vector<Node> parts = parts_of(node); !parts.empty()) {
       // The parts are a way to write the operator down, and a backend need not round each to 16 bits.

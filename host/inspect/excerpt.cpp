@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "core/operators/builder.hpp"
-#include "core/graph/quantization.hpp"
+#include "core/passes/quantized/integer_nodes.hpp"
 
 namespace ferrule::host {
 namespace {
@@ -23,33 +23,14 @@ Traced in_order(Traced value, const DimOrder& order, Excerpt::Borders borders) {
   return moved;
 }
 
-Traced dequantized(Traced stored, const Quantization& label) {
-  if (label.axis < 0)
-    return stored.call(core::kDequantize,
-                       {label.scale(), label.zero_point(), label.minimum, label.maximum, stored.dtype()});
-  core::Builder& builder = stored.builder();
-  const Traced scales = builder.constant(
-      {{DType::kFloat64, {std::ssize(label.scales)}}, core::Buffer::copy_of(std::as_bytes(std::span(label.scales)))});
-  return stored.call(core::kDequantizePerChannel, {scales, builder.indices(label.zero_points), int64_t{label.axis},
-                                                   label.minimum, label.maximum, stored.dtype()});
-}
-
 /// `node` has the inputs of the builder's graph, and the outputs of the whole one.
 core::ValueIds append_copy(core::Builder& builder, core::Node node, const core::Graph& whole) {
   std::vector<core::TensorType> types;
   types.reserve(node.outputs.size());
   for (const ValueId output : node.outputs) types.push_back(whole[output].type);
   if (node.op->name == core::kReorder) return builder.call(*node.op, std::move(node.arguments));
-  if (!node.is_quantized) return builder.append(*node.op, std::move(node.arguments), std::move(types));
-
-  for_each_input(node, [&](ValueId& input) {
-    if (const auto& label = builder.graph()[input].quantization) input = dequantized(builder[input], *label);
-  });
-  const Traced real = builder[builder.call(*node.op, std::move(node.arguments)).front()];
-  const std::optional<Quantization>& label = whole[node.outputs.front()].quantization;
-  if (!label) return {real};
-  return {real.call(core::kQuantize,
-                    {label->scale(), label->zero_point(), label->minimum, label->maximum, types[0].dtype})};
+  if (node.is_quantized) return {call_in_floats(builder, node, whole[node.outputs.front()])};
+  return builder.append(*node.op, std::move(node.arguments), std::move(types));
 }
 
 }  // namespace
@@ -58,9 +39,9 @@ core::Tensor in_c_order(const core::Value& value, std::span<const std::byte> mem
   return core::Tensor::gather(core::Buffer::copy_of(memory), value.type, strides_of(value.type.shape, value.order));
 }
 
-Excerpt::Excerpt(const core::Graph& whole, const Lowerer& lowerer, core::NodeRange nodes, Borders borders)
-    : border_(lowerer.border_of(nodes)) {
-  graph_.origins.push_back({"border", std::string(core::kReorder), ""});
+Excerpt::Excerpt(const core::Uses& uses, core::NodeRange nodes, Borders borders) : border_(border_of(uses, nodes)) {
+  const core::Graph& whole = uses.graph();
+  graph_.origins.add({"border", std::string(core::kReorder), ""});
   core::Builder at_border(graph_, kBorderHandle, "border");
   std::map<ValueId, ValueId> copies;
   for (const ValueId id : border_.inputs) {
@@ -78,8 +59,7 @@ Excerpt::Excerpt(const core::Graph& whole, const Lowerer& lowerer, core::NodeRan
   for (size_t index = nodes.begin; index < nodes.end; ++index) {
     core::Node node = whole.nodes[index];
     for_each_input(node, [&](ValueId& input) { input = copies.at(input); });
-    graph_.origins.push_back(whole.origins[node.debug_handle]);
-    core::Builder builder(graph_, static_cast<uint32_t>(graph_.origins.size() - 1), whole.name_of(node));
+    core::Builder builder(graph_, graph_.origins.add(whole.origins[node.debug_handle]), whole.name_of(node));
     const core::ValueIds results = append_copy(builder, node, whole);
     for (size_t output = 0; output < results.size(); ++output) {
       core::Value& copy = graph_[copies[node.outputs[output]] = results[output]];
@@ -100,9 +80,11 @@ std::vector<core::Tensor> Excerpt::inputs_from(const Values& values) const {
   return inputs;
 }
 
-std::optional<Lowered> Excerpt::lower_on(const std::string& backend, BackendSet& backends) const {
+std::optional<PreparedLowering> Excerpt::lower_on(const std::string& backend, BackendSet& backends) const {
   const std::string reference(kReferenceBackend);
-  Lowered lowered = lower(graph_, backends, {backend, reference}, {}, {"", {{kBorderHandle, reference}}});
+  PreparedLowering lowered =
+      lower(graph_, backends,
+            {.backends = {backend, reference}, .preference = {.first_choices = {{kBorderHandle, reference}}}});
   const core::Lowering& lowering = *lowered.lowering;
   bool has_nodes = false;
   for (const core::Partition& partition : lowering.partitions) {

@@ -4,7 +4,8 @@
 #include <optional>
 #include <span>
 
-#include "host/compiler/compiler.hpp"
+#include "host/backends/abi_graph.hpp"
+#include "host/compiler/lowering.hpp"
 
 namespace ferrule::host {
 
@@ -23,7 +24,7 @@ class Excerpt {
     kCopied,  ///< Then the nodes work in the arena, and so in place wherever they may.
   };
 
-  Excerpt(const core::Graph& whole, const Lowerer& lowerer, core::NodeRange nodes, Borders borders = Borders::kDirect);
+  Excerpt(const core::Uses& uses, core::NodeRange nodes, Borders borders = Borders::kDirect);
 
   const core::Graph& graph() const { return graph_; }
   /// With the ids of the whole graph.
@@ -31,7 +32,7 @@ class Excerpt {
   std::vector<core::Tensor> inputs_from(const Values& values) const;
 
   /// Nothing if the backend does not take every node in this form.
-  std::optional<Lowered> lower_on(const std::string& backend, BackendSet& backends) const;
+  std::optional<PreparedLowering> lower_on(const std::string& backend, BackendSet& backends) const;
 
  private:
   core::Graph graph_;

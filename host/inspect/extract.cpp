@@ -8,6 +8,7 @@
 #include "core/data/atomic_file.hpp"
 #include "core/data/check.hpp"
 #include "core/formats/npy.hpp"
+#include "host/backends/abi_graph.hpp"
 #include "host/inspect/extracted_files.hpp"
 
 namespace ferrule::host {
@@ -98,7 +99,7 @@ class Extraction {
       : model_(model),
         lowering_(model.lowering()),
         graph_(lowering_->graph),
-        lowerer_(graph_),
+        uses_(graph_),
         folder_(std::move(folder)) {}
 
   void stage() {
@@ -131,10 +132,10 @@ class Extraction {
 
  private:
   Json add_partition(const core::Partition& partition) {
-    Border border = lowerer_.border_of(partition.nodes());
+    Border border = border_of(uses_, partition.nodes());
     Json file;
     if (partition.payload) {
-      const auto [bytes, is_self_contained] = model_.extract(lowerer_, partition, *partition.payload);
+      const auto [bytes, is_self_contained] = model_.extract(uses_, partition, *partition.payload);
       // The backend is an installed plugin, so its name is safe in a path.
       const std::string name = payload_file_name(payloads_.size(), partition.backend);
       staged_.add(payloads_.emplace_back(folder_ / name), std::array{bytes.bytes()});
@@ -185,7 +186,7 @@ class Extraction {
   Program& model_;
   std::shared_ptr<const core::Lowering> lowering_;
   const core::Graph& graph_;
-  Lowerer lowerer_;
+  core::Uses uses_;
   std::filesystem::path folder_;
   core::StagedFiles staged_;
   std::set<std::string> names_;

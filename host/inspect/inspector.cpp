@@ -48,12 +48,12 @@ bool has_reference(const core::Graph& graph, NodeRange nodes) {
 }
 
 Inspector::Inspector(const Plan& plan, BackendSet& backends, std::optional<double> minimum_snr)
-    : plan_(plan), graph_(plan.graph()), lowerer_(graph_), backends_(backends), minimum_snr_(minimum_snr) {}
+    : plan_(plan), graph_(plan.graph()), uses_(graph_), backends_(backends), minimum_snr_(minimum_snr) {}
 
 void Inspector::before(const Runner& runner, const Task& task) {
   inputs_.clear();
   if (departure_ || task.backend->name() == kReferenceBackend) return;
-  for (const ValueId id : lowerer_.border_of(task.nodes).inputs)
+  for (const ValueId id : border_of(uses_, task.nodes).inputs)
     inputs_[id] = in_c_order(graph_[id], runner.memory_of(id));
   // An element that is never written must not be right by chance.
   for (const ValueId id : task.outputs) {
@@ -81,7 +81,7 @@ void Inspector::after(const Runner& runner, const Task& task) {
 }
 
 std::optional<Values> Inspector::run_alone(const Excerpt& excerpt, const Backend& backend, const Values& inputs) {
-  std::optional<Lowered> lowered = excerpt.lower_on(backend.name(), backends_);
+  std::optional<PreparedLowering> lowered = excerpt.lower_on(backend.name(), backends_);
   if (!lowered) return {};
   const Plan plan = load(std::move(*lowered), backends_);
   const std::vector<core::Tensor> results = Runner(plan).run(excerpt.inputs_from(inputs));
@@ -92,7 +92,7 @@ std::optional<Values> Inspector::run_alone(const Excerpt& excerpt, const Backend
 
 Inspector::Verdict Inspector::judge(NodeRange nodes, const Backend& backend, const Values& inputs,
                                     const Values& outputs) {
-  const Excerpt excerpt(graph_, lowerer_, nodes);
+  const Excerpt excerpt(uses_, nodes);
   const Oracle oracle(excerpt.graph(), excerpt.inputs_from(inputs), static_cast<int>(nodes.end - nodes.begin),
                       backend.info(), backends_);
   Verdict worst;
@@ -115,7 +115,7 @@ Inspector::Verdict Inspector::judge(NodeRange nodes, const Backend& backend, con
 Finding Inspector::finding_of(Cause cause, NodeRange nodes, const Backend& backend, const Values& values,
                               Difference difference) const {
   Finding finding{cause, backend.name(), nodes, {}, std::move(difference)};
-  for (const ValueId id : lowerer_.border_of(nodes).inputs) finding.inputs[id] = values.at(id);
+  for (const ValueId id : border_of(uses_, nodes).inputs) finding.inputs[id] = values.at(id);
   return finding;
 }
 
@@ -136,7 +136,7 @@ void Inspector::inspect_step(NodeRange step, const Backend& backend, const Value
   }
   // In a fused chain, the node to blame ends the shortest part that is wrong already.
   for (NodeRange part{step.begin, step.begin + 1}; part.end < step.end; ++part.end) {
-    const std::optional<Values> results = run_alone(Excerpt(graph_, lowerer_, part), backend, inputs);
+    const std::optional<Values> results = run_alone(Excerpt(uses_, part), backend, inputs);
     const Verdict verdict = results ? judge(part, backend, inputs, *results) : Verdict{};
     if (verdict.fit != Fit::kOff) continue;
     departure_ = finding_of(Cause::kWrongResult, part, backend, inputs, verdict.difference);
@@ -168,7 +168,7 @@ void Inspector::inspect_partition(const Task& task, std::span<const NodeRange> s
   const Backend& backend = *task.backend;
   Values alone = inputs_;
   for (const NodeRange step : steps) {
-    const Excerpt excerpt(graph_, lowerer_, step);
+    const Excerpt excerpt(uses_, step);
     std::optional<Values> results = run_alone(excerpt, backend, alone);
     if (results) {
       inspect_step(step, backend, alone, *results);
@@ -189,7 +189,7 @@ void Inspector::inspect_partition(const Task& task, std::span<const NodeRange> s
   if (!difference) return;
 
   const auto goes_wrong = [&](size_t first, size_t last) {
-    const Excerpt excerpt(graph_, lowerer_, {steps[first].begin, steps[last].end});
+    const Excerpt excerpt(uses_, {steps[first].begin, steps[last].end});
     const std::optional<Values> together = run_alone(excerpt, backend, alone);
     const std::optional<Difference> found = together ? mismatch_of(*together, alone, backend) : std::nullopt;
     if (found) difference = found;

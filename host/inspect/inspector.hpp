@@ -50,7 +50,7 @@ class Inspector : public Runner::Watcher {
 
   const Plan& plan_;
   const core::Graph& graph_;
-  Lowerer lowerer_;
+  core::Uses uses_;
   BackendSet& backends_;
   std::optional<double> minimum_snr_;
   Values inputs_;  ///< of the task that is running

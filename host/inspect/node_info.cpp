@@ -1,9 +1,9 @@
 #include "host/inspect/node_info.hpp"
 
 #include <set>
-#include <unordered_map>
 
 #include "core/graph/operator.hpp"
+#include "core/graph/uses.hpp"
 #include "core/graph/work.hpp"
 
 namespace ferrule::host {
@@ -11,7 +11,7 @@ namespace ferrule::host {
 std::vector<NodeInfo> describe_nodes(const core::Lowering& lowering) {
   const core::Graph& graph = lowering.graph;
   std::vector<NodeInfo> nodes;
-  std::unordered_map<core::ValueId, size_t> producers;
+  const core::Uses uses(graph);
   size_t step_count = 0;
   for (size_t partition = 0; partition < lowering.partitions.size(); ++partition) {
     for (const core::NodeRange step : lowering.partitions[partition].steps) {
@@ -34,10 +34,9 @@ std::vector<NodeInfo> describe_nodes(const core::Lowering& lowering) {
         for (const auto& [backend, reason] : lowering.declines[index]) info.declined.push_back({backend, reason});
         std::set<size_t> read;
         for_each_input(node, [&](core::ValueId input) {
-          if (producers.contains(input)) read.insert(producers.at(input));
+          if (const std::optional<size_t> producer = uses.producer_of(input)) read.insert(*producer);
         });
         info.producers.assign(read.begin(), read.end());
-        for (const core::ValueId output : node.outputs) producers[output] = index;
       }
       ++step_count;
     }

@@ -7,7 +7,7 @@
 
 #include "core/graph/quantization.hpp"
 #include "core/passes/passes.hpp"
-#include "host/compiler/compiler.hpp"
+#include "host/compiler/lowering.hpp"
 #include "host/runtime/runner.hpp"
 
 namespace ferrule::host {
@@ -64,7 +64,7 @@ Oracle::Oracle(const core::Graph& graph, std::span<const core::Tensor> inputs, i
     if (bound) bounded.outputs.push_back(*bound);
   }
   remove_dead_code(bounded);
-  const Plan plan = load(lower(bounded, reference, {std::string(kReferenceBackend)}), reference);
+  const Plan plan = load(lower(bounded, reference, {.backends = {std::string(kReferenceBackend)}}), reference);
   expected_ = Runner(plan).run(inputs);
   size_t next = bounds.size();
   for (const auto& bound : bounds) bounds_.push_back(bound ? std::optional(expected_[next++]) : std::nullopt);

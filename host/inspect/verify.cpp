@@ -11,7 +11,6 @@
 #include "host/inspect/difference.hpp"
 #include "host/inspect/inspector.hpp"
 #include "host/inspect/node_info.hpp"
-#include "host/program/payload_file.hpp"
 
 namespace ferrule::host {
 namespace {
@@ -31,7 +30,7 @@ Tensors run_on_reference(const core::Graph& graph, const Plan& subject, const Te
   for (const Task& task : subject.tasks) {
     if (!has_reference(subject.graph(), task.nodes)) names.push_back(task.backend->name());
   }
-  const Plan plan = load(lower(graph, backends, names), backends);
+  const Plan plan = load(lower(graph, backends, {.backends = names}), backends);
   return Runner(plan).run(inputs);
 }
 
@@ -49,10 +48,11 @@ bool is_coarse(const Plan& plan) {
 /// Returns whether a node of the reproducer departs too.
 bool write_reproducer(const Finding& finding, const core::Graph& whole, BackendSet& backends,
                       const VerifyOptions& options) {
-  const Excerpt excerpt(whole, Lowerer(whole), finding.nodes, Excerpt::Borders::kCopied);
-  std::optional<Lowered> taken = excerpt.lower_on(finding.backend, backends);
-  Lowered lowered =
-      taken ? std::move(*taken) : lower(excerpt.graph(), backends, {finding.backend, std::string(kReferenceBackend)});
+  const Excerpt excerpt(core::Uses(whole), finding.nodes, Excerpt::Borders::kCopied);
+  std::optional<PreparedLowering> taken = excerpt.lower_on(finding.backend, backends);
+  PreparedLowering lowered =
+      taken ? std::move(*taken)
+            : lower(excerpt.graph(), backends, {.backends = {finding.backend, std::string(kReferenceBackend)}});
   const core::Model model{excerpt.graph(), {*lowered.lowering}, excerpt.inputs_from(finding.inputs), ""};
   write_program(options.reproducer, model);
 
@@ -69,7 +69,7 @@ Verification verify(Program& model, std::span<const core::Tensor> inputs, const 
   for (const core::Tensor& input : inputs) shapes.push_back(input.type.shape);
   const std::shared_ptr<const Plan> plan = model.plan_for(shapes);
   const core::Graph& graph = plan->graph();
-  core::check(graph.nodes.empty() || graph.nodes.front().op->name != kPayloadFile,
+  core::check(!model.model().is_opaque(),
               "a file in a backend's own format has no graph for the reference backend to run");
   BackendSet backends = model.other_backends();
   backends.get(std::string(kReferenceBackend));

@@ -1,13 +1,13 @@
 #include "host/program/model_file.hpp"
 
 #include <algorithm>
-
-#include "core/generic/input_shapes.hpp"
+#include <range/v3/range/conversion.hpp>
+#include <range/v3/view/transform.hpp>
 
 namespace ferrule::host {
 
 core::Buffer mapped_file_of(const core::Model& model) {
-  std::vector<core::Buffer> buffers = descriptions_of(model);
+  std::vector<core::Buffer> buffers = samples_of(model);
   const auto add_graph = [&](const core::Graph& graph) {
     for (const core::State& state : graph.states) buffers.push_back(state.initial);
     for (const core::Value& value : graph.values) {
@@ -19,18 +19,15 @@ core::Buffer mapped_file_of(const core::Model& model) {
     add_graph(lowering.graph);
     std::ranges::move(payloads_of(lowering), std::back_inserter(buffers));
   }
-  if (model.source) {
-    for (const auto& [path, weight] : model.source->weights) buffers.push_back(weight.buffer);
+  if (model.generic) {
+    for (const core::GenericWeight& weight : model.generic->weights) buffers.push_back(weight.contents.buffer);
   }
   const auto found = std::ranges::find_if(buffers, &core::Buffer::is_mapped);
   return found == buffers.end() ? core::Buffer() : found->whole_file();
 }
 
-std::vector<core::Buffer> descriptions_of(const core::Model& model) {
-  std::vector<core::Buffer> buffers;
-  if (model.source) buffers.push_back(model.source->json);
-  for (const core::Tensor& sample : model.samples) buffers.push_back(sample.buffer);
-  return buffers;
+std::vector<core::Buffer> samples_of(const core::Model& model) {
+  return model.samples | ranges::views::transform(&core::Tensor::buffer) | ranges::to<std::vector>;
 }
 
 std::vector<core::Buffer> payloads_of(const core::Lowering& lowering) {

@@ -11,8 +11,7 @@ namespace ferrule::host {
 /// The mapped file that the model came from. Empty if the model refers to none.
 core::Buffer mapped_file_of(const core::Model& model);
 
-/// The samples and the exported graph, which are small beside the weights.
-std::vector<core::Buffer> descriptions_of(const core::Model& model);
+std::vector<core::Buffer> samples_of(const core::Model& model);
 std::vector<core::Buffer> payloads_of(const core::Lowering& lowering);
 /// The states' first values, and every constant but those that all their users have released.
 std::vector<core::Buffer> constants_read_by(const Plan& plan);

@@ -25,22 +25,9 @@ struct Signature {
   Ports outputs;
 };
 
-/// `results` lists each one's dtype, rank and sizes.
-core::Results make_results(core::Call& call) {
-  std::vector<core::TensorType> types;
-  for (std::span<const int64_t> rest = call.get<core::Ints>("results"); !rest.empty();
-       rest = rest.subspan(2 + rest[1])) {
-    core::check(rest.size() >= 2 && is_dtype(rest[0]) && rest[1] >= 0 && rest[1] <= std::ssize(rest) - 2,
-                "a result has no valid type");
-    types.push_back({static_cast<DType>(rest[0]), {rest.begin() + 2, rest.begin() + 2 + rest[1]}});
-  }
-  core::check(!types.empty(), "the file has no outputs");
-  return call.builder().append(call.op(), call.arguments(), types);
-}
-
 core::Graph graph_of(const Signature& signature, const core::Operator& op) {
   core::Graph graph;
-  graph.origins.push_back({"payload", op.name, ""});
+  graph.origins.add({"payload", op.name, ""});
   for (const auto& [name, type] : signature.inputs) {
     core::check(is_dtype(static_cast<int64_t>(type.dtype)), "the input {} has an unknown dtype", name);
     graph.inputs.push_back(graph.add_value(name, type));
@@ -57,10 +44,6 @@ core::Graph graph_of(const Signature& signature, const core::Operator& op) {
 }
 
 }  // namespace
-
-core::Operator payload_file_operator() {
-  return {core::Operator::Kind::kCustom, std::string(kPayloadFile), "Tensor[] inputs, int[] results", make_results};
-}
 
 std::optional<core::Model> read_payload_file(const core::Buffer& file, const Registry& registry) {
   for (const Registry::Entry& entry : registry.open_all()) {

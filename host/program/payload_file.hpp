@@ -8,11 +8,6 @@
 
 namespace ferrule::host {
 
-inline constexpr std::string_view kPayloadFile = "ferrule.payload_file.default";
-
-/// The operator of that node. It has no visitor anywhere, so the model cannot be placed anew.
-core::Operator payload_file_operator();
-
 /// Asks each plugin with the file-reader extension. Returns nothing if none knows the format.
 std::optional<core::Model> read_payload_file(const core::Buffer& file, const Registry& registry);
 

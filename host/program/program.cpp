@@ -1,277 +1,245 @@
 #include "host/program/program.hpp"
 
+#include <range/v3/range/conversion.hpp>
+#include <range/v3/view/transform.hpp>
 #include <utility>
 
 #include "core/data/atomic_file.hpp"
 #include "core/data/check.hpp"
-#include "core/formats/pt2/import.hpp"
-#include "core/formats/zip.hpp"
+#include "core/generic/input_shapes.hpp"
 #include "core/generic/specialize.hpp"
 #include "core/program/program_file.hpp"
 #include "host/backends/names.hpp"
+#include "host/compiler/folding.hpp"
+#include "host/compiler/lowering.hpp"
 #include "host/compiler/tuning.hpp"
 #include "host/program/model_file.hpp"
-#include "host/program/payload_file.hpp"
 #include "host/program/stored_lowerings.hpp"
 
 namespace ferrule::host {
-namespace {
-
-/// Whether the options ask for nothing that the stored lowering was not made with.
-bool keeps_lowering(const core::Model& model, const Options& options) {
-  if (model.lowerings.empty()) return false;
-  const core::Lowering& stored = model.lowerings.front();
-  if (!stored.partitions.empty() && stored.graph.nodes.front().op->name == kPayloadFile) {
-    const std::string& backend = stored.partitions.front().backend;
-    core::check(options.backends.empty() || std::ranges::count(options.backends, backend) > 0,
-                "this file is in the format of the {} backend, and no other can run it", backend);
-    return true;
-  }
-  if (!options.backends.empty() || !options.pins.empty() || options.tunes) return false;
-  for (const core::Partition& partition : stored.partitions) {
-    if (!options.backend_options.contains(partition.backend)) continue;
-    for (const auto& [key, value] : options.backend_options.at(partition.backend)) {
-      if (partition.options.contains(key) && partition.options.at(key) != value) return false;
-    }
-  }
-  return true;
-}
-
-/// Adds the stored compile-time options that the user did not set and the installed plugins still have.
-Options with_stored_options(Options options, const core::Model& model, const Registry& registry) {
-  for (const core::Lowering& lowering : model.lowerings) {
-    for (const core::Partition& partition : lowering.partitions) {
-      const Registry::Entry* entry = registry.find(partition.backend);
-      if (entry == nullptr) continue;
-      for (const OptionInfo& option : entry->library.options) {
-        const auto stored = partition.options.find(option.key);
-        if (stored != partition.options.end() && option.is_compile_time)
-          options.backend_options[partition.backend].insert(*stored);
-      }
-    }
-  }
-  return options;
-}
-
-void check_is_installed(const core::Lowering& lowering, const Registry& registry) {
-  for (const core::Partition& partition : lowering.partitions) {
-    core::check(
-        registry.find(partition.backend) != nullptr,
-        "the program was compiled for the backend {}, which is not installed; add its plugin, or use --backends to "
-        "place the model anew",
-        partition.backend);
-  }
-}
-
-}  // namespace
-
-void open_plugins_for(const core::Buffer& file, const Registry& registry) {
-  const bool has_all = file.while_unchanged([&] {
-    if (!is_program_file(file)) return false;
-    const auto [backends, operators] = needs_of_program(file);
-    for (const std::string_view backend : backends) registry.find(backend);
-    return std::ranges::all_of(
-        operators, [&](std::string_view name) { return find_operator(name, registry.custom_operators()) != nullptr; });
-  });
-  if (!has_all) registry.open_all();
-}
-
-core::Model read_model(const core::Buffer& file, const Registry& registry, std::string_view name) {
-  return file.while_unchanged([&] {
-    if (!core::Zip::is_zip(file)) {
-      std::optional<core::Model> model =
-          is_program_file(file) ? read_program(file, registry.custom_operators()) : read_payload_file(file, registry);
-      core::check(!model || name.empty(), "only a .pt2 has models to choose from");
-      if (model) return std::move(*model);
-    }
-    return import_pt2(file, registry.custom_operators(), name);
-  });
-}
 
 Program::Program(core::Model model, const std::shared_ptr<const Registry>& registry, Options options)
     : model_(std::move(model)),
       file_(mapped_file_of(model_)),
-      named_backends_(options.backends),
-      pins_(options.pins),
+      request_{options.backends, options.pins},
       backends_(registry,
                 with_stored_options(with_declared_options(std::move(options), *registry), model_, *registry)) {
+  if (model_.generic) {
+    core::WeightMemo& memo = *(request_.memo = &memo_.emplace());
+    for (const core::GenericWeight& weight : model_.generic->weights)
+      memo.add_weight(weight.path, weight.contents.buffer);
+    for (const core::KnownConstant& constant : std::exchange(model_.known_constants, {})) memo.add(constant);
+  }
   reading([&] {
-    file_.keep(descriptions_of(model_));
+    file_.keep(samples_of(model_));
     lower_ahead();
-    if (file_.is_mapped() && !backends_.options().defers_loading) load_ahead();
+    // Only a loaded plan is independent of the file, which may change before the first call.
+    if (!file_.is_mapped() || backends_.options().defers_loading) return;
+    try {
+      for (Ahead& entry : ahead_) entry.plan = load_plan(entry.lowered);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+      // A program that cannot run here can still be explained and saved. The first runner tries again, and says why.
+    }
   });
+  if (memo_) memo_->forget_all_unused();
+  set_up_cache();
 }
 
 void Program::lower_ahead() {
-  const bool keeps_stored = keeps_lowering(model_, backends_.options());
+  const bool keeps_stored = keeps_lowerings(model_, backends_.options());
   std::vector<core::Lowering> stored = std::exchange(model_.lowerings, {});
-  std::vector<core::Shapes> ahead;
-  for (const NamedShapes& named : backends_.options().shapes) ahead.push_back(shapes_from(named));
+  auto wanted = backends_.options().shapes |
+                ranges::views::transform([&](const auto& named) { return shapes_from(named); }) |
+                ranges::to<std::vector>;
   for (const core::Lowering& lowering : stored)
-    ahead.push_back((model_.source ? lowering.graph : model_.graph).input_shapes());
+    wanted.push_back((model_.generic ? lowering.graph : model_.graph).input_shapes());
   if (stored.empty()) {
-    simplify(model_.graph, backends_);
-  } else if (named_backends_.empty()) {
-    named_backends_ = stored.front().named_backends;
-    if (pins_.empty()) pins_ = stored.front().pins;
+    simplify(model_.graph, backends_, request_.memo);
+  } else if (request_.backends.empty()) {
+    request_.backends = stored.front().named_backends;
+    if (request_.pins.empty()) request_.pins = stored.front().pins;
   }
   may_lack_named_backends_ = keeps_stored;
-  if (ahead.empty()) ahead.push_back(model_.graph.input_shapes());
-  backends_.share_constants(model_.graph);
+  if (wanted.empty()) wanted.push_back(model_.graph.input_shapes());
+  if (memo_) memo_->share_tables(model_.graph);
 
-  first_shapes_ = ahead.front();
-  for (const core::Shapes& shapes : ahead) {
-    if (std::ranges::find(variants_, shapes, &Variant::shapes) != variants_.end()) continue;
+  for (const core::Shapes& shapes : wanted) {
+    if (std::ranges::count(ahead_, shapes, &Ahead::shapes) > 0) continue;
     const auto found = std::ranges::find_if(
         stored, [&](const core::Lowering& lowering) { return lowering.graph.input_shapes() == shapes; });
     if (!keeps_stored || found == stored.end()) {
-      variants_.push_back({shapes, lower_at(shapes, backends_.options().tunes)});
+      ahead_.push_back({shapes, lower_at(shapes, backends_.options().tunes)});
       continue;
     }
     check_is_installed(*found, backends_.registry());
     if (const std::string flaw = flaw_of(*found, model_, backends_); flaw.empty()) {
-      variants_.push_back({shapes, {std::make_shared<core::Lowering>(std::move(*found)), {}}, true});
+      ahead_.push_back({shapes, {std::make_shared<core::Lowering>(std::move(*found)), {}}, true});
     } else {
       backends_.warn(fmt::format("lowering the model again, because {}", flaw));
-      variants_.push_back({shapes, lower_at(shapes)});
+      ahead_.push_back({shapes, lower_at(shapes)});
     }
     stored.erase(found);
   }
 }
 
-/// Only a loaded plan is independent of the file, which may change before the first call.
-void Program::load_ahead() {
-  try {
-    for (Variant& variant : variants_) variant.plan = load_plan(variant.lowered);
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
-    // A program that cannot run here can still be explained and saved. The first runner tries again, and says why.
+void Program::set_up_cache() {
+  if (!model_.generic) return;
+  size_t weight_bytes = 0;
+  for (const core::GenericWeight& weight : model_.generic->weights) {
+    cache_.exempt(weight.contents.buffer);
+    weight_bytes += weight.contents.buffer.size();
   }
+  for (const Ahead& entry : ahead_) {
+    for (const core::Value& value : entry.lowered.lowering->graph.values) {
+      if (value.constant) cache_.exempt(*value.constant);
+    }
+  }
+  // A plan grows with the number of layers, as the weights do, so this is room for a hundred shapes or more.
+  constexpr size_t kSmallestDefault = size_t{4} << 20U;
+  cache_.set_limit(backends_.options().shape_cache_size.value_or(
+      std::min(std::max(weight_bytes / 2, kSmallestDefault), core::memory_limit() / 8)));
 }
 
 core::Shapes Program::shapes_from(const NamedShapes& named) const {
   const core::Graph& graph = model_.graph;
-  std::vector<std::string> names;
-  names.reserve(graph.inputs.size());
-  for (const core::ValueId input : graph.inputs) names.push_back(graph[input].name);
-  core::Shapes shapes = graph.input_shapes();
-  NamedShapes meant;
+  const auto names = graph.inputs | ranges::views::transform([&](core::ValueId input) { return graph[input].name; }) |
+                     ranges::to<std::vector>;
+  std::map<size_t, core::Shape> given;
   for (const auto& [typed, shape] : named) {
     const std::string name = meant_name(typed, names);
-    core::check(meant.emplace(name, shape).second, "the input {} has two shapes in one set", name);
     const auto found = std::ranges::find(names, name);
     core::check(found != names.end(), "the model has no input called {}; it has {}", name, fmt::join(names, ", "));
-    shapes[found - names.begin()] = shape;
+    core::check(given.emplace(found - names.begin(), shape).second, "the input {} has two shapes in one set", name);
   }
-  return model_.source ? complete_shapes(model_.source->program, meant) : shapes;
+  if (model_.generic) return complete_shapes(*model_.generic, given);
+  core::Shapes shapes = graph.input_shapes();
+  for (const auto& [input, shape] : given) shapes[input] = shape;
+  return shapes;
 }
 
-core::Graph Program::trace_at(const core::Shapes& shapes) {
+core::Graph Program::simplified_at(const core::Shapes& shapes) {
   const core::Shapes exported = model_.graph.input_shapes();
+  if (shapes == exported) return model_.graph;
   core::check(
-      model_.source != nullptr,
+      model_.generic != nullptr,
       "the model was exported only for the input shapes {}, not {}; export it with dynamic_shapes to allow others",
       fmt::join(exported, ", "), fmt::join(shapes, ", "));
-  core::Graph graph = trace(*model_.source, shapes, backends_.registry().custom_operators());
-  simplify(graph, backends_);
+  core::Graph graph = specialize(*model_.generic, shapes);
+  core::check(model_.has_border_of(graph), "at these input shapes the model has other inputs, outputs or state");
+  simplify(graph, backends_, request_.memo);
   return graph;
 }
 
 core::Graph Program::graph_at(const core::Shapes& shapes) {
   const std::scoped_lock lock(lowering_mutex_);
-  return shapes == model_.graph.input_shapes() ? model_.graph : reading([&] { return trace_at(shapes); });
+  return reading([&] { return simplified_at(shapes); });
 }
 
-Lowered Program::lower_at(const core::Shapes& shapes, bool tunes) {
+PreparedLowering Program::lower_at(const core::Shapes& shapes, bool tunes) {
   if (may_lack_named_backends_)
-    std::erase_if(named_backends_, [&](const std::string& name) { return backends_.registry().find(name) == nullptr; });
-  const auto lower_graph = [&](const core::Graph& graph) {
-    return lower(graph, backends_, named_backends_, pins_,
-                 tunes ? tune(graph, model_.samples, backends_, named_backends_, pins_) : Preference{});
-  };
-  return shapes == model_.graph.input_shapes() ? lower_graph(model_.graph) : lower_graph(trace_at(shapes));
+    std::erase_if(request_.backends,
+                  [&](const std::string& name) { return backends_.registry().find(name) == nullptr; });
+  if (!tunes) return lower([&] { return simplified_at(shapes); }, backends_, request_);
+  const core::Graph graph = simplified_at(shapes);
+  Request tuned = request_;
+  tuned.preference = tune(graph, model_.samples, backends_, request_);
+  return lower(graph, backends_, tuned);
 }
 
-std::shared_ptr<const core::Lowering> Program::lowering() const {
-  const std::scoped_lock lock(variants_mutex_);
-  return variants_.front().lowered.lowering;
-}
-
-const Plan& Program::plan() { return *plan_for(first_shapes_); }
-
-std::shared_ptr<const Plan> Program::loaded_plan(const core::Shapes& shapes) {
-  const std::scoped_lock lock(variants_mutex_);
-  const auto found = std::ranges::find(variants_, shapes, &Variant::shapes);
-  if (found == variants_.end()) return {};
-  found->last_use = ++clock_;
-  return found->plan;
-}
-
-std::shared_ptr<const Plan> Program::plan_for(const core::Shapes& shapes) {
-  if (auto plan = loaded_plan(shapes)) return plan;
-  const std::scoped_lock lowering(lowering_mutex_);
-  for (Variant& variant : variants_) {
-    if (!variant.plan) load(variant);
-  }
-  if (auto plan = loaded_plan(shapes)) return plan;
-
-  if (model_.source) bind_symbols(model_.source->program, shapes);
-  core::check(backends_.options().allows_new_shapes,
-              "the input shapes {} were not lowered ahead, and new shapes are forbidden", fmt::join(shapes, ", "));
-  Variant variant{.shapes = shapes, .lowered = {}, .is_ahead = false};
-  reading([&] {
-    drop_old_variants();
-    variant.lowered = lower_at(shapes);
-    load(variant);
-  });
-  const std::scoped_lock lock(variants_mutex_);
-  variant.last_use = ++clock_;
-  return variants_.emplace_back(std::move(variant)).plan;
-}
-
-std::shared_ptr<const Plan> Program::load_plan(Lowered lowered) {
+std::shared_ptr<const Plan> Program::load_plan(PreparedLowering lowered) {
   // First, so that no payload can change after its plugin has checked it.
   file_.keep(payloads_of(*lowered.lowering));
-  auto plan = std::make_shared<const Plan>(host::load(std::move(lowered), backends_));
-  file_.keep(constants_read_by(*plan));
+  auto plan = std::make_shared<const Plan>(load(std::move(lowered), backends_));
+  if (file_.is_mapped()) file_.keep(constants_read_by(*plan));
   return plan;
 }
 
-void Program::load(Variant& variant) {
-  std::shared_ptr<const Plan> plan = reading([&] {
-    try {
-      return load_plan(variant.lowered);
-    } catch (const Incompatible& error) {
-      if (!variant.is_stored || backends_.options().is_strict) throw Error(error.what());
-      backends_.warn(fmt::format("lowering the model again, because {}", error.what()));
-      return load_plan(lower_at(variant.shapes));
-    }
-  });
-  const std::scoped_lock lock(variants_mutex_);
-  variant.lowered.lowering = plan->lowering;
-  variant.plan = std::move(plan);
+void Program::load_ahead() {
+  for (Ahead& entry : ahead_) {
+    if (entry.plan) continue;
+    std::shared_ptr<const Plan> plan = reading([&] {
+      try {
+        return load_plan(entry.lowered);
+      } catch (const Incompatible& error) {
+        if (!entry.is_stored || backends_.options().is_strict) throw Error(error.what());
+        backends_.warn(fmt::format("lowering the model again, because {}", error.what()));
+        return load_plan(lower_at(entry.shapes));
+      }
+    });
+    const std::scoped_lock lock(ahead_mutex_);
+    entry.lowered.lowering = plan->lowering;
+    entry.plan = std::move(plan);
+  }
 }
 
-/// Never one that a runner holds: its executables would be destroyed on that thread, outside the lock.
-void Program::drop_old_variants() {
-  const auto is_spare = [](const Variant& variant) { return !variant.is_ahead && variant.plan.use_count() == 1; };
-  std::list<Variant> dropped;
-  {
-    const std::scoped_lock lock(variants_mutex_);
-    while (std::cmp_greater_equal(std::ranges::count_if(variants_, is_spare), kCachedShapes)) {
-      const auto age = [&](const Variant& variant) { return is_spare(variant) ? variant.last_use : UINT64_MAX; };
-      dropped.splice(dropped.end(), variants_, std::ranges::min_element(variants_, {}, age));
-    }
+std::shared_ptr<const core::Lowering> Program::lowering() const {
+  const std::scoped_lock lock(ahead_mutex_);
+  return ahead_.front().lowered.lowering;
+}
+
+std::shared_ptr<const Plan> Program::find_plan(const core::Shapes& shapes) {
+  const auto found = std::ranges::find(ahead_, shapes, &Ahead::shapes);
+  if (found == ahead_.end()) return cache_.find(shapes);
+  const std::scoped_lock lock(ahead_mutex_);
+  return found->plan;
+}
+
+std::shared_ptr<const Plan> Program::first_plan() {
+  if (auto plan = find_plan(ahead_.front().shapes)) return plan;
+  const std::scoped_lock lock(lowering_mutex_);
+  load_ahead();
+  return ahead_.front().plan;
+}
+
+std::shared_ptr<const Plan> Program::plan_for(const core::Shapes& shapes) {
+  const Clock::time_point start = Clock::now();
+  std::unique_lock lock(lowering_mutex_, std::defer_lock);
+  std::shared_ptr<const Plan> plan = find_plan(shapes);
+  if (!plan) {
+    lock.lock();
+    load_ahead();
+    plan = find_plan(shapes);  // Another thread may have lowered it meanwhile.
   }
-  dropped.clear();
-  backends_.forget_unused_constants();
+  if (plan) {
+    hits_.add(start);
+    return plan;
+  }
+
+  if (!backends_.options().allows_new_shapes) {
+    if (model_.generic) bind_symbols(*model_.generic, shapes);  // Shapes that could never run get that reason.
+    core::fail("the input shapes {} were not lowered ahead, and new shapes are forbidden", fmt::join(shapes, ", "));
+  }
+  plan = reading([&] {
+    try {
+      return load_plan(lower_at(shapes));
+    } catch (const Incompatible& error) {
+      throw Error(error.what());
+    }
+  });
+  const bool has_dropped = cache_.add(plan);
+  if (memo_) memo_->forget_unused();
+  if (has_dropped) backends_.forget_unused_packings();
+  misses_.add(start);
+  return plan;
+}
+
+ShapeCacheInfo Program::shape_cache() const {
+  const ShapeCache::Usage usage = cache_.usage();
+  return {.hits = hits_.count,
+          .misses = misses_.count,
+          .evictions = usage.evictions,
+          .hit_seconds = hits_.seconds(),
+          .miss_seconds = misses_.seconds(),
+          .shapes = usage.shapes,
+          .bytes = usage.bytes,
+          .byte_limit = usage.byte_limit};
 }
 
 core::Model Program::with_lowerings() const {
   core::Model whole = model_;
-  const std::scoped_lock lock(variants_mutex_);
-  for (const Variant& variant : variants_) {
-    if (variant.is_ahead) whole.lowerings.push_back(*variant.lowered.lowering);
-  }
+  const std::scoped_lock lock(lowering_mutex_);
+  if (memo_) whole.known_constants = memo_->all();
+  for (const Ahead& entry : ahead_) whole.lowerings.push_back(*entry.lowered.lowering);
   return whole;
 }
 
@@ -293,14 +261,11 @@ std::vector<std::byte> Program::serialize() const {
   return bytes;
 }
 
-Program::Extracted Program::extract(const Lowerer& lowerer, const core::Partition& partition,
-                                    const core::Payload& payload) {
+ExtractedPayload Program::extract(const core::Uses& uses, const core::Partition& partition,
+                                  const core::Payload& payload) {
   const std::scoped_lock lock(lowering_mutex_);
   return core::in_context(partition.backend, [&] {
-    const Backend& backend = backends_.get(partition.backend);
-    const std::optional<FerruleGraphCompiler>& compiler = backend.compiler();
-    return Extracted{lowerer.extract_payload(backend, partition.nodes(), payload),
-                     compiler && compiler->extract != nullptr};
+    return extract_payload(backends_.get(partition.backend), uses, partition.nodes(), payload);
   });
 }
 

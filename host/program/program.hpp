@@ -1,21 +1,25 @@
 #pragma once
 
+#include <atomic>
+#include <chrono>
 #include <filesystem>
 #include <list>
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "core/data/interrupt.hpp"
-#include "host/compiler/compiler.hpp"
+#include "host/backends/payloads.hpp"
+#include "host/compiler/candidates.hpp"
+#include "host/program/shape_cache.hpp"
 
 namespace ferrule::host {
 
-/// A model with its backends and a lowering for each set of input shapes: what a Program is. Safe to share between
-/// threads. The first lowering is the one that the functions without shapes mean.
+/// The insides of ferrule::Program: a model with its backends, and a lowering for each set of input shapes. Safe to
+/// share between threads. The first lowering is the one that the functions without shapes mean.
 class Program {
  public:
-  /// Of the lowerings that calls have asked for, so many are kept besides those that runners hold.
-  static constexpr size_t kCachedShapes = 16;
+  using Clock = std::chrono::steady_clock;
 
   /// Lowers the model, unless it has lowerings that the options leave standing.
   Program(core::Model model, const std::shared_ptr<const Registry>& registry, Options options);
@@ -23,13 +27,22 @@ class Program {
   /// Has no lowerings.
   const core::Model& model() const { return model_; }
   std::shared_ptr<const core::Lowering> lowering() const;
-  /// Loads the executors of all that was lowered ahead, unless they are loaded. Lives as long as this object.
-  const Plan& plan();
-  /// Lowers and loads the shapes if they are new, which holds up no call for shapes that are not.
+  /// Loads the executors of all that was lowered ahead, unless they are loaded.
+  std::shared_ptr<const Plan> first_plan();
+  /// The same, which lives as long as this object.
+  const Plan& plan() { return *first_plan(); }
+  /// Lowers and loads the shapes if they are new, which holds up no call for shapes that are not. Counts a hit or a
+  /// miss.
   std::shared_ptr<const Plan> plan_for(const core::Shapes& shapes);
+  /// For a runner that had the plan at hand, and began to look for it at `start`.
+  void count_hit(Clock::time_point start) { hits_.add(start); }
+  ShapeCacheInfo shape_cache() const;
+
   /// Writes what was lowered ahead.
   void save(const std::filesystem::path& path) const;
   std::vector<std::byte> serialize() const;
+  ExtractedPayload extract(const core::Uses& uses, const core::Partition& partition, const core::Payload& payload);
+
   /// Whatever reads weights other than by running one of this model's plans must be the body of this. Throws if they
   /// have changed on disk.
   template <class Body>
@@ -42,53 +55,51 @@ class Program {
   BackendSet other_backends() const { return backends_.another(); }
   const Registry& registry() const { return backends_.registry(); }
 
-  struct Extracted {
-    core::Buffer bytes;
-    bool
-        is_self_contained;  ///< If the plugin cannot extract, this is the stored payload, which may need the constants.
-  };
-  Extracted extract(const Lowerer& lowerer, const core::Partition& partition, const core::Payload& payload);
-
  private:
-  struct Variant {
+  /// A set of shapes that was lowered when the program was made. It is never dropped.
+  struct Ahead {
     core::Shapes shapes;
-    Lowered lowered;
-    bool is_stored = false;  ///< whether the lowering came from a file
-    bool is_ahead = true;    ///< and so never dropped
+    PreparedLowering lowered;
+    bool is_stored = false;  ///< True if the lowering came from a file.
     std::shared_ptr<const Plan> plan{};
-    uint64_t last_use = 0;
+  };
+
+  struct Tally {
+    void add(Clock::time_point start) {
+      count.fetch_add(1, std::memory_order_relaxed);
+      ticks.fetch_add((Clock::now() - start).count(), std::memory_order_relaxed);
+    }
+    double seconds() const { return std::chrono::duration<double>(Clock::duration(ticks)).count(); }
+
+    std::atomic<uint64_t> count = 0;
+    std::atomic<Clock::rep> ticks = 0;
   };
 
   void lower_ahead();
-  void load_ahead();
+  void set_up_cache();
   core::Shapes shapes_from(const NamedShapes& named) const;
   core::Model with_lowerings() const;
-  core::Graph trace_at(const core::Shapes& shapes);
-  Lowered lower_at(const core::Shapes& shapes, bool tunes = false);
-  std::shared_ptr<const Plan> loaded_plan(const core::Shapes& shapes);
-  std::shared_ptr<const Plan> load_plan(Lowered lowered);
-  void load(Variant& variant);
-  void drop_old_variants();
+  std::shared_ptr<const Plan> find_plan(const core::Shapes& shapes);
+
+  // These need the lowering mutex, or the constructor.
+  core::Graph simplified_at(const core::Shapes& shapes);
+  PreparedLowering lower_at(const core::Shapes& shapes, bool tunes = false);
+  std::shared_ptr<const Plan> load_plan(PreparedLowering lowered);
+  void load_ahead();
 
   core::Model model_;
-  core::Buffer file_;  ///< empty unless the model lies in a mapped file
-  std::vector<std::string> named_backends_;
+  core::Buffer file_;                     ///< empty unless the model lies in a mapped file
+  std::optional<core::WeightMemo> memo_;  ///< only if the model has free dims
+  Request request_;
   bool may_lack_named_backends_ = false;  ///< They were named for a stored program, perhaps on another machine.
-  std::vector<core::Pin> pins_;
-  core::Shapes first_shapes_;
   BackendSet backends_;
-  /// Guards the plugins' serial calls. Taken first, and for every change of the variants.
-  core::InterruptibleMutex lowering_mutex_;
-  mutable std::mutex variants_mutex_;  ///< never held during a call into a plugin
-  std::list<Variant> variants_;
-  uint64_t clock_ = 0;
+  /// Guards the plugins' serial calls and the memo. Taken before any other.
+  mutable core::InterruptibleMutex lowering_mutex_;
+  mutable std::mutex ahead_mutex_;  ///< Guards the lowerings and plans below. Never held during a call into a plugin.
+  std::list<Ahead> ahead_;
+  ShapeCache cache_;
+  Tally hits_;
+  Tally misses_;
 };
-
-/// A .frl needs its backends and whatever declares its operators. Any other file may need any plugin.
-void open_plugins_for(const core::Buffer& file, const Registry& registry);
-
-/// With the plugins that are open, reads a .pt2, a .frl, or a file in the format of a plugin. `name` picks one of
-/// several models in a .pt2.
-core::Model read_model(const core::Buffer& file, const Registry& registry, std::string_view name = {});
 
 }  // namespace ferrule::host

@@ -1,4 +1,4 @@
-// The first release placed some nodes where they can give wrong numbers, and its files hold those placements.
+// What becomes of the lowerings that a file holds, given today's options and plugins.
 #pragma once
 
 #include <string>
@@ -8,7 +8,16 @@
 
 namespace ferrule::host {
 
-/// Why one of the model's stored lowerings must be made anew, or nothing. Its backends must be installed.
+/// True if the options ask for nothing that the stored lowerings were not made with.
+bool keeps_lowerings(const core::Model& model, const Options& options);
+
+/// Adds the stored compile-time options that the user did not set and the installed plugins still have.
+Options with_stored_options(Options options, const core::Model& model, const Registry& registry);
+
+void check_is_installed(const core::Lowering& stored, const Registry& registry);
+
+/// The first release placed some nodes where they can give wrong numbers. Says why one of the model's lowerings must be
+/// made anew for that, or nothing. Its backends must be installed.
 std::string flaw_of(const core::Lowering& stored, const core::Model& model, BackendSet& backends);
 
 }  // namespace ferrule::host

@@ -104,7 +104,8 @@ void prepare_fork() {
 
 void finish_fork() {
   // The module may have been imported after the first hooks of this fork ran.
-  if (fork_hooks > 0 && --fork_hooks == 0) resume_compiling();
+  if (fork_hooks == 0) return;
+  if (--fork_hooks == 0) resume_compiling();
 }
 
 }  // namespace

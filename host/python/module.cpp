@@ -11,10 +11,10 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "arrays.hpp"
 #include "host/inspect/presentation/capabilities.hpp"
 #include "host/inspect/presentation/explanation.hpp"
 #include "host/inspect/presentation/verification.hpp"
-#include "arrays.hpp"
 #include "interpreter.hpp"
 
 namespace ferrule::python {
@@ -117,6 +117,7 @@ void bind_options(nb::module_& module) {
       .def("model", &Options::model, kSelf)
       .def("shapes", &Options::shapes, kSelf)
       .def("forbid_new_shapes", &Options::forbid_new_shapes, kSelf)
+      .def("shape_cache_size", &Options::shape_cache_size, kSelf)
       .def("set", &Options::set, kSelf)
       .def("threads", &Options::threads, kSelf);
 }
@@ -135,6 +136,12 @@ void bind_program(nb::module_& module) {
       .def("outputs", [](const Program& program) { return tensors_json(program.outputs()); })
       .def("signature", &Program::signature)
       .def("has_state", &Program::has_state)
+      .def("shape_cache",
+           [](const Program& program) {
+             const ShapeCacheInfo info = without_gil([&] { return program.shape_cache(); });
+             return nb::make_tuple(info.hits, info.misses, info.evictions, info.hit_seconds, info.miss_seconds,
+                                   info.shapes, info.bytes, info.byte_limit);
+           })
       .def("save", [](const Program& program, const fs::path& path) { without_gil([&] { program.save(path); }); })
       .def("serialize",
            [](const Program& program) {

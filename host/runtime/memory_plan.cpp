@@ -54,34 +54,38 @@ MemoryPlan plan_memory(const core::Graph& graph, const std::vector<Task>& tasks)
   }
 
   RangeAllocator arena;
-  std::map<ValueId, size_t> live;
+  std::vector<bool> is_live(graph.values.size());
+  const auto offset_of = [&](ValueId id) { return plan.value_offsets[index_of(id)].value_or(0); };
   std::map<size_t, int> holders;  // of each offset: a value and its views
   const auto size_of_value = [&](ValueId id) { return graph[id].type.byte_count(); };
   const auto put = [&](ValueId id, size_t offset) {
-    plan.value_offsets[index_of(id)] = live[id] = offset;
+    plan.value_offsets[index_of(id)] = offset;
+    is_live[index_of(id)] = true;
     ++holders[offset];
   };
-  const auto needs_room = [&](ValueId id) { return !live.contains(id) && !in_states.contains(id); };
+  const auto needs_room = [&](ValueId id) { return !is_live[index_of(id)] && !in_states.contains(id); };
   for (const ValueId input : graph.inputs) put(input, arena.allocate(size_of_value(input)));
   const std::set<ValueId> callers(graph.inputs.begin(), graph.inputs.end());
 
   for (size_t index = 0; index < tasks.size(); ++index) {
     const Task& task = tasks[index];
     for (const auto& [output, input, is_view] : task.reuses) {
-      if (!live.contains(input) || !needs_room(output) || !may_share(graph, task, {output, input})) continue;
-      const bool is_spare = !callers.contains(input) && last_use[index_of(input)] == index && holders[live[input]] == 1;
-      if (is_view || is_spare) put(output, live[input]);
+      if (!is_live[index_of(input)] || !needs_room(output) || !may_share(graph, task, {output, input})) continue;
+      const bool is_spare =
+          !callers.contains(input) && last_use[index_of(input)] == index && holders[offset_of(input)] == 1;
+      if (is_view || is_spare) put(output, offset_of(input));
     }
     for (const ValueId output : task.outputs) {
       if (needs_room(output)) put(output, arena.allocate(size_of_value(output)));
     }
     const size_t scratch_size = task.executable->abi().scratch_size;
-    arena.release(plan.scratch_offsets.emplace_back(arena.allocate(scratch_size)), scratch_size);
+    plan.scratch_offsets.push_back(scratch_size == 0 ? 0 : arena.allocate(scratch_size));
+    if (scratch_size > 0) arena.release(plan.scratch_offsets.back(), scratch_size);
     for (const core::ValueIds* side : {&task.inputs, &task.outputs}) {
       for (const ValueId id : *side) {
-        if (last_use[index_of(id)] != index || !live.contains(id)) continue;
-        const size_t offset = live.extract(id).mapped();
-        if (--holders[offset] == 0) arena.release(offset, size_of_value(id));
+        if (last_use[index_of(id)] != index || !is_live[index_of(id)]) continue;
+        is_live[index_of(id)] = false;
+        if (--holders[offset_of(id)] == 0) arena.release(offset_of(id), size_of_value(id));
       }
     }
   }

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "host/compiler/lowering.hpp"
+#include "host/runtime/task.hpp"
 
 namespace ferrule::host {
 
@@ -17,7 +17,8 @@ struct MemoryPlan {
   size_t size = 0;
 };
 
-/// Whether the host would act on a visitor's leave to reuse a buffer, if this were the input's last use.
+/// True if the output fits exactly into the input's buffer, and the task has that input only once. It can then
+/// overwrite the input, provided that nothing reads it afterwards.
 bool may_share(const core::Graph& graph, const Task& task, Reuse reuse);
 
 MemoryPlan plan_memory(const core::Graph& graph, const std::vector<Task>& tasks);

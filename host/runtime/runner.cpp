@@ -3,13 +3,10 @@
 #include <algorithm>
 #include <functional>
 #include <numeric>
-#include <set>
 #include <utility>
 
 #include "core/data/check.hpp"
 #include "core/data/interrupt.hpp"
-#include "core/graph/work.hpp"
-#include "host/backends/abi_call.hpp"
 
 namespace ferrule::host {
 namespace {
@@ -38,209 +35,159 @@ bool has_loose_booleans(std::span<const std::byte> bytes) {
   return std::accumulate(bytes.begin(), bytes.end(), std::byte{}, std::bit_or()) > std::byte{1};
 }
 
-/// A copy of the states that are updated in place lets a call that stops leave them as they were. It must cost next
-/// to nothing beside the call, which rules out the cache of a language model.
-bool is_backup_cheap(const Plan& plan) {
-  constexpr double kAlwaysCheap = 1 << 10;
-  constexpr double kNeverCheap = 1 << 24;
-  constexpr double kCyclesForEachByte = 16;  // The copy then takes about 1% of the time.
-  const core::Graph& graph = plan.graph();
-  size_t bytes = 0;
-  for (const core::ValueIds& chain : plan.memory.updates_in_place)
-    bytes += chain.empty() ? 0 : graph[chain.front()].type.byte_count();
-  if (bytes == 0) return false;
-  double cycles = 0;
-  for (const core::Node& node : graph.nodes) cycles += nominal_cycles_of(graph, node);
-  return static_cast<double>(bytes) <= std::clamp(cycles / kCyclesForEachByte, kAlwaysCheap, kNeverCheap);
-}
-
 }  // namespace
 
-TaskContext::TaskContext(const Task& task)
-    : inputs(task.inputs.size()), outputs(task.outputs.size()), executable_(&task.executable->abi()) {
-  if (executable_->create_context == nullptr) return;
-  void* created = nullptr;
-  ErrorSlot error;
-  error.throw_unless_ok(executable_->create_context(executable_->state, &created, error.abi()));
-  context_ = {created, executable_->destroy_context != nullptr ? executable_->destroy_context : +[](void*) {}};
-}
+Runner::Runner(std::shared_ptr<const Plan> plan) { select(std::move(plan)); }
+Runner::Runner(const Plan& plan) : Runner(std::shared_ptr<const Plan>(std::shared_ptr<void>(), &plan)) {}
 
-void TaskContext::run(void* scratch, std::atomic<bool>& is_cancelled) {
-  const auto poll = [](const FerruleCall* call) {
-    std::atomic<bool>& flag = *static_cast<std::atomic<bool>*>(call->host_data);
-    if (core::InterruptScope::poll()) flag = true;
-    return static_cast<int32_t>(flag.load());
-  };
-  const FerruleCall call{sizeof(call),   static_cast<uint32_t>(inputs.size()),
-                         inputs.data(),  outputs.size(),
-                         outputs.data(), scratch,
-                         &is_cancelled,  poll};
-  ErrorSlot error;
-  error.throw_unless_ok(executable_->run(executable_->state, context_.get(), &call, error.abi()));
-}
-
-RunnerState::Buffers& RunnerState::buffers_of(const core::Graph& graph, const core::State& state) {
-  const std::string& name = graph[state.input].name;
-  if (!states_.contains(name)) states_[name] = {state.initial, core::Buffer::copy_of(state.initial.bytes())};
-  core::check(states_[name].current.size() == state.initial.size(), "the state {} changes its size", name);
-  return states_[name];
-}
-
-void RunnerState::reset() {
-  for (const auto& [name, buffers] : states_)
-    std::ranges::copy(buffers.initial.bytes(), buffers.current.mutable_data());
-  is_half_updated = false;
-}
-
-void RunnerState::check_is_whole() const {
-  core::check(!is_half_updated,
-              "an earlier call stopped when it had updated only part of the model's state; reset that first");
-}
-
-Runner::Runner(const Plan& plan, std::shared_ptr<RunnerState> state)
-    : plan_(plan),
-      graph_(plan.graph()),
-      arena_(core::Buffer::allocate(plan.memory.size)),
-      is_computed_(graph_.values.size()),
-      needs_padding_(graph_.values.size()),
-      state_(std::move(state)),
-      backs_up_(is_backup_cheap(plan)) {
-  for (size_t value = 0; value < graph_.values.size(); ++value)
-    addresses_.push_back(home_of(static_cast<ValueId>(value)));
-  for (size_t index = 0; index < graph_.states.size(); ++index) {
-    RunnerState::Buffers& buffers = *states_.emplace_back(&state_->buffers_of(graph_, graph_.states[index]));
-    if ((backs_up_ || plan.memory.updates_in_place[index].empty()) && buffers.next.data() == nullptr)
+void Runner::select(std::shared_ptr<const Plan> shared) {
+  if (select_recent([&](const Plan& known) { return &known == shared.get(); })) return;
+  Recent added{std::move(shared), {}, {}};
+  const Plan& plan = *added.plan;
+  for (size_t index = 0; index < plan.graph().states.size(); ++index) {
+    States::Buffers& buffers =
+        *added.states.emplace_back(&states_.buffers_of(plan.graph(), plan.graph().states[index]));
+    if ((plan.updates.has_backup || plan.memory.updates_in_place[index].empty()) && buffers.next.data() == nullptr)
       buffers.next = core::Buffer::allocate(buffers.current.size());
   }
-  std::vector<size_t> known_after(graph_.values.size());
+  added.contexts.reserve(plan.tasks.size());
   for (const Task& task : plan.tasks) {
-    core::in_context(describe(graph_, task), [&] { contexts_.emplace_back(task); });
-    for (const ValueId output : task.outputs) {
-      is_computed_[index_of(output)] = true;
-      known_after[index_of(output)] = contexts_.size();
+    task_inputs_.resize(std::max(task_inputs_.size(), task.inputs.size()));
+    task_outputs_.resize(std::max(task_outputs_.size(), task.outputs.size()));
+    try {
+      added.contexts.emplace_back(task);
+    } catch (const Error& error) {
+      core::fail("{}: {}", describe(plan.graph(), task), error.what());
     }
-    if ((task.backend->abi().flags & FERRULE_TAKES_PLAIN_BUFFERS) != 0) continue;
-    for (const ValueId id : task.inputs) needs_padding_[index_of(id)] = true;
-    for (const ValueId id : task.outputs) needs_padding_[index_of(id)] = true;
   }
-  for (const core::Check& check : graph_.checks) checks_.emplace(known_after[index_of(check.condition)], &check);
-  find_updates();
+  recent_.push_front(std::move(added));
+  if (recent_.size() > kRecentPlans) recent_.pop_back();
+  has_addresses_ = false;
+
+  // One huge input must not hold its memory for ever. A small arena is not worth the page faults of making it again.
+  constexpr size_t kAlwaysKept = size_t{64} << 20U;
+  const auto need_of = [](const Recent& entry) { return entry.plan->memory.size; };
+  const size_t needed = need_of(*std::ranges::max_element(recent_, {}, need_of));
+  if (arena_.size() > std::max(kAlwaysKept, 4 * needed)) make_arena(needed);
+  assign_addresses();
 }
 
-void Runner::find_updates() {
-  const std::vector<core::ValueIds>& chains = plan_.memory.updates_in_place;
-  std::set<ValueId> in_states;
-  for (const core::ValueIds& chain : chains) in_states.insert(chain.begin(), chain.end());
-  const bool are_all_in_place = std::ranges::none_of(chains, &core::ValueIds::empty);
-  for (size_t task = 0; task < plan_.tasks.size(); ++task) {
-    if (std::ranges::none_of(plan_.tasks[task].outputs, [&](ValueId id) { return in_states.contains(id); })) continue;
-    first_update_ = std::min(first_update_, task);
-    if (are_all_in_place) last_update_ = task;
-  }
+void Runner::make_arena(size_t size) {
+  arena_ = {};  // First, so that the two never count towards the memory limit together.
+  arena_ = core::Buffer::allocate(size);
+}
+
+void Runner::assign_addresses() {
+  if (arena_.data() == nullptr || arena_.size() < plan().memory.size) make_arena(plan().memory.size);
+  addresses_.resize(graph().values.size());
+  for (size_t value = 0; value < addresses_.size(); ++value) addresses_[value] = home_of(static_cast<ValueId>(value));
+  has_addresses_ = true;
 }
 
 void Runner::begin_updates() {
-  for (size_t index = 0; backs_up_ && index < states_.size(); ++index) {
-    if (!plan_.memory.updates_in_place[index].empty())
-      std::ranges::copy(states_[index]->current.bytes(), states_[index]->next.mutable_data());
+  for (size_t index = 0; plan().updates.has_backup && index < current().states.size(); ++index) {
+    if (!plan().memory.updates_in_place[index].empty())
+      std::ranges::copy(current().states[index]->current.bytes(), current().states[index]->next.mutable_data());
   }
-  has_backup_ = backs_up_;
-  state_->is_half_updated = true;
+  has_backup_ = plan().updates.has_backup;
+  states_.is_half_updated = true;
 }
 
 void Runner::undo_updates() {
   if (!has_backup_) return;
-  for (size_t index = 0; index < states_.size(); ++index) {
-    if (!plan_.memory.updates_in_place[index].empty()) std::swap(states_[index]->current, states_[index]->next);
+  for (size_t index = 0; index < current().states.size(); ++index) {
+    if (!plan().memory.updates_in_place[index].empty())
+      std::swap(current().states[index]->current, current().states[index]->next);
   }
-  state_->is_half_updated = false;
+  states_.is_half_updated = false;
 }
 
 std::byte* Runner::home_of(ValueId id) const {
-  if (const auto& constant = graph_[id].constant) return constant->mutable_data();
-  return arena_.mutable_data() + plan_.memory.value_offsets[index_of(id)].value_or(0);
+  if (const auto& constant = graph()[id].constant) return constant->mutable_data();
+  return arena_.mutable_data() + plan().memory.value_offsets[index_of(id)].value_or(0);
 }
 
 /// Backends work in the caller's buffers where that is safe, and otherwise on copies in the arena.
 void Runner::bind(std::span<const Binding> inputs, std::span<const Binding> outputs) {
   const auto is_usable = [&](ValueId id, const Binding& binding) {
-    return binding.is_padded || !needs_padding_[index_of(id)];
+    return binding.is_padded || !plan().needs_padding[index_of(id)];
   };
   for (size_t index = 0; index < inputs.size(); ++index) {
-    const ValueId id = graph_.inputs[index];
+    const ValueId id = graph().inputs[index];
     const std::span<const std::byte> given(inputs[index].data, size_of(id));
-    if (graph_[id].type.dtype == DType::kBool && has_loose_booleans(given)) {
+    if (graph()[id].type.dtype == DType::kBool && has_loose_booleans(given)) {
       addresses_[index_of(id)] = home_of(id);
       std::ranges::transform(given, home_of(id), [](std::byte byte) { return std::min(byte, std::byte{1}); });
       continue;
     }
     const auto is_overwritten_by = [&](const Binding& output) {
-      return overlap(given, {output.data, size_of(graph_.outputs[static_cast<size_t>(&output - outputs.data())])});
+      return overlap(given, {output.data, size_of(graph().outputs[static_cast<size_t>(&output - outputs.data())])});
     };
     // An input that is written back must keep its old value for whatever is delivered after it.
     const bool is_direct = is_usable(id, inputs[index]) && std::ranges::none_of(outputs, is_overwritten_by) &&
-                           std::ranges::count(graph_.input_writes, index, &core::InputWrite::input) == 0;
+                           std::ranges::count(graph().input_writes, index, &core::InputWrite::input) == 0;
     addresses_[index_of(id)] = is_direct ? inputs[index].data : home_of(id);
     copy(inputs[index].data, size_of(id), addresses_[index_of(id)]);
   }
   for (size_t index = 0; index < outputs.size(); ++index) {
-    const ValueId id = graph_.outputs[index];
-    if (is_computed_[index_of(id)])
+    const ValueId id = graph().outputs[index];
+    if (plan().is_computed[index_of(id)])
       addresses_[index_of(id)] = is_usable(id, outputs[index]) ? outputs[index].data : home_of(id);
   }
-  for (size_t index = 0; index < states_.size(); ++index) {
-    const auto& [input, output, initial] = graph_.states[index];
-    addresses_[index_of(input)] = states_[index]->current.mutable_data();
-    for (const ValueId id : plan_.memory.updates_in_place[index])
+  for (size_t index = 0; index < current().states.size(); ++index) {
+    const auto& [input, output, initial] = graph().states[index];
+    addresses_[index_of(input)] = current().states[index]->current.mutable_data();
+    for (const ValueId id : plan().memory.updates_in_place[index])
       addresses_[index_of(id)] = addresses_[index_of(input)];
-    if (plan_.memory.updates_in_place[index].empty() && plan_.memory.value_offsets[index_of(output)] &&
-        is_computed_[index_of(output)])
-      addresses_[index_of(output)] = states_[index]->next.mutable_data();
+    if (plan().memory.updates_in_place[index].empty() && plan().memory.value_offsets[index_of(output)] &&
+        plan().is_computed[index_of(output)])
+      addresses_[index_of(output)] = current().states[index]->next.mutable_data();
   }
 }
 
 void Runner::run_task(size_t index) {
-  const Task& task = plan_.tasks[index];
-  TaskContext& context = contexts_[index];
+  const Task& task = plan().tasks[index];
+  TaskContext& context = current().contexts[index];
   const auto address_of = [&](ValueId id) { return addresses_[index_of(id)]; };
-  std::ranges::transform(task.inputs, context.inputs.begin(), address_of);
-  std::ranges::transform(task.outputs, context.outputs.begin(), address_of);
+  std::ranges::transform(task.inputs, task_inputs_.begin(), address_of);
+  std::ranges::transform(task.outputs, task_outputs_.begin(), address_of);
   const auto fail_unless_stopped = [&](const Error& error, std::optional<uint32_t> handle) {
-    if (state_->is_cancelled) return;
+    if (is_cancelled_) return;
     // A task that refuses its inputs, such as an index into a cache, has brought no state up to date.
-    if (index == first_update_) state_->is_half_updated = false;
-    core::fail("{}: {}", describe(graph_, task, handle), error.what());
+    if (index == plan().updates.first_task) states_.is_half_updated = false;
+    core::fail("{}: {}", describe(graph(), task, handle), error.what());
   };
   core::check_interrupt();
-  if (index == first_update_) begin_updates();
+  if (index == plan().updates.first_task) begin_updates();
   try {
-    context.run(arena_.mutable_data() + plan_.memory.scratch_offsets[index], state_->is_cancelled);
+    context.run(std::span(task_inputs_).first(task.inputs.size()), std::span(task_outputs_).first(task.outputs.size()),
+                arena_.mutable_data() + plan().memory.scratch_offsets[index], is_cancelled_);
   } catch (const NodeError& error) {
     fail_unless_stopped(error, error.debug_handle);
   } catch (const Error& error) {
     fail_unless_stopped(error, {});
   }
-  if (state_->is_cancelled) {
-    state_->is_cancelled = false;
+  if (is_cancelled_) {
+    is_cancelled_ = false;
     core::check_interrupt();
     core::fail("the run was cancelled");
   }
-  if (index == last_update_) state_->is_half_updated = false;
+  if (index == plan().updates.last_task) states_.is_half_updated = false;
 }
 
 /// As early as possible, because what follows a check may fail less clearly on the same input.
 void Runner::enforce_checks(size_t finished_tasks) const {
-  for (auto [entry, end] = checks_.equal_range(finished_tasks); entry != end; ++entry)
+  for (auto [entry, end] = plan().checks.equal_range(finished_tasks); entry != end; ++entry)
     core::check(*addresses_[index_of(entry->second->condition)] != std::byte{}, "{}", entry->second->message);
 }
 
 void Runner::run_tasks(Watcher* watcher) try {
   has_backup_ = false;
   enforce_checks(0);
-  for (size_t task = 0; task < contexts_.size(); ++task) {
-    if (watcher != nullptr) watcher->before(*this, plan_.tasks[task]);
+  for (size_t task = 0; task < plan().tasks.size(); ++task) {
+    if (watcher != nullptr) watcher->before(*this, plan().tasks[task]);
     run_task(task);
-    if (watcher != nullptr) watcher->after(*this, plan_.tasks[task]);
+    if (watcher != nullptr) watcher->after(*this, plan().tasks[task]);
     enforce_checks(task + 1);
   }
 } catch (...) {
@@ -249,20 +196,21 @@ void Runner::run_tasks(Watcher* watcher) try {
 }
 
 void Runner::run(std::span<const Binding> inputs, std::span<const Binding> outputs, Watcher* watcher) {
-  state_->check_is_whole();
+  states_.check_is_whole();
+  if (!has_addresses_) assign_addresses();
   bind(inputs, outputs);
   run_tasks(watcher);
 
   const auto deliver = [&](ValueId id, std::byte* to) { copy(addresses_[index_of(id)], size_of(id), to); };
-  for (size_t index = 0; index < outputs.size(); ++index) deliver(graph_.outputs[index], outputs[index].data);
-  for (const auto& [input, value] : graph_.input_writes) deliver(value, inputs[input].data);
+  for (size_t index = 0; index < outputs.size(); ++index) deliver(graph().outputs[index], outputs[index].data);
+  for (const auto& [input, value] : graph().input_writes) deliver(value, inputs[input].data);
   // One state's new value may be another's old one, so each goes to a second buffer.
-  for (size_t index = 0; index < states_.size(); ++index) {
-    if (!plan_.memory.updates_in_place[index].empty()) continue;
-    deliver(graph_.states[index].output, states_[index]->next.mutable_data());
-    std::swap(states_[index]->current, states_[index]->next);
+  for (size_t index = 0; index < current().states.size(); ++index) {
+    if (!plan().memory.updates_in_place[index].empty()) continue;
+    deliver(graph().states[index].output, current().states[index]->next.mutable_data());
+    std::swap(current().states[index]->current, current().states[index]->next);
   }
-  state_->is_half_updated = false;
+  states_.is_half_updated = false;
 }
 
 std::vector<core::Tensor> Runner::run(std::span<const core::Tensor> inputs, Watcher* watcher) {
@@ -272,8 +220,8 @@ std::vector<core::Tensor> Runner::run(std::span<const core::Tensor> inputs, Watc
     return bindings;
   };
   std::vector<core::Tensor> outputs;
-  outputs.reserve(graph_.outputs.size());
-  for (const ValueId output : graph_.outputs) outputs.push_back(core::Tensor::allocate(graph_[output].type));
+  outputs.reserve(graph().outputs.size());
+  for (const ValueId output : graph().outputs) outputs.push_back(core::Tensor::allocate(graph()[output].type));
   run(bindings_of(inputs), bindings_of(outputs), watcher);
   return outputs;
 }

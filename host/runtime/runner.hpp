@@ -1,9 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
-#include <chrono>
 #include <functional>
-#include <map>
+#include <list>
 #include <memory>
 #include <span>
 #include <vector>
@@ -23,59 +23,12 @@ inline bool overlap(std::span<const std::byte> left, std::span<const std::byte> 
          std::less()(right.data(), left.data() + left.size());
 }
 
-struct Interval {
-  using Clock = std::chrono::steady_clock;
-
-  Clock::time_point start;
-  Clock::time_point end;
-};
-
-inline double seconds_between(Interval::Clock::time_point start, Interval::Clock::time_point end) {
-  return std::chrono::duration<double>(end - start).count();
-}
-
-/// One task with the context that its plugin made for one runner.
-class TaskContext {
- public:
-  explicit TaskContext(const Task& task);
-
-  /// Where the next run finds its buffers.
-  std::vector<const void*> inputs;
-  std::vector<void*> outputs;
-
-  /// Throws the plugin's message. The plugin is told to stop once the flag is set, which an interrupt does too.
-  void run(void* scratch, std::atomic<bool>& is_cancelled);
-
- private:
-  const FerruleExecutable* executable_;
-  std::unique_ptr<void, void (*)(void*)> context_{nullptr, nullptr};
-};
-
-/// What the runners of one runner share, whatever their shapes.
-class RunnerState {
- public:
-  struct Buffers {
-    core::Buffer initial;
-    core::Buffer current;
-    core::Buffer next{};  ///< only for a state that some runner backs up, or cannot update in place
-  };
-
-  Buffers& buffers_of(const core::Graph& graph, const core::State& state);
-  void reset();
-  /// Throws if the states are half updated.
-  void check_is_whole() const;
-
-  std::atomic<bool> is_cancelled = false;
-  /// Whether a call has written over some states and not yet brought them all up to date.
-  bool is_half_updated = false;
-
- private:
-  std::map<std::string, Buffers> states_;
-};
-
-/// Runs a plan, which must outlive it, on one thread at a time.
+/// Runs the plans of one model, on one thread at a time. They share its state, and one arena that fits the largest.
 class Runner {
  public:
+  /// It keeps the plugins' contexts for so many plans. Those can be large: XNNPACK packs the weights into them.
+  static constexpr size_t kRecentPlans = 4;
+
   /// Is called around each task of a run.
   class Watcher {
    public:
@@ -84,7 +37,22 @@ class Runner {
     virtual void after(const Runner& runner, const Task& task) = 0;
   };
 
-  explicit Runner(const Plan& plan, std::shared_ptr<RunnerState> state = std::make_shared<RunnerState>());
+  explicit Runner(std::shared_ptr<const Plan> plan);
+  /// The plan must outlive the runner.
+  explicit Runner(const Plan& plan);
+
+  /// Makes it the plan that runs.
+  void select(std::shared_ptr<const Plan> shared);
+  /// The same for the recent plan that passes the test, without allocating. Returns false if there is none.
+  template <class Test>
+  bool select_recent(const Test& test) {
+    const auto found = std::ranges::find_if(recent_, [&](const Recent& entry) { return test(*entry.plan); });
+    if (found == recent_.end()) return false;
+    has_addresses_ = has_addresses_ && found == recent_.begin();
+    recent_.splice(recent_.begin(), recent_, found);
+    return true;
+  }
+  const Plan& plan() const { return *recent_.front().plan; }
 
   /// The buffers must fit the graph's inputs and outputs. Allocates nothing.
   void run(std::span<const Binding> inputs, std::span<const Binding> outputs, Watcher* watcher = nullptr);
@@ -93,53 +61,40 @@ class Runner {
   /// For a watcher: where a value of the task lies.
   std::span<std::byte> memory_of(core::ValueId id) const { return {addresses_[index_of(id)], size_of(id)}; }
 
-  void cancel() { state_->is_cancelled = true; }
+  size_t arena_size() const { return arena_.size(); }
+  States& states() { return states_; }
+  /// Any thread may set it, to make the call that is running fail soon.
+  std::atomic<bool>& is_cancelled() { return is_cancelled_; }
 
  private:
+  struct Recent {
+    std::shared_ptr<const Plan> plan;
+    std::vector<TaskContext> contexts;     ///< for each task
+    std::vector<States::Buffers*> states;  ///< for each of the graph's
+  };
+
+  Recent& current() { return recent_.front(); }
+  const core::Graph& graph() const { return plan().graph(); }
+  void make_arena(size_t size);
+  void assign_addresses();
   void bind(std::span<const Binding> inputs, std::span<const Binding> outputs);
-  void find_updates();
   void begin_updates();
   void undo_updates();
   void run_tasks(Watcher* watcher);
   void run_task(size_t index);
   void enforce_checks(size_t finished_tasks) const;
-  size_t size_of(core::ValueId id) const { return graph_.values[index_of(id)].type.byte_count(); }
+  size_t size_of(core::ValueId id) const { return graph()[id].type.byte_count(); }
   std::byte* home_of(core::ValueId id) const;
 
-  const Plan& plan_;
-  const core::Graph& graph_;
+  States states_;
+  std::list<Recent> recent_;  ///< The selected one is first.
   core::Buffer arena_;
   std::vector<std::byte*> addresses_;  ///< of each value, in this call
-  std::vector<bool> is_computed_;
-  std::vector<bool> needs_padding_;
-  std::shared_ptr<RunnerState> state_;
-  std::vector<RunnerState::Buffers*> states_;
-  /// The states are half updated from the start of the first of these tasks to the end of the second.
-  size_t first_update_ = SIZE_MAX;  ///< none if no state is updated in place
-  size_t last_update_ = SIZE_MAX;   ///< none if some state is updated only when the call ends
-  bool backs_up_ = false;    ///< whether the states that are updated in place are first copied to their second buffers
+  bool has_addresses_ = false;         ///< False until they are those of the selected plan.
+  std::vector<const void*> task_inputs_;
+  std::vector<void*> task_outputs_;
   bool has_backup_ = false;  ///< in this call
-  std::vector<TaskContext> contexts_;
-  /// By the number of tasks after which the condition is known.
-  std::multimap<size_t, const core::Check*> checks_;
-};
-
-/// Notes when each task of the plan ran in the last call.
-class TaskTimer : public Runner::Watcher {
- public:
-  explicit TaskTimer(const Plan& plan) : times(plan.tasks.size()), first_(plan.tasks.data()) {}
-
-  void before(const Runner& /*runner*/, const Task& task) override {
-    times[&task - first_].start = Interval::Clock::now();
-  }
-  void after(const Runner& /*runner*/, const Task& task) override {
-    times[&task - first_].end = Interval::Clock::now();
-  }
-
-  std::vector<Interval> times;
-
- private:
-  const Task* first_;
+  std::atomic<bool> is_cancelled_ = false;
 };
 
 }  // namespace ferrule::host

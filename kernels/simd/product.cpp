@@ -8,11 +8,19 @@
 namespace ferrule::kernels::simd {
 namespace {
 
+constexpr int64_t kDeepestPassOfOneRow = 8192;
+
 /// A deep product is made in passes, so that a block of the left side can be tall and still fit the cache.
 int64_t pass_depth_of(const Product& product) {
-  constexpr int64_t kDeepestPass = 768;
+  const int64_t deepest = product.rows.element_count() == 1 ? kDeepestPassOfOneRow : 768;
   const int64_t depth = std::max<int64_t>(product.depth(), 1);
-  return product.rows.element_count() == 1 ? depth : in_whole_lines(divide_up(depth, divide_up(depth, kDeepestPass)));
+  return in_whole_lines(divide_up(depth, divide_up(depth, deepest)));
+}
+
+/// 0, 1, 2 and so on: the steps of a pass through a row that lies in one piece.
+const int64_t* consecutive_steps() {
+  static const std::vector<int64_t> kSteps = Product{.rows = {}, .segment_length = kDeepestPassOfOneRow}.steps(1);
+  return kSteps.data();
 }
 
 /// Few enough rows to stay in the second-level cache while the panels pass, and enough work to be worth handing out.
@@ -43,6 +51,7 @@ void pack_steps(const float* source, int64_t column_stride, int64_t columns, std
 
 std::vector<int64_t> Product::steps(int64_t stride) const {
   std::vector<int64_t> all;
+  all.reserve(segments.size() * divide_up(segment_length, stride));
   for (const int64_t segment : segments) {
     for (int64_t at = 0; at < segment_length; at += stride) all.push_back(segment + at);
   }
@@ -102,7 +111,7 @@ Multiplier::Multiplier(plugin::Host host, const Product& product)
     : host_(host),
       product_(product),
       panels_(product.columns),
-      steps_(product.steps(1)),
+      steps_(product.segments.size() == 1 ? std::vector<int64_t>() : product.steps(1)),
       pass_depth_(pass_depth_of(product)),
       workers_(workers_for(host, product.cycles())),
       blocking_(product.groups, {product.rows.element_count(), panels_.count}, largest_block(product, pass_depth_),
@@ -112,12 +121,15 @@ void Multiplier::multiply_block(const Block& block, const float* left, const flo
                                 float* output) const {
   std::array<int64_t, kMostStripRows> rows;
   product_.find_rows(block.first_row, block.height, rows.data());
-  const int64_t depth = std::ssize(steps_);
+  const int64_t depth = product_.depth();
+  left += block.group * product_.left_group_stride;
   const auto slice_at = [&](int64_t panel, int64_t step) {
     return packed + (block.group * panels_.padded + panels_.first(panel)) * depth + step * panels_.width(panel);
   };
   for (int64_t step = 0; step == 0 || step < depth; step += pass_depth_) {
     const bool is_last = step + pass_depth_ >= depth;
+    const float* const start = steps_.empty() && depth > 0 ? left + product_.segments.front() + step : left;
+    const int64_t* const steps = steps_.empty() ? consecutive_steps() : steps_.data() + step;
     for (int64_t panel = block.first_panel; panel < block.end_panel; ++panel) {
       const int64_t corner = block.group * product_.output_group_stride + panels_.first(panel);
       Finish part = finish.from(block.group * product_.columns + panels_.first(panel), corner);
@@ -127,9 +139,8 @@ void Multiplier::multiply_block(const Block& block, const float* left, const flo
       if (panel + 1 == block.end_panel)
         next = is_last ? slice_at(panel + 1 < panels_.count ? panel + 1 : 0, 0)
                        : slice_at(block.first_panel, step + pass_depth_);
-      multiply({left + block.group * product_.left_group_stride, rows.data(), block.height, steps_.data() + step,
-                std::min(pass_depth_, depth - step), slice_at(panel, step), panels_.columns_of(panel, panel + 1), part,
-                output + corner, product_.output_row_stride, next});
+      multiply({start, rows.data(), block.height, steps, std::min(pass_depth_, depth - step), slice_at(panel, step),
+                panels_.columns_of(panel, panel + 1), part, output + corner, product_.output_row_stride, next});
     }
   }
 }

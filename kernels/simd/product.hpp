@@ -70,7 +70,7 @@ class Multiplier {
   plugin::Host host_;
   Product product_;
   Panels panels_;
-  std::vector<int64_t> steps_;
+  std::vector<int64_t> steps_;  ///< none for a row of one segment
   int64_t pass_depth_;
   int64_t workers_;
   Blocking blocking_;

@@ -36,7 +36,7 @@ plugin::Visitor visitor_of(const std::shared_ptr<const Spec>& spec, const Row& r
     require(reason.empty(), reason);
     Builder trial(*spec);
     NodeWriter writer(offer, offer.is_dry_run() ? trial : offer.builder<Builder>());
-    lowering.builder().begin_node(node);
+    writer.builder().begin_node(node);
     row.visit(writer, node);
   };
   plugin::Visitor visitor{std::string(target), {}, visit};

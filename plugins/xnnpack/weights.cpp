@@ -1,7 +1,6 @@
 #include "weights.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <map>
 #include <sstream>
@@ -14,9 +13,11 @@ namespace ferrule::xnnpack {
 using kernels::TensorView;
 using plugin::Value;
 
+/// Stored payloads hold these keys, so their form is part of the format.
 std::string key_of(Value constant, const TensorView& view) {
-  const auto rank = static_cast<size_t>(view.rank);
-  return fmt::format("{} {} {}", constant.id(), std::span(view.shape).first(rank), std::span(view.strides).first(rank));
+  std::string key = fmt::to_string(constant.id());
+  for (int64_t dim = 0; dim < view.rank; ++dim) key += fmt::format(" {}*{}", view.shape[dim], view.strides[dim]);
+  return key;
 }
 
 void resolve_keys(plugin::Host host, const plugin::Partition& partition, Graph& graph) {

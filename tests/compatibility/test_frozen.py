@@ -1,17 +1,28 @@
 """What a released version wrote, or was built against, still works."""
 
 import re
+import shutil
 import subprocess
 
 import pytest
 from support import frozen
-from support.command import BUILD, FILES, IS_SANITIZED, ROOT
+from support.command import BUILD, FILES, IS_SANITIZED, ROOT, ferrule
 
 
 @pytest.mark.parametrize("file", frozen.PROGRAMS, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_a_program_runs_as_it_was_stored_and_can_be_placed_anew(file, tmp_path):
     frozen.assert_runs(file, tmp_path, "--strict")
     frozen.assert_runs(file, tmp_path, "--backends", "reference", backend="reference")
+
+
+def test_a_program_with_free_dims_is_migrated_to_the_generic_graph(tmp_path):
+    old = ROOT / "tests/compatibility/1/cpu_free.frl"
+    for suffix in (".npz", ".inputs.npz"):
+        shutil.copy(old.with_suffix(suffix), tmp_path)
+    ferrule("compile", old, "-o", new := tmp_path / old.name)
+    assert b"graph_module" in old.read_bytes()
+    assert b"graph_module" not in new.read_bytes()
+    frozen.assert_runs(new, tmp_path / "outputs")
 
 
 def test_every_backend_has_one():

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "core/passes/passes.hpp"
+#include "host/compiler/lowering.hpp"
 #include "host/conformance/cases.hpp"
 #include "host/inspect/error_bounds.hpp"
 #include "support/graphs.hpp"
@@ -29,7 +30,7 @@ TEST(Recipes, EveryOperatorThatABackendCanBeOfferedHasCasesThatReplay) {
       ++made;
       validate(test->graph);
       // Its decomposition must be fit for a program file too.
-      validate(lower(test->graph, backends, {"reference"}).lowering->graph);
+      validate(lower(test->graph, backends, {.backends = {"reference"}}).lowering->graph);
       core::Graph bounded = test->graph;
       EXPECT_NO_THROW(host::append_error_bounds(bounded, host::Rounding::of(DType::kFloat16), DType::kFloat16));
       Choices again(choices.made());

@@ -48,8 +48,8 @@ FAULTS = {
     "payload_needs_its_process": ("payload fails in a fresh process", "unknown handle"),
     "payload_unchecked": ("accepts a truncated payload", "0 of 16 bytes"),
 }
-# For each convolution with a local error: the number of the case in a group whose theme shows it.
-LAYER_FAULTS = {"layer_spreads_outliers": 1, "layer_fills_zeros": 2, "layer_counts_inexactly": 3}
+# For each convolution with a local error: the numbers of the cases in a group whose themes show it.
+LAYER_FAULTS = {"layer_spreads_outliers": [1], "layer_fills_zeros": [2, 3], "layer_counts_inexactly": [3]}
 
 
 def plugin_path(name, folder=None):
@@ -107,7 +107,8 @@ def test_the_fault_is_caught_and_named(name):
 def test_an_error_that_is_small_beside_the_largest_result_is_caught(name):
     failures = ferrule_json("conformance", faulty(name), "--filter", "WIDE_3x3", *PATIENT, status=1)["failures"]
     assert {(failure["case"], failure["fault"]) for failure in failures} == {
-        (f"aten.convolution.default+wide_3x3_{size}_image/float32/{LAYER_FAULTS[name]}", "wrong result")
+        (f"aten.convolution.default+wide_3x3_{size}_image/float32/{number}", "wrong result")
+        for number in LAYER_FAULTS[name]
         for size in ("small", "large")
     }
 

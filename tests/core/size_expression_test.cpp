@@ -1,4 +1,4 @@
-#include "core/generic/size_expression.hpp"
+#include "core/formats/pt2/size_parser.hpp"
 
 #include "support/expectations.hpp"
 
@@ -6,7 +6,15 @@ namespace ferrule::core {
 namespace {
 
 double value_of(std::string_view expression) {
-  return evaluate(expression, {{"s0", 7}, {size_symbol("pair_0_first", 1), 6}});
+  const SizeExpression six = SizeExpression::of(6);
+  const auto size_of = [&](const std::string& input, int64_t dim) -> const SizeExpression& {
+    EXPECT_EQ(std::pair(input, dim), (std::pair<std::string, int64_t>("pair_0_first", 1)));
+    return six;
+  };
+  const SizeExpression size =
+      parse_size(expression, {[](std::string_view name) -> size_t { return name == "s0" ? 0 : 1; }, size_of});
+  size.validate(2);
+  return size.at({7, std::nullopt});
 }
 
 TEST(SizeExpression, ReadsSymPy) {
@@ -34,7 +42,10 @@ TEST(SizeExpression, ReadsGuardsWithPythonsPrecedence) {
 }
 
 TEST(SizeExpression, RefusesWhatItCannotEvaluate) {
-  EXPECT_THROW(value_of("Symbol('u0', integer=True)"), UnknownSymbol);
+  EXPECT_REFUSAL(value_of("Symbol('u0', integer=True)"), "depend on a tensor's contents");
+  std::string nested = "1";
+  for (int level = 0; level < 50; ++level) nested.insert(0, "0 < (").append(") < 2");
+  EXPECT_REFUSAL(value_of(nested), "damaged");
   EXPECT_REFUSAL(value_of("Gamma(Integer(1))"), "Gamma");
   EXPECT_REFUSAL(value_of("Add(Integer(1), "), "damaged");
   EXPECT_REFUSAL(value_of(std::string(100'000, '(')), "the limit of 200 levels");

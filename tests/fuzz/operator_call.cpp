@@ -3,8 +3,8 @@
 #include <array>
 #include <cmath>
 
-#include "core/operators/builder.hpp"
 #include "core/data/check.hpp"
+#include "core/operators/builder.hpp"
 
 namespace ferrule::fuzz {
 namespace {
@@ -95,7 +95,7 @@ OperatorCall operator_call_of(std::string_view input) {
   core::check(op != nullptr && end != std::string_view::npos, "there is no such operator");
   OperatorCall call;
   core::Graph& graph = call.model.graph;
-  graph.origins.push_back({"call", op->name, ""});
+  graph.origins.add({"call", op->name, ""});
   core::Builder builder(graph, 0, "call");
   Caller caller(builder, input.substr(end + 1));
   call.backend = caller.among({"cpu", "reference", "tosa", "mps", "xnnpack", "onednn"});

@@ -4,6 +4,7 @@
 #include "core/formats/zip.hpp"
 #include "fuzz/targets.hpp"
 #include "host/conformance/cases.hpp"
+#include "host/program/open.hpp"
 #include "host/program/program.hpp"
 
 namespace ferrule::fuzz {
@@ -93,8 +94,7 @@ Seeds seeds_of(const std::string& target) {
     add_unpacked(seeds, fixtures(".pt2"));
     add(seeds, {Buffer::map(FIXTURES "/files/network.pt2"), Buffer::map(FIXTURES "/files/even.pt2")});
   } else if (target == "graph") {
-    for (const Buffer& json : entries(fixtures(".pt2"), "models/model.json"))
-      seeds.push_back(core::trim_exported_program(json.text()));
+    add(seeds, entries(fixtures(".pt2"), "models/model.json"));
   } else if (target == "operator" || target == "rule") {
     for (const auto& [name, op] : core::builtin_operators()) seeds.push_back(name + '\n' + std::string(64, '\0'));
   } else if (target == "size_expression") {

@@ -5,12 +5,16 @@
 #include "core/formats/npy.hpp"
 #include "core/formats/pt2/pickle.hpp"
 #include "core/formats/pt2/signature.hpp"
+#include "core/formats/pt2/size_parser.hpp"
+#include "core/formats/pt2/translate.hpp"
 #include "core/formats/zip.hpp"
+#include "core/generic/input_shapes.hpp"
 #include "core/generic/specialize.hpp"
 #include "core/graph/work.hpp"
 #include "core/passes/passes.hpp"
 #include "fuzz/operator_call.hpp"
 #include "host/inspect/node_info.hpp"
+#include "host/program/open.hpp"
 #include "host/program/program.hpp"
 #include "host/runtime/runner.hpp"
 
@@ -44,11 +48,13 @@ void call(const host::Plan& plan) {
 void compile_and_call(const core::Model& model, std::vector<std::string> backends) {
   host::Program compiled(model, registry(), quietly_on(std::move(backends)));
   call(compiled.plan());
-  if (!model.source) return;
+  if (!model.generic) return;
   core::Shapes shapes = model.graph.input_shapes();
-  for (size_t input = 0; input < std::min(shapes.size(), model.source->program.inputs.size()); ++input) {
-    for (const auto& [dim, range] : free_dims_of(model.source->program, model.source->program.inputs[input]))
-      shapes[input].at(dim) += 2;
+  const auto free_dims = free_dims_of(*model.generic);
+  for (size_t input = 0; input < shapes.size(); ++input) {
+    for (const auto& [dim, range] : free_dims.at(input)) {
+      if (dim < shapes[input].size()) shapes[input][dim] += 2;
+    }
   }
   call(*compiled.plan_for(shapes));
 }
@@ -66,16 +72,14 @@ void program(const Buffer& file) {
 }
 
 void graph(const Buffer& json) {
-  core::Source source{core::parse_exported_program(json.text()), {}, json};
-  for (const auto& [name, path] : source.program.weights)
-    source.weights[path] = small_numbers(source.program.tensor(name).type_at({}));
+  const core::ExportedProgram exported = core::parse_exported_program(json.text());
+  std::map<std::string, core::Tensor> weights;
+  for (const auto& [name, path] : exported.weights) weights[path] = small_numbers(exported.tensor(name).fixed_type());
+  const auto generic = std::make_shared<core::GenericGraph>(translate(exported, weights, {}));
   core::Model model;
-  model.graph = trace(source, example_shapes(source.program), {});
-  signature_of(source.program);
-  if (!source.program.ranges.empty()) {
-    core::trim_exported_program(json.text());
-    model.source = std::make_shared<core::Source>(std::move(source));
-  }
+  model.graph = specialize(*generic, generic->exported_shapes);
+  signature_of(exported);
+  if (has_free_dims(*generic)) model.generic = generic;
   compile_and_call(model, {"cpu"});
 }
 
@@ -88,7 +92,13 @@ void operator_call(const Buffer& input) {
 void rule(const Buffer& input) { core::validate(operator_call_of(input.text()).model.graph); }
 
 void size_expression(const Buffer& text) {
-  core::nearest_integer(core::evaluate(text.text(), {{"s0", 7}, {"s1", 0}, {core::size_symbol("x", 0), INT64_MAX}}));
+  const core::SizeExpression largest = core::SizeExpression::of(INT64_MAX);
+  const core::SizeExpression size = core::parse_size(
+      text.text(), {[](std::string_view name) -> size_t { return name == "s0"   ? 0
+                                                                 : name == "s1" ? 1
+                                                                                : 2; },
+                    [&](const std::string&, int64_t) -> const core::SizeExpression& { return largest; }});
+  core::nearest_integer(size.at({7, 0, std::nullopt}));
 }
 
 void pickle(const Buffer& input) {

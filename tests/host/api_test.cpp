@@ -111,7 +111,8 @@ TEST_F(Api, CompilingVerifyingAndRunningCanBeInterruptedAnywhere) {
     const Options options = Options().backends({backend}).strict();
     std::optional<Program> program;
     EXPECT_GT(interrupt_everywhere([&] { program = compile(registry_, FIXTURES "/files/network.pt2", options); }), 0);
-    Runner runner(program.value());
+    if (!program) FAIL();
+    Runner runner(*program);
     std::vector<Tensor> outputs;
     EXPECT_GT(interrupt_everywhere([&] { outputs = runner.run({input_}); }), 2) << backend;
     EXPECT_THAT(floats_of(outputs.at(0)), Pointwise(FloatNear(1e-5F), expected_));

@@ -5,7 +5,6 @@
 #include <csignal>
 #include <fstream>
 
-#include "core/generic/input_shapes.hpp"
 #include "core/program/program_file.hpp"
 #include "ferrule/ferrule.hpp"
 #include "support/expectations.hpp"
@@ -69,7 +68,7 @@ int64_t private_memory() {
 class ChangedFile : public testing::Test {
  protected:
   void store(const core::Model& model, const std::string& backend) const {
-    Program compiled(model, test::registry(), on({backend}));
+    const Program compiled(model, test::registry(), on({backend}));
     ASSERT_THAT(test::placement_of(compiled), Contains(EndsWith("@" + backend)));
     compiled.save(path_);
   }
@@ -136,10 +135,12 @@ TEST_F(ChangedFile, DeletingRenamingOverAndGrowingChangeNothing) {
 TEST_F(ChangedFile, ANewShapeIsRefusedAndAKnownOneStillRuns) {
   const auto registry = test::registry();
   core::Model model = read_model(core::Buffer::map(FIXTURES "/files/decoder.pt2"), *registry);
-  auto source = std::make_shared<core::Source>(*model.source);
-  const core::Tensor& ballast = source->weights["ballast"] = core::Tensor::allocate({DType::kFloat32, {kWide, kWide}});
+  auto generic = std::make_shared<core::GenericGraph>(*model.generic);
+  const core::Tensor ballast = core::Tensor::allocate({DType::kFloat32, {kWide, kWide}});
   std::fill_n(ballast.buffer.mutable_data(), ballast.buffer.size(), std::byte{});
-  model.source = source;
+  generic->weights.push_back({static_cast<core::ValueId>(generic->tensors.size()), "ballast", ballast});
+  generic->tensors.push_back({"ballast"});
+  model.generic = generic;
   store(model, "cpu");
   const ferrule::Program program = compile(registry_, path_);
   const auto rows = [&](int64_t count) {

@@ -28,12 +28,12 @@ plugin::Backend create_rival(plugin::Host /*host*/, const plugin::Options& optio
           .visitors = {{"aten.neg.default", {DType::kFloat32}, visit}, {"aten.abs.default", {DType::kFloat32}, visit}}};
 }
 
-Program compiled_with(Options options, std::map<std::string, OptionValues> options) {
+Program compiled_with(Options options, std::map<std::string, OptionValues> by_backend) {
   static const std::vector<plugin::Option> kOptions{{"cycles", "", ""}, {"slow", "", ""}};
   TestGraph test;
-  options.backend_options = std::move(options);
+  options.backend_options = std::move(by_backend);
   const core::Traced result = test.input({1}).call("aten.abs.default").call("aten.neg.default");
-  test.graph().origins.emplace_back();
+  test.graph().origins.add({});
   test.graph().nodes.back().debug_handle = 1;
   return {test.returning({result}),
           test::registry({test::plugin_of([] { return plugin::Plugin{"one", "1", create_rival, kOptions}; }),

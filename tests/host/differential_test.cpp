@@ -4,6 +4,8 @@
 #include <cstdlib>
 
 #include "core/program/program_file.hpp"
+#include "host/compiler/folding.hpp"
+#include "host/compiler/lowering.hpp"
 #include "host/conformance/cases.hpp"
 #include "host/inspect/oracle.hpp"
 #include "host/runtime/runner.hpp"
@@ -22,14 +24,15 @@ Plan mixed_plan(core::Graph graph, BackendSet& backends, std::mt19937_64& random
   names.resize(1 + random() % names.size());
   Preference preference;
   for (uint32_t handle = 0; handle < graph.origins.size(); ++handle) {
-    if (random() % 2 == 0) preference.wishes[handle] = names[random() % names.size()];
+    if (random() % 2 == 0) preference.first_choices[handle] = names[random() % names.size()];
   }
   simplify(graph, backends);
   std::vector<std::byte> file;
-  core::write_program({graph, {*lower(graph, backends, names, {}, preference).lowering}, {}, "none"},
-                      [&](core::Parts parts) {
-                        for (const auto part : parts) file.insert(file.end(), part.begin(), part.end());
-                      });
+  core::write_program(
+      {graph, {*lower(graph, backends, {.backends = names, .preference = preference}).lowering}, {}, "none"},
+      [&](core::Parts parts) {
+        for (const auto part : parts) file.insert(file.end(), part.begin(), part.end());
+      });
   const core::Model stored = read_program(core::Buffer::copy_of(file), {});
   return load({std::make_shared<core::Lowering>(stored.lowerings.at(0)), {}}, backends);
 }
@@ -64,7 +67,7 @@ TEST(Differential, RandomGraphsOnRandomMixesAgreeWithTheReferenceBackend) {
     for (const std::vector<core::Tensor>& inputs : test->inputs)
       EXPECT_EQ(count_of_departures(Oracle(test->graph, inputs, test->depth, subject, backends), runner.run(inputs)),
                 0);
-    backends.forget_unused_constants();
+    backends.forget_unused_packings();
   }
   for (const auto& [library, defaults] : backends.registry().open_all())
     EXPECT_TRUE(library.name.starts_with("tape") || tasks[library.name] >= count / 50)

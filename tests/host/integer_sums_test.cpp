@@ -115,8 +115,7 @@ TEST_P(IntegerSums, ABiasThatJustLeavesRoomStaysOnIntegers) {
 }
 
 TEST_P(IntegerSums, AStoredNodeOfTheFirstReleaseThatCanOverflowIsPlacedAnew) {
-  core::Model old = host::Program(biased_convolution(1, 5), test::registry(), options()).with_lowerings();
-  old.format_version = 1;
+  core::Model old = test::as_first_release({biased_convolution(1, 5), test::registry(), options()});
   const auto runs_on_integers = [&] {
     const host::Program compiled(old, test::registry(), {});
     return std::ranges::any_of(compiled.lowering()->graph.nodes, &core::Node::is_quantized);

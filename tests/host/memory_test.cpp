@@ -79,6 +79,15 @@ TEST_P(Memory, IsFlatOverAThousandShapes) {
   });
 }
 
+TEST_P(Memory, IsFlatOverTenThousandShapes) {
+  if (GetParam() == "onednn") GTEST_SKIP() << "the model has no layer that it takes";
+  const Program program = compiled(FIXTURES "/files/even.pt2");
+  Runner runner(program);
+  // The longest comes first, so that the arena has its final size.
+  expect_flat(2000, 10'000, [&](int round) { runner.run({Tensor(DType::kFloat32, {2 * (12'004 - round)})}); });
+  EXPECT_EQ(program.shape_cache().misses, 12'000);
+}
+
 INSTANTIATE_TEST_SUITE_P(On, Memory, testing::Values("cpu", "onednn", "xnnpack", "tosa", "mps", "reference"),
                          [](const auto& each) { return each.param; });
 

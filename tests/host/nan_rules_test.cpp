@@ -29,7 +29,7 @@ std::shared_ptr<const Registry> registry_with_lossy() {
 
 /// Calls an operator as a node of the export would, with an origin of its own.
 Traced exported(test::TestGraph& test, const char* target, std::vector<core::Argument> arguments) {
-  test.graph().origins.push_back({"step" + std::to_string(test.graph().origins.size()), target, "module"});
+  test.graph().origins.add({"step" + std::to_string(test.graph().origins.size()), target, "module"});
   core::Builder builder(test.graph(), static_cast<uint32_t>(test.graph().origins.size() - 1), "step");
   return test.builder()[builder.call(target, std::move(arguments))];
 }
@@ -55,8 +55,7 @@ TEST(NanRules, ABackendThatMayLoseNaNGetsFloatsOnlyWhenNamedOrPinned) {
 TEST(NanRules, APlacementOfTheFirstReleaseThatLosesNaNIsMadeAnew) {
   test::TestGraph test;
   const core::Model model = with_nan(test.returning({exported(test, "aten.relu.default", {test.input({1})})}));
-  core::Model stored = Program(model, registry_with_lossy(), test::on({"lossy"})).with_lowerings();
-  stored.format_version = 1;
+  core::Model stored = test::as_first_release({model, registry_with_lossy(), test::on({"lossy"})});
   EXPECT_THAT(test::placement_of(Program(stored, registry_with_lossy(), {})), ElementsAre("relu@lossy"));
 
   stored.lowerings[0].named_backends.clear();

@@ -1,4 +1,4 @@
-#include "host/compiler/partition.hpp"
+#include "host/compiler/grouping.hpp"
 
 #include <gmock/gmock.h>
 
@@ -19,7 +19,7 @@ RC_GTEST_PROP(Partition, HasNoCycleAndNoTwoGroupsCouldMerge, ()) {
     for (size_t count = index == 0 ? 0 : below(3); count > 0; --count)
       vertices[index].dependencies.push_back(below(index));
   }
-  const std::vector<std::vector<size_t>> groups = partition(vertices);
+  const std::vector<std::vector<size_t>> groups = group_by_backend(vertices);
 
   std::map<size_t, size_t> group_of;
   std::vector<std::set<size_t>> ancestors(groups.size());
@@ -46,7 +46,7 @@ RC_GTEST_PROP(Partition, HasNoCycleAndNoTwoGroupsCouldMerge, ()) {
 }
 
 TEST(Partition, WaitsForAnotherBackendRatherThanSplit) {
-  EXPECT_THAT(partition({{0, {}}, {1, {}}, {0, {1}}}),
+  EXPECT_THAT(group_by_backend({{0, {}}, {1, {}}, {0, {1}}}),
               testing::ElementsAre(std::vector<size_t>{1}, std::vector<size_t>{0, 2}));
 }
 

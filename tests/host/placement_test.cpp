@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/graph/quantization.hpp"
 #include "core/passes/passes.hpp"
 #include "host/inspect/difference.hpp"
 #include "support/expectations.hpp"
@@ -106,6 +107,40 @@ TEST(Placement, ABackendThatFailsWhileLoweringLosesItsPartitionWithAWarning) {
   options.log = [&](LogLevel, std::string_view message) { warnings.emplace_back(message); };
   EXPECT_THAT(placed(test.returning({test.input({3}).call("aten.tanh.default")}), options), ElementsAre("tanh@tape_b"));
   EXPECT_THAT(warnings, ElementsAre(HasSubstr("the tape ran out")));
+}
+
+TEST(Placement, AModelIsPlacedAgainOnlyOnce) {
+  TestGraph test;
+  Options options = on({"tape_a", "tape_b"});
+  options.backend_options["tape_a"]["fault"] = options.backend_options["tape_b"]["fault"] = "lowering";
+  options.log = [](LogLevel, std::string_view) {};
+  EXPECT_REFUSAL(Program(test.returning({test.input({3}).call("aten.tanh.default")}), test::registry(), options),
+                 "tape_b failed while lowering when the model was placed again");
+}
+
+TEST(Placement, AnIntegerNodeThatIsDeclinedOnceItsOrdersAreKnownRunsInFloats) {
+  const FerrulePlugin* fussy = test::plugin_of([] {
+    return plugin::Plugin{
+        "fussy", "1", [](plugin::Host, const plugin::Options&) {
+          const auto visit = [](plugin::Visit&, const plugin::Node& node) {
+            plugin::require(node.value("self").order() == contiguous_order(4), "it takes only C order");
+          };
+          return plugin::Backend{
+              .visitors = {
+                  {.target = "aten.sin.default", .dtypes = {}, .visit = visit, .quantized_dtypes = {DType::kInt8}}}};
+        }};
+  });
+  TestGraph test;
+  const std::vector<core::Argument> steps{0.05, 0, -128, 127, DType::kInt8};
+  const Traced stored = test.input({1, 2, 3, 4}).call(core::kQuantize, steps).permute({0, 3, 1, 2});
+  const core::Model model =
+      test.returning({stored.call(core::kDequantize, steps).call("aten.sin.default").call(core::kQuantize, steps)});
+  const Program program(model, test::registry({fussy}), on({"fussy"}));
+  EXPECT_TRUE(std::ranges::none_of(program.lowering()->graph.nodes, &core::Node::is_quantized));
+  const auto placement = placed(model, on({"fussy"}), {fussy});
+  const auto sine = std::ranges::find_if(placement, [](const std::string& name) { return name.starts_with("sin@"); });
+  EXPECT_EQ(program.lowering()->declines.at(sine - placement.begin()).at(0).reason,
+            "as an integer node, it takes only C order");
 }
 
 TEST(Placement, AVisitorThatClaimsAChainWithAnOutsideUserIsRefused) {

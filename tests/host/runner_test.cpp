@@ -3,6 +3,7 @@
 #include <atomic>
 #include <thread>
 
+#include "host/backends/abi_graph.hpp"
 #include "support/expectations.hpp"
 #include "support/graphs.hpp"
 
@@ -93,7 +94,7 @@ TEST(Runner, ARunCanBeCancelledFromAnotherThread) {
                 on({"step"}));
   Runner runner(model.plan());
   const std::jthread canceller([&](const std::stop_token& stop) {
-    while (!stop.stop_requested()) runner.cancel();
+    while (!stop.stop_requested()) runner.is_cancelled() = true;
   });
   EXPECT_REFUSAL(runner.run(model.model().samples), "cancelled");
 }
@@ -101,7 +102,7 @@ TEST(Runner, ARunCanBeCancelledFromAnotherThread) {
 TEST(Services, AConstantIsPackedOnceForEachPacking) {
   TestGraph test;
   const Traced weight = test.constant({4});
-  AbiGraph abi(test.graph());
+  AbiGraph abi(test.graph(), nullptr);
   const plugin::Value constant(abi.value(weight));
   const Services services({});
   const plugin::Host host(services.abi());

@@ -60,27 +60,75 @@ TEST(Shapes, AProgramTellsItsFreeDimsAndTheOutputsForAShape) {
   EXPECT_THAT(program.outputs_for(free_shapes(9)).at(0).shape, ElementsAre(1, 9, 4));
 }
 
-TEST(Shapes, TheCacheIsBoundedButKeepsWhatIsInUse) {
-  Program model = compiled(kFree, on({}));
+TEST(Shapes, TheCacheIsBoundedByBytesButKeepsWhatIsInUse) {
+  Program unbounded = compiled(kFree, on({}));
+  for (int64_t length = 4; length <= 32; ++length) unbounded.plan_for(free_shapes(length));
+  EXPECT_EQ(unbounded.shape_cache().shapes, 29);
+
+  Options options = on({});
+  options.shape_cache_size = unbounded.shape_cache().bytes / 3;
+  Program model = compiled(kFree, options);
   const auto held = model.plan_for(free_shapes(3));
   std::vector<std::weak_ptr<const Plan>> plans;
-  for (int64_t length = 4; length <= 32; ++length) plans.emplace_back(model.plan_for(free_shapes(length)));
-  EXPECT_EQ(std::ranges::count(plans, false, &std::weak_ptr<const Plan>::expired), Program::kCachedShapes);
-  EXPECT_EQ(model.plan_for(free_shapes(32)), plans.back().lock());
+  for (int64_t length = 4; length <= 32; ++length) {
+    plans.emplace_back(model.plan_for(free_shapes(length)));
+    model.plan_for(free_shapes(4));
+  }
+  const ShapeCacheInfo cache = model.shape_cache();
+  EXPECT_THAT(cache.shapes, testing::AllOf(testing::Ge(8), testing::Le(11)));
+  EXPECT_EQ(cache.shapes + cache.evictions, 30);
+  EXPECT_EQ(std::ranges::count(plans, true, &std::weak_ptr<const Plan>::expired), cache.evictions);
+  EXPECT_FALSE(plans[0].expired()) << "it was used again and again";
+  EXPECT_TRUE(plans[1].expired());
   EXPECT_EQ(model.plan_for(free_shapes(3)), held);
 }
 
-TEST(Shapes, FoldedWeightsAreShared) {
-  Program model = compiled(kFree, on({"reference"}));
-  const auto transposed_weight = [&](int64_t length) {
-    const auto plan = model.plan_for(free_shapes(length));
-    const core::Graph& graph = plan->graph();
+TEST(Shapes, HitsAndMissesAreCountedOverAllRunners) {
+  const ferrule::Program program = compile(ferrule::Registry(), kDecoder);
+  ferrule::Runner runner(program);
+  ferrule::Runner other(program);
+  for (const int64_t count : {7, 7, 8, 9, 10, 11, 12, 7}) append(runner, 0, count);
+  append(other, 0, 8);
+  const ShapeCacheInfo cache = program.shape_cache();
+  EXPECT_EQ(std::tuple(cache.hits, cache.misses, cache.shapes, cache.evictions), std::tuple(3, 6, 6, 0));
+  EXPECT_GT(cache.hit_seconds, 0);
+  EXPECT_GT(cache.miss_seconds, 0);
+  EXPECT_THAT(cache.bytes, testing::AllOf(testing::Gt(0), testing::Le(cache.byte_limit)));
+}
+
+TEST(Shapes, ARunnersShapesShareOneArena) {
+  Program model = compiled(kFree, on({}));
+  Runner runner(model.first_plan());
+  size_t largest = runner.arena_size();
+  for (const int64_t side : {20, 60, 9, 40, 60, 20}) {
+    const auto plan = model.plan_for({{1, 3, side, side}, {1, 3}, {7}});
+    std::vector<core::Tensor> inputs;
+    for (const core::ValueId id : plan->graph().inputs) {
+      const core::Tensor& input = inputs.emplace_back(core::Tensor::allocate(plan->graph()[id].type));
+      for (int64_t at = 0; at < core::element_count(input.type.shape); ++at)
+        store_as(input.type.dtype, input.buffer.mutable_data(), at, at % 3);
+    }
+    runner.select(plan);
+    EXPECT_EQ(runner.run(inputs).at(0).buffer.text(), Runner(*plan).run(inputs).at(0).buffer.text());
+    largest = std::max(largest, plan->memory.size);
+    EXPECT_EQ(runner.arena_size(), largest);
+  }
+}
+
+TEST(Shapes, FoldedWeightsAreSharedAlsoWithThoseThatAFileHolds) {
+  const auto transposed_weight = [](const Plan& plan) {
+    const core::Graph& graph = plan.graph();
     const auto product = std::ranges::find(graph.nodes, core::find_operator("aten.bmm.default"), &core::Node::op);
-    return graph[product->inputs().back()].constant.value_or(core::Buffer());
+    return graph[product->inputs().back()].constant.value_or(core::Buffer()).data();
   };
-  const core::Buffer first = transposed_weight(7);
-  EXPECT_NE(first.data(), nullptr);
-  EXPECT_EQ(transposed_weight(8).data(), first.data());
+  Program imported = compiled(kFree, on({"reference"}));
+  Program stored(read_model(core::Buffer::copy_of(imported.serialize()), imported.registry()), test::registry(),
+                 on({}));
+  for (Program* model : {&imported, &stored}) {
+    const std::byte* first = transposed_weight(model->plan());
+    EXPECT_NE(first, nullptr);
+    for (const int64_t length : {7, 8}) EXPECT_EQ(transposed_weight(*model->plan_for(free_shapes(length))), first);
+  }
 }
 
 TEST(Shapes, LoweringANewOneHoldsUpNoOtherRunner) {

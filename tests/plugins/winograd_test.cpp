@@ -70,8 +70,8 @@ struct Case {
   }
 
   void expect_local_errors() const {
-    std::vector<std::pair<double, double>> expected;
-    for (int64_t at = 0; at < kHeight * kWidth * kOutputs; ++at) expected.push_back(exactly(at));
+    std::vector<std::pair<double, double>> expected(kHeight * kWidth * kOutputs);
+    for (int64_t at = 0; at < std::ssize(expected); ++at) expected[at] = exactly(at);
     test::on_each_instruction_set([&](int64_t target) {
       for (const int64_t side : {2, 4}) {
         const std::vector<float> output = convolved(side);

@@ -2,9 +2,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "../../plugins/xnnpack/threads.hpp"
 #include "core/graph/quantization.hpp"
 #include "host/runtime/runner.hpp"
-#include "plugins/xnnpack/threads.hpp"
 #include "support/graphs.hpp"
 
 namespace ferrule {

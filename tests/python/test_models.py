@@ -2,6 +2,7 @@
 
 import logging
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -46,6 +47,21 @@ def test_pins_options_and_shapes_reach_the_host():
 def test_names_are_taken_as_people_type_them(backends):
     model = ferrule.load(NETWORK, backends=backends, pins={"aten.linear": "MPS"}, options={"MPS.precision": "fp16"})
     assert {"xnnpack", "mps"} <= backends_of(model)
+
+
+def test_the_cache_of_shapes_reports_its_use_and_keeps_to_its_size():
+    model = ferrule.load(FILES / "even.pt2")
+    for length in (4, 6, 8, 6):
+        model(np.zeros(length))
+    cache = model.shape_cache()
+    assert (cache.hits, cache.misses, cache.shapes, cache.evictions) == (2, 2, 2, 0)
+    assert min(cache.hit_seconds, cache.miss_seconds) > 0
+
+    small = pickle.loads(pickle.dumps(ferrule.load(FILES / "even.pt2", shape_cache_size=10 * cache.bytes)))
+    for length in range(6, 206, 2):
+        assert small(np.zeros(length)).tolist() == [1] * length
+    assert small.shape_cache().byte_limit == 10 * cache.bytes
+    assert (small.shape_cache().shapes, small.shape_cache().evictions) == (21, 79)
 
 
 def test_saving_another_export_over_the_file_does_not_reach_a_model(tmp_path):

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "host/compiler/lowering.hpp"
 #include "host/runtime/runner.hpp"
 #include "plugins/tape.hpp"
 
@@ -61,12 +62,12 @@ std::vector<float> run_on_reference(const core::Model& model) {
   // Lowered as it is, so that no pass has a hand in the expected values.
   host::BackendSet backends(registry(), on({}));
   core::Model lowered = model;
-  lowered.lowerings = {*lower(model.graph, backends, {"reference"}).lowering};
+  lowered.lowerings = {*lower(model.graph, backends, {.backends = {"reference"}}).lowering};
   host::Program compiled(lowered, registry(), on({}));
   return run(compiled);
 }
 
-core::Model as_first_release(const host::CompiledModel& model) {
+core::Model as_first_release(const host::Program& model) {
   core::Model stored = model.model();
   stored.lowerings = {*model.lowering()};
   stored.format_version = 1;

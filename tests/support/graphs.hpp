@@ -8,13 +8,14 @@
 
 #include "core/operators/builder.hpp"
 #include "ferrule/plugin.hpp"
+#include "host/program/open.hpp"
 #include "host/program/program.hpp"
 
 namespace ferrule::test {
 
 class TestGraph {
  public:
-  TestGraph() { model_.graph.origins.push_back({"node", "", "module"}); }
+  TestGraph() { model_.graph.origins.add({"node", "", "module"}); }
 
   core::Builder& builder() { return builder_; }
   core::Graph& graph() { return model_.graph; }
@@ -49,7 +50,7 @@ std::vector<float> run(host::Program& model);
 std::vector<float> run_on_reference(const core::Model& model);
 
 /// What a .frl of the first release would hold, if that had placed the model as this one does.
-core::Model as_first_release(const host::CompiledModel& model);
+core::Model as_first_release(const host::Program& model);
 
 /// For each node in order: "clamp", or for a lowering "clamp@cpu".
 std::vector<std::string> operators_of(const core::Graph& graph);

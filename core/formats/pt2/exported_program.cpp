@@ -351,16 +351,6 @@ void parse_conditions(const ArenaJson& root, ExportedProgram& program) {
   program.guards = root.value("guards_code", std::vector<std::string>());
 }
 
-void trim_graph(ArenaJson& graph) {
-  for (ArenaJson& node : graph.at("nodes")) {
-    node["metadata"] = {{"nn_module_stack", node.at("metadata").value("nn_module_stack", "")},
-                        {"stack_trace", stack_trace_of(line_of(node.at("metadata")))}};
-    for (ArenaJson& input : node.at("inputs")) {
-      if (input.at("arg").contains("as_graph")) trim_graph(input["arg"]["as_graph"].at("graph"));
-    }
-  }
-}
-
 /// PyTorch 2.6 writes Infinity, -Infinity and NaN bare, which is no JSON. Later releases write them as strings.
 std::optional<std::string> with_quoted_infinities(std::string_view text) {
   if (text.find("Infinity") == std::string_view::npos && text.find("NaN") == std::string_view::npos) return {};
@@ -408,17 +398,32 @@ auto read_json(std::string_view text, const Read& read) {
 
 }  // namespace
 
-Ints integers_at(const std::vector<Symbolic>& numbers, const Symbols& symbols) {
+Ints fixed_integers(const std::vector<Symbolic>& numbers) {
   Ints integers;
-  for (const Symbolic& number : numbers) integers.push_back(nearest_integer(number.at(symbols)));
+  for (const Symbolic& number : numbers) {
+    check(number.expression.empty(), "its sizes must be fixed");
+    integers.push_back(nearest_integer(number.example));
+  }
   return integers;
 }
 
-TensorType RecordedTensor::type_at(const Symbols& symbols) const {
+TensorType RecordedTensor::fixed_type() const {
   check(problem.empty(), "{}", problem);
-  TensorType type{dtype, integers_at(shape, symbols)};
+  TensorType type{dtype, fixed_integers(shape)};
   check_shape(type.shape);
   return type;
+}
+
+TensorNames names_in(const ExportedArgument& argument) {
+  if (const auto* tensor = std::get_if<TensorName>(&argument)) return {tensor->name};
+  const auto* list = std::get_if<TensorNames>(&argument);
+  return list != nullptr ? *list : TensorNames{};
+}
+
+TensorNames ExportedNode::tensor_names(const std::string& parameter) const {
+  TensorNames names = arguments.contains(parameter) ? names_in(arguments.at(parameter)) : TensorNames{};
+  check(!names.empty(), "the argument {} must be a tensor", parameter);
+  return names;
 }
 
 const RecordedTensor& ExportedProgram::tensor(const std::string& name) const {
@@ -437,14 +442,6 @@ ExportedProgram parse_exported_program(std::string_view json) {
     parse_graph(scope, program);
     parse_conditions(root, program);
     return program;
-  });
-}
-
-std::string trim_exported_program(std::string_view json) {
-  return read_json(json, [](ArenaJson root) {
-    trim_graph(root.at("graph_module").at("graph"));
-    root["graph_module"].erase("metadata");
-    return root.dump();
   });
 }
 

@@ -8,7 +8,7 @@
 #include <variant>
 #include <vector>
 
-#include "core/generic/size_expression.hpp"
+#include "core/generic/generic_graph.hpp"
 #include "core/graph/schema.hpp"
 
 namespace ferrule::core {
@@ -18,11 +18,10 @@ struct Symbolic {
   double example = 0;        ///< in the export's own call
   std::string expression{};  ///< empty if the number is fixed
   std::string name{};        ///< of the node that computes it
-
-  double at(const Symbols& symbols) const { return expression.empty() ? example : evaluate(expression, symbols); }
 };
 
-Ints integers_at(const std::vector<Symbolic>& numbers, const Symbols& symbols);
+/// Throws if one of the numbers is not fixed.
+Ints fixed_integers(const std::vector<Symbolic>& numbers);
 
 /// A tensor as PyTorch recorded it.
 struct RecordedTensor {
@@ -34,8 +33,8 @@ struct RecordedTensor {
   bool is_on_cpu = true;
   std::string problem;  ///< why Ferrule cannot hold it, if so
 
-  /// Throws the problem, if there is one.
-  TensorType type_at(const Symbols& symbols) const;
+  /// Of a weight. Throws the problem, if there is one.
+  TensorType fixed_type() const;
 };
 
 struct TensorName {
@@ -51,17 +50,18 @@ struct UnsupportedArgument {
 };
 using ExportedArgument = std::variant<Argument, TensorName, TensorNames, SymbolicArgument, UnsupportedArgument>;
 
+/// Those of a tensor or a list of tensors. Anything else has none.
+TensorNames names_in(const ExportedArgument& argument);
+
 struct ExportedNode {
+  /// At least one. Throws if the argument is no tensor, nor a list of them.
+  TensorNames tensor_names(const std::string& parameter) const;
+
   Origin origin;
   std::map<std::string, ExportedArgument> arguments;
   TensorNames outputs;
   std::string number_output{};  ///< the name of its result, if that is no tensor
   bool is_autocast = false;
-};
-
-struct SymbolRange {
-  int64_t minimum = 0;
-  int64_t maximum = INT64_MAX;
 };
 
 /// How the module was called, and what it returned. The specs are PyTorch's trees, whose leaves the lists hold.
@@ -97,9 +97,6 @@ struct StoredWeight {
 };
 
 ExportedProgram parse_exported_program(std::string_view json);
-
-/// The same graph without what the parser passes over, such as the paths in stack traces.
-std::string trim_exported_program(std::string_view json);
 
 /// Reads the index of a weights or constants folder. The keys are paths in the module.
 std::map<std::string, StoredWeight> parse_weight_index(std::string_view json);

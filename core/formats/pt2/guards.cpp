@@ -1,11 +1,11 @@
 #include "core/formats/pt2/guards.hpp"
 
 #include <boost/algorithm/string/case_conv.hpp>
-#include <cmath>
-#include <optional>
 #include <set>
 
 #include "core/data/check.hpp"
+#include "core/formats/pt2/size_parser.hpp"
+#include "core/generic/input_shapes.hpp"
 
 namespace ferrule::core {
 namespace {
@@ -18,26 +18,16 @@ bool has_distinct_names(const RecordedCall& call) {
 }
 
 /// A guard reads an input by its parameter, or after `strict=True` by its place among all the arguments' leaves.
-Symbols sizes_for_guards(const ExportedProgram& program, const Shapes& shapes) {
-  Symbols sizes;
-  const auto define = [&](const std::string& name, const Shape& shape) {
-    for (size_t dim = 0; dim < shape.size(); ++dim) sizes.emplace(size_symbol(name, dim), shape[dim]);
-  };
+std::map<std::string, size_t> inputs_for_guards(const ExportedProgram& program) {
+  std::map<std::string, size_t> inputs;
   if (has_distinct_names(program.call)) {
-    for (size_t input = 0; input < shapes.size(); ++input) define(program.inputs[input], shapes[input]);
+    for (size_t input = 0; input < program.inputs.size(); ++input) inputs.emplace(program.inputs[input], input);
   }
-  for (size_t leaf = 0, input = 0; leaf < program.call.inputs.size() && input < shapes.size(); ++leaf) {
+  for (size_t leaf = 0, input = 0; leaf < program.call.inputs.size() && input < program.inputs.size(); ++leaf) {
     if (std::holds_alternative<TensorName>(program.call.inputs[leaf]))
-      define(fmt::format("flat_args_{}", leaf), shapes[input++]);
+      inputs.emplace(fmt::format("flat_args_{}", leaf), input++);
   }
-  return sizes;
-}
-
-std::optional<bool> truth_of(const std::string& guard, const Symbols& sizes) try {
-  const double value = evaluate(guard, sizes);
-  return std::isnan(value) ? std::nullopt : std::optional(value != 0);
-} catch (const Error&) {
-  return {};
+  return inputs;
 }
 
 /// Other guards are about fixed arguments, or about how the caller's tensor lay in memory, which changes no result.
@@ -48,18 +38,25 @@ bool is_about_sizes(std::string_view guard) {
 
 }  // namespace
 
-void check_guards(const ExportedProgram& program, const Shapes& shapes, const Shapes& exported) {
-  if (program.guards.empty() || shapes == exported) return;
-  const Symbols sizes = sizes_for_guards(program, shapes);
-  const Symbols exported_sizes = sizes_for_guards(program, exported);
-  for (const std::string& guard : program.guards) {
+void translate_guards(Translation& translation) {
+  GenericGraph& graph = translation.graph;
+  if (!has_free_dims(graph)) return;
+  const std::map<std::string, size_t> inputs = inputs_for_guards(translation.program);
+  const auto size_of = [&](const std::string& name, int64_t dim) -> const SizeExpression& {
+    check(inputs.contains(name), "there is no input {}", name);
+    const SizeIds& shape = graph[graph.inputs[inputs.at(name)].tensor].shape;
+    check(dim >= 0 && dim < std::ssize(shape), "the input {} has no dim {}", name, dim);
+    return graph[shape[dim]];
+  };
+  const SizeNames names{[](std::string_view name) -> size_t { fail("a guard reads the symbol {}", name); }, size_of};
+  const Symbols exported = bind_symbols(graph, graph.exported_shapes);
+  for (const std::string& guard : translation.program.guards) {
     if (!is_about_sizes(guard)) continue;
+    SizeExpression condition = parse_size(guard, names);
+    const std::string message = "the model was exported only for inputs with " + guard;
     // Every guard held for the export's own call, so one that seems not to has been misread.
-    check(truth_of(guard, exported_sizes) == true,
-          "the model was exported only for inputs with {}, which Ferrule cannot evaluate, so it runs only at the "
-          "shapes {}",
-          guard, fmt::join(exported, ", "));
-    check(truth_of(guard, sizes) == true, "the model was exported only for inputs with {}", guard);
+    if (!condition.is_true_at(exported)) return translation.allow_only_exported_shapes(message);
+    graph.conditions.push_back({translation.size(std::move(condition)), message});
   }
 }
 

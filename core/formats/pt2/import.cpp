@@ -8,8 +8,10 @@
 #include "core/formats/pt2/other_files.hpp"
 #include "core/formats/pt2/pickle.hpp"
 #include "core/formats/pt2/signature.hpp"
-#include "core/generic/specialize.hpp"
+#include "core/formats/pt2/translate.hpp"
 #include "core/formats/zip.hpp"
+#include "core/generic/input_shapes.hpp"
+#include "core/generic/specialize.hpp"
 
 namespace ferrule::core {
 namespace {
@@ -77,9 +79,9 @@ std::map<std::string, StoredTensor> find_weights(const Zip& zip, const Layout& l
     const auto read = [&](const std::string& path) -> StoredTensor {
       if (pickled.contains(path)) return pickled.at(path);
       const auto& [file, tensor] = raw.at(path);
-      TensorType type = tensor.type_at({});
+      TensorType type = tensor.fixed_type();
       return {file, zip.read(fmt::format("{}data/{}/{}", layout.root, folder, file)), std::move(type),
-              integers_at(tensor.strides, {}), nearest_integer(tensor.storage_offset.at({}))};
+              fixed_integers(tensor.strides), fixed_integers({tensor.storage_offset}).front()};
     };
     for (const auto& entry : program.weights) {
       const std::string& path = entry.second;
@@ -115,24 +117,27 @@ Model import_pt2(const Buffer& file, const OperatorTable& custom_operators, std:
   check(!zip.contains(byte_order) || zip.read(byte_order).text() == "little",
         "archives from big-endian machines are not supported");
 
-  const Buffer json = zip.read(layout.graph(), kMaxJsonSize);
-  Source source{parse_exported_program(json.text()), {}};
-  const ExportedProgram& program = source.program;
-  const std::map<std::string, StoredTensor> weights = find_weights(zip, layout, program);
-  for (const auto& entry : weights)
-    source.weights[entry.first] = in_context("weight " + entry.first, [&] { return entry.second.gather(); });
+  const ExportedProgram program = parse_exported_program(zip.read(layout.graph(), kMaxJsonSize).text());
+  const std::map<std::string, StoredTensor> stored = find_weights(zip, layout, program);
+  std::map<std::string, Tensor> weights;
+  for (const auto& entry : stored)
+    weights[entry.first] = in_context("weight " + entry.first, [&] { return entry.second.gather(); });
+  GenericGraph generic = translate(program, weights, custom_operators);
   Model model;
-  model.graph = trace(source, example_shapes(program), custom_operators);
-  check_states_are_apart(model.graph, weights);
+  model.graph = specialize(generic, generic.exported_shapes);
+  check_states_are_apart(model.graph, stored);
   model.signature = signature_of(program);
   read_samples(zip, layout, model);
-  if (std::ranges::any_of(program.inputs,
-                          [&](const std::string& input) { return !free_dims_of(program, input).empty(); })) {
-    const std::string trimmed = trim_exported_program(json.text());
-    source.json = Buffer::copy_of(std::as_bytes(std::span(trimmed)));
-    model.source = std::make_shared<Source>(std::move(source));
-  }
+  if (has_free_dims(generic)) model.generic = std::make_shared<GenericGraph>(std::move(generic));
   return model;
+}
+
+void migrate_stored_export(std::string_view json, const std::map<std::string, Tensor>& weights,
+                           const OperatorTable& custom_operators, Model& model) {
+  const ExportedProgram program = parse_exported_program(json);
+  model.generic = std::make_shared<GenericGraph>(translate(program, weights, custom_operators));
+  // The export also says which arguments were keywords, which the signature of version 1 does not.
+  if (!model.signature.empty()) model.signature = signature_of(program);
 }
 
 }  // namespace ferrule::core

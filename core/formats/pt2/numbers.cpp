@@ -5,12 +5,13 @@
 #include <array>
 
 #include "core/data/check.hpp"
+#include "core/operators/builder.hpp"
 
 namespace ferrule::core {
 namespace {
 
 struct NumberOperator {
-  enum class Gives : uint8_t { kSame, kFloat, kInteger };
+  enum class Gives : uint8_t { kSame, kFloat, kInteger, kBool };
 
   std::string_view name;
   std::string_view target;
@@ -18,20 +19,23 @@ struct NumberOperator {
 };
 
 constexpr std::string_view kChoice = "torch.sym_ite";
+constexpr std::string_view kAssertNumber = "aten._assert_scalar.default";
+constexpr std::string_view kAssertTensor = "aten._assert_async.";
+constexpr std::string_view kConstrainRange = "aten.sym_constrain_range";
 
 constexpr auto kNumberOperators = std::to_array<NumberOperator>({
     {"_operator.add", "aten.add.Tensor"},
     {"_operator.and_", "aten.bitwise_and.Tensor"},
-    {"_operator.eq", "aten.eq.Tensor"},
+    {"_operator.eq", "aten.eq.Tensor", NumberOperator::Gives::kBool},
     {"_operator.floordiv", "aten.floor_divide.default"},
-    {"_operator.ge", "aten.ge.Tensor"},
-    {"_operator.gt", "aten.gt.Tensor"},
-    {"_operator.le", "aten.le.Tensor"},
+    {"_operator.ge", "aten.ge.Tensor", NumberOperator::Gives::kBool},
+    {"_operator.gt", "aten.gt.Tensor", NumberOperator::Gives::kBool},
+    {"_operator.le", "aten.le.Tensor", NumberOperator::Gives::kBool},
     {"_operator.lshift", "aten.bitwise_left_shift.Tensor"},
-    {"_operator.lt", "aten.lt.Tensor"},
+    {"_operator.lt", "aten.lt.Tensor", NumberOperator::Gives::kBool},
     {"_operator.mod", "aten.remainder.Tensor"},
     {"_operator.mul", "aten.mul.Tensor"},
-    {"_operator.ne", "aten.ne.Tensor"},
+    {"_operator.ne", "aten.ne.Tensor", NumberOperator::Gives::kBool},
     {"_operator.neg", "aten.neg.default"},
     {"_operator.or_", "aten.bitwise_or.Tensor"},
     {"_operator.pos", "aten.alias.default"},
@@ -46,7 +50,7 @@ constexpr auto kNumberOperators = std::to_array<NumberOperator>({
     {kChoice, "aten.where.self"},
     {"torch.sym_max", "aten.maximum.default"},
     {"torch.sym_min", "aten.minimum.default"},
-    {"torch.sym_not", "aten.logical_not.default"},
+    {"torch.sym_not", "aten.logical_not.default", NumberOperator::Gives::kBool},
     {"torch.sym_sqrt", "aten.sqrt.default", NumberOperator::Gives::kFloat},
 });
 
@@ -55,34 +59,150 @@ const NumberOperator* find_number_operator(std::string_view name) {
   return found == kNumberOperators.end() ? nullptr : found;
 }
 
-}  // namespace
+/// Appends the calls that stand for one node of the export.
+class NumberCalls {
+ public:
+  using Number = Translation::Number;
 
-Traced as_number(Traced tensor) {
-  return tensor.view({}).to(is_float(tensor.dtype()) ? DType::kFloat64 : DType::kInt64);
+  NumberCalls(Translation& translation, const ExportedNode& node)
+      : out_(translation), node_(node), debug_handle_(translation.graph.origins.add(node.origin)) {}
+
+  /// The tensor's one element, in the width that Python gives it.
+  Number item(const std::string& name) {
+    const DType dtype = is_float(out_.program.tensor(name).dtype) ? DType::kFloat64 : DType::kInt64;
+    return {call(kCast, {call("aten.view.default", {out_.tensor(name), Ints{}}), dtype}), dtype};
+  }
+
+  /// The operands are in the order of their names.
+  Number apply(const NumberOperator& op, const std::vector<ExportedArgument>& operands) {
+    using enum NumberOperator::Gives;
+    // Left to PyTorch's promotion, a float and an integer would give float32.
+    const bool is_real =
+        op.gives == kFloat || std::ranges::any_of(operands, [&](const auto& x) { return is_real_number(x); });
+    const DType dtype = is_real ? DType::kFloat64 : DType::kInt64;
+    std::vector<Argument> arguments;
+    if (op.name == kChoice) {
+      // By their names, the condition is first and the value for false is second.
+      check(operands.size() == 3, "needs a condition and two numbers");
+      arguments = {as_tensor(operands[0], DType::kBool), as_tensor(operands[2], dtype), as_tensor(operands[1], dtype)};
+    } else {
+      for (const ExportedArgument& operand : operands) arguments.emplace_back(as_tensor(operand, dtype));
+    }
+    const ValueId result = call(op.target, std::move(arguments));
+    if (op.gives == kInteger) return {call(kCast, {result, DType::kInt64}), DType::kInt64};
+    return {result, op.gives == kBool ? DType::kBool : dtype};
+  }
+
+  ValueId as_tensor(const ExportedArgument& operand, DType dtype) {
+    if (const Number* number = out_.number_in(operand)) return call(kCast, {number->tensor, dtype});
+    if (const auto* tensor = std::get_if<TensorName>(&operand)) return call(kCast, {out_.tensor(tensor->name), dtype});
+    const ValueId result = call("aten.scalar_tensor.default", {0, dtype});
+    out_.set_argument(out_.graph.nodes.back(), 0, operand);
+    return result;
+  }
+
+  void require(ValueId condition, std::string_view message) {
+    out_.graph.checks.push_back({call("aten.view.default", {condition, Ints{}}),
+                                 fmt::format("the inputs break the model's own check {}: {}",
+                                             node_.origin.describe(node_.origin.name), message)});
+  }
+
+ private:
+  bool is_real_number(const ExportedArgument& operand) const {
+    if (const Number* number = out_.number_in(operand)) return is_float(number->dtype);
+    if (const auto* size = std::get_if<SymbolicArgument>(&operand)) return size->type == Parameter::Type::kFloat;
+    return std::get_if<double>(std::get_if<Argument>(&operand)) != nullptr;
+  }
+
+  ValueId call(std::string_view target, std::vector<Argument> given) {
+    GenericGraph& graph = out_.graph;
+    const Operator& op = *find_operator(target);
+    check(given.size() <= op.parameters.size(), "has too many operands");
+    std::vector<Argument> arguments = op.default_arguments();
+    std::ranges::move(given, arguments.begin());
+    const auto result = static_cast<ValueId>(graph.tensors.size());
+    graph.tensors.push_back({node_.origin.name});
+    graph.nodes.push_back(
+        {.op = &op, .arguments = std::move(arguments), .outputs = {result}, .debug_handle = debug_handle_});
+    return result;
+  }
+
+  Translation& out_;
+  const ExportedNode& node_;
+  uint32_t debug_handle_;
+};
+
+ExportedArgument argument_or_none(const ExportedNode& node, const char* name) {
+  return node.arguments.contains(name) ? node.arguments.at(name) : ExportedArgument();
 }
 
-bool is_number_operator(std::string_view target) { return find_number_operator(target) != nullptr; }
-
-Traced call_number_operator(Builder& builder, std::string_view target,
-                            const std::map<std::string, Argument>& operands) {
-  using enum NumberOperator::Gives;
-  const NumberOperator& op = *find_number_operator(target);
-  const auto is_real = [&](const auto& entry) {
-    const auto* tensor = std::get_if<ValueId>(&entry.second);
-    return tensor != nullptr ? is_float(builder[*tensor].dtype()) : std::holds_alternative<double>(entry.second);
-  };
-  // Left to PyTorch's promotion, a float and an integer would give float32.
-  const DType dtype = op.gives == kFloat || std::ranges::any_of(operands, is_real) ? DType::kFloat64 : DType::kInt64;
-  std::vector<Argument> arguments;
-  arguments.reserve(operands.size());
-  for (const auto& [name, operand] : operands) arguments.emplace_back(builder.tensor_of(operand, dtype));
-  if (target == kChoice) {
-    // By their names, the condition is first and the value for false is second.
-    check(arguments.size() == 3, "needs a condition and two numbers");
-    arguments = {builder.tensor_of(operands.begin()->second, DType::kBool), arguments[2], arguments[1]};
+void translate_assertion(Translation& out, const ExportedNode& node) {
+  const ExportedArgument condition = argument_or_none(node, "self");
+  if (const auto* plain = std::get_if<Argument>(&condition); plain != nullptr && *plain == Argument(true)) return;
+  const auto* sized = std::get_if<SymbolicArgument>(&condition);
+  if (sized != nullptr && sized->items.size() == 1 && out.number_in(condition) == nullptr) {
+    const SizeId holds = out.size(sized->items[0]);
+    const std::string name = node.origin.describe(node.origin.name);
+    if (!out.graph[holds].problem.empty()) return out.allow_only_exported_shapes("the model has the check " + name);
+    if (out.follows_from_shapes(holds))
+      return out.graph.conditions.push_back({holds, "these input shapes break the model's own check " + name});
   }
-  const Traced result = builder.call(op.target, std::move(arguments));
-  return op.gives == kInteger ? result.to(DType::kInt64) : result;
+  const ExportedArgument message = argument_or_none(node, "assert_msg");
+  const auto* text = std::get_if<std::string>(std::get_if<Argument>(&message));
+  NumberCalls calls(out, node);
+  calls.require(calls.as_tensor(condition, DType::kBool),
+                text != nullptr ? *text : "a tensor that must not be zero is zero");
+}
+
+void translate_range(Translation& out, const ExportedNode& node) {
+  NumberCalls calls(out, node);
+  for (const auto& [name, comparison] : {std::pair("min", "_operator.ge"), std::pair("max", "_operator.le")}) {
+    const ExportedArgument given = argument_or_none(node, name);
+    check(std::holds_alternative<Argument>(given), "its bounds must be fixed");
+    Argument bound = std::get<Argument>(given);
+    const bool is_lowest_size = node.origin.target.ends_with("for_size.default") && name == std::string_view("min");
+    if (bound == Argument() && is_lowest_size) bound = int64_t{0};
+    if (bound == Argument()) continue;
+    calls.require(calls.apply(*find_number_operator(comparison), {argument_or_none(node, "size"), bound}).tensor,
+                  fmt::format("a number is past its {} of {}", name, number_of(bound)));
+  }
+}
+
+void translate_arithmetic(Translation& out, const ExportedNode& node, const NumberOperator& op) {
+  std::vector<ExportedArgument> operands;
+  for (const auto& [name, operand] : node.arguments) {
+    const auto* sized = std::get_if<SymbolicArgument>(&operand);
+    const auto is_known = [&](const Symbolic& item) { return out.follows_from_shapes(out.size(item)); };
+    // Whatever needs the result is refused in its turn.
+    if (sized != nullptr && out.number_in(operand) == nullptr && !std::ranges::all_of(sized->items, is_known)) return;
+    operands.push_back(operand);
+  }
+  out.numbers.insert_or_assign(node.number_output, NumberCalls(out, node).apply(op, operands));
+}
+
+}  // namespace
+
+bool is_about_numbers(const ExportedNode& node) {
+  constexpr std::array kPrefixes{"_operator.", "math.", "torch.sym_", "aten.sym_", "aten._assert_"};
+  return !node.number_output.empty() ||
+         std::ranges::any_of(kPrefixes, [&](const char* prefix) { return node.origin.target.starts_with(prefix); });
+}
+
+void translate_numbers(Translation& translation, const ExportedNode& node) {
+  const std::string& target = node.origin.target;
+  if (target == kAssertNumber || target.starts_with(kAssertTensor)) {
+    translate_assertion(translation, node);
+  } else if (target == "aten.item.default" || target == "aten._local_scalar_dense.default") {
+    translation.numbers.insert_or_assign(node.number_output,
+                                         NumberCalls(translation, node).item(node.tensor_names("self").front()));
+  } else if (target == "aten.sym_size.int") {
+    const ValueId measured = translation.tensor(node.tensor_names("self").front());
+    if (measured != kNoValue) translation.graph.tensors[index_of(measured)].has_size_readers = true;
+  } else if (target.starts_with(kConstrainRange) && translation.reads_number(node)) {
+    translate_range(translation, node);
+  } else if (const NumberOperator* op = find_number_operator(target); op != nullptr && translation.reads_number(node)) {
+    translate_arithmetic(translation, node, *op);
+  }
 }
 
 }  // namespace ferrule::core

@@ -1,19 +1,15 @@
-// Python's arithmetic and logic on the numbers that `item` takes out of tensors. Each is traced as a 0-d tensor.
+// Python's arithmetic, logic and assertions on numbers. One that follows from the inputs' shapes is on record as a size
+// expression, and needs no node. One that `item` takes out of a tensor becomes a 0-d tensor.
 #pragma once
 
-#include <map>
-#include <string>
-#include <string_view>
-
-#include "core/operators/builder.hpp"
+#include "core/formats/pt2/translation.hpp"
 
 namespace ferrule::core {
 
-/// The tensor's one element, in the width that Python gives it.
-Traced as_number(Traced tensor);
+/// True for the nodes that make no tensor.
+bool is_about_numbers(const ExportedNode& node);
 
-bool is_number_operator(std::string_view target);
-/// The operands are 0-d tensors or plain numbers, by the names that the export gives them.
-Traced call_number_operator(Builder& builder, std::string_view target, const std::map<std::string, Argument>& operands);
+/// Appends the calls, checks or conditions that such a node stands for, if any.
+void translate_numbers(Translation& translation, const ExportedNode& node);
 
 }  // namespace ferrule::core

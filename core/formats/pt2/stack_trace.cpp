@@ -47,8 +47,4 @@ SourceLine line_of_model(std::string_view stack_trace) {
   return found;
 }
 
-std::string stack_trace_of(const SourceLine& line) {
-  return line.file.empty() ? "" : fmt::format("{}{}{}{}\n{}", kFile, line.file, kLine, line.number, line.code);
-}
-
 }  // namespace ferrule::core

@@ -11,7 +11,4 @@ namespace ferrule::core {
 /// folders, so that a program holds no paths of the machine that exported it.
 SourceLine line_of_model(std::string_view stack_trace);
 
-/// A trace of this one frame.
-std::string stack_trace_of(const SourceLine& line);
-
 }  // namespace ferrule::core

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "core/data/check.hpp"
+#include "core/operators/table.hpp"
 
 namespace ferrule::core {
 namespace {
@@ -60,17 +61,22 @@ constexpr auto kSynonyms = std::to_array<Pair>({
     {"unsafe_split_with_sizes", "split_with_sizes"},
 });
 
-/// Names, each between spaces, and why those operators are left out.
-constexpr auto kRefusals = std::to_array<Pair>({
-    {" argwhere bincount masked_select nonzero nonzero_numpy repeat_interleave unique_consecutive unique_dim _unique "
-     "_unique2 where ",
-     "the shape of its result depends on a tensor's contents, and Ferrule plans all memory ahead"},
-    {" bernoulli cauchy exponential geometric log_normal multinomial normal poisson rand rand_like randint "
-     "randint_like randn randn_like random randperm uniform ",
-     "it is random; draw the numbers outside the model, and pass them in"},
-    {" cond map_impl scan while_loop ",
-     "control flow is not supported; export each branch or the loop's body by itself"},
-});
+/// Throws the reason if the operator is left out on purpose.
+void check_is_not_left_out(std::string_view name) {
+  const auto is_among = [&](std::initializer_list<std::string_view> names) {
+    return std::ranges::count(names, name) > 0;
+  };
+  check(!is_among({"argwhere", "bincount", "masked_select", "nonzero", "nonzero_numpy", "repeat_interleave",
+                   "unique_consecutive", "unique_dim", "_unique", "_unique2", "where"}),
+        "the shape of its result depends on a tensor's contents, and Ferrule plans all memory ahead");
+  check(!is_among({"bernoulli", "cauchy", "exponential", "geometric", "log_normal", "multinomial", "normal", "poisson",
+                   "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "random", "randperm",
+                   "uniform"}),
+        "it is random; draw the numbers outside the model, and pass them in");
+  check(!is_among({"cond", "map_impl", "scan", "while_loop"}),
+        "control flow is not supported; export each branch or the loop's body by itself");
+  check(name.find("backward") == std::string::npos, "it belongs to training; export the model for inference");
+}
 
 /// "aten.add.Tensor" has the space "aten", the name "add" and the overload "Tensor".
 struct NameParts {
@@ -108,7 +114,7 @@ Target find_aten_target(std::string name, const std::string& overload) {
   if (const Operator* op = find_aten(name, overload)) return {op, overload == "out" ? "out" : ""};
   if (name.ends_with(kCopy)) {
     const Operator* view = find_aten(name.erase(name.size() - kCopy.size()), overload);
-    return {view != nullptr && view->aliasing == Operator::Aliasing::kAlways ? view : nullptr, "", true};
+    return {view != nullptr && view->traits.aliasing == Aliasing::kAlways ? view : nullptr, "", true};
   }
   if (name.starts_with("__i")) return {find_aten(name.erase(2, 1), overload), "self"};
   if (!name.ends_with('_')) return {};
@@ -127,9 +133,7 @@ Target find_target(const std::string& name, const OperatorTable& custom_operator
   if (parts.space == "aten") {
     if (Target target = find_aten_target(parts.name, parts.overload); target.op != nullptr) return target;
   }
-  const std::string word = fmt::format(" {} ", parts.name.substr(0, parts.name.find_last_not_of('_') + 1));
-  for (const auto& [names, reason] : kRefusals) check(names.find(word) == std::string::npos, "{}", reason);
-  check(parts.name.find("backward") == std::string::npos, "it belongs to training; export the model for inference");
+  check_is_not_left_out(parts.name.substr(0, parts.name.find_last_not_of('_') + 1));
   fail("Ferrule has no such operator");
 }
 

@@ -10,10 +10,10 @@
 #include <unordered_map>
 #include <utility>
 
-#include "core/operators/builder.hpp"
+#include "core/graph/quantization.hpp"
+#include "core/graph/uses.hpp"
 #include "core/operators/normalization.hpp"
 #include "core/passes/quantized/integer_sums.hpp"
-#include "core/graph/quantization.hpp"
 
 namespace ferrule::core {
 namespace {
@@ -27,14 +27,7 @@ struct Offer {
 class Matcher {
  public:
   Matcher(Graph& graph, const IntegerNodeTaker& is_taken, const Evaluator& evaluate)
-      : graph_(graph), is_taken_(is_taken), evaluate_(evaluate) {
-    const auto count = [&](ValueId id) { ++use_counts_[id]; };
-    for_each_result(graph, count);
-    for (size_t index = 0; index < graph.nodes.size(); ++index) {
-      for_each_input(graph.nodes[index], count);
-      producers_[graph.nodes[index].outputs.front()] = index;
-    }
-  }
+      : graph_(graph), is_taken_(is_taken), evaluate_(evaluate), uses_(graph) {}
 
   void run() {
     std::map<size_t, Node> replacements;
@@ -45,16 +38,11 @@ class Matcher {
   }
 
  private:
-  const Node* producer_of(ValueId id) const {
-    const auto found = producers_.find(id);
-    return found == producers_.end() ? nullptr : &graph_.nodes[found->second];
-  }
-
   /// The integers that the value was dequantized from.
   std::optional<ValueId> integers_of(ValueId real) const {
-    const Node* source = producer_of(real);
+    const Node* source = uses_.producing_node(real);
     if (source == nullptr || !is_dequantize(*source)) return {};
-    const ValueId stored = source->inputs().front();
+    const ValueId stored = source->first_input();
     const std::optional<Quantization> read_as = quantization_of(graph_, *source);
     const std::optional<Quantization>& label = graph_[stored].quantization;
     return read_as && label && label->means_the_same_as(*read_as) ? std::optional(stored) : std::nullopt;
@@ -73,8 +61,8 @@ class Matcher {
       const bool ends_pattern = !is_float(graph_[result].type.dtype) && !is_quantize(last) && last.op->name != kCast;
       return ends_pattern ? if_taken(integer_node(last, result)) : std::nullopt;
     }
-    const ValueId real = last.inputs().front();
-    const Node* source = producer_of(real);
+    const ValueId real = last.first_input();
+    const Node* source = uses_.producing_node(real);
     if (source == nullptr || !is_activation(result)) return {};
     if (is_dequantize(*source)) {
       // A change of scale alone is a clamp that clamps nothing.
@@ -83,7 +71,7 @@ class Matcher {
           {find_operator("aten.clamp.default"), {real, -kInfinity, kInfinity}, {result}, last.debug_handle}, result));
     }
     // If others need the floats, the operator would run twice.
-    if (use_counts_[real] > 1) return {};
+    if (uses_.count_of(real) > 1) return {};
     std::optional<Node> node = if_taken(integer_node(*source, result));
     if (!node) node = if_taken(lookup_node(last));
     if (node) graph_[result].name = graph_[real].name;
@@ -99,8 +87,8 @@ class Matcher {
   }
 
   std::optional<Offer> integer_node(Node node, ValueId result) {
-    if (node.op->kind == Operator::Kind::kCustom || only_picks_elements(node)) return {};
-    const std::optional<Layer> layer = layer_of(node);
+    if (node.op->kind == Operator::Kind::kCustom || node.op->only_picks_elements()) return {};
+    const std::optional<Product> layer = layer_of(node);
     const Argument bias = layer && layer->bias ? std::exchange(node.arguments[*layer->bias], None{}) : None{};
     bool fits = true;
     bool varies = false;
@@ -130,7 +118,7 @@ class Matcher {
   }
 
   /// Gives the node its bias in int32, at the scale of its sums. Returns the reason if that cannot be done.
-  std::string add_bias(Node& node, const Layer& layer, ValueId real) {
+  std::string add_bias(Node& node, const Product& layer, ValueId real) {
     const Value& given = graph_[integers_of(real).value_or(real)];
     const auto& input_label = graph_[std::get<ValueId>(node.arguments[layer.input])].quantization;
     const auto& weight_label = graph_[std::get<ValueId>(node.arguments[layer.weight])].quantization;
@@ -175,12 +163,13 @@ class Matcher {
       const ValueId id = open.back();
       open.pop_back();
       if (value.constant && element_count(value.type.shape) == 1) continue;
-      const Node* node = producer_of(id);
-      if (node == nullptr || value.type.shape != graph_[quantize.outputs.front()].type.shape) return {};
-      if (!nodes.insert(producers_.at(id)).second) continue;
+      const std::optional<size_t> producer = uses_.producer_of(id);
+      if (!producer || value.type.shape != graph_[quantize.outputs.front()].type.shape) return {};
+      const Node* node = &graph_.nodes[*producer];
+      if (!nodes.insert(*producer).second) continue;
       if (const std::optional<ValueId> stored = integers_of(id); stored && is_activation(*stored)) {
         sources.insert(*stored);
-      } else if (node->op->is_elementwise) {
+      } else if (node->op->traits.is_elementwise) {
         std::ranges::copy(node->inputs(), std::back_inserter(open));
       } else {
         return {};
@@ -194,7 +183,7 @@ class Matcher {
     const std::set<size_t> function = evaluate_ ? function_before(quantize) : std::set<size_t>();
     if (function.empty()) return {};
     const auto is_source = [&](size_t index) { return is_dequantize(graph_.nodes[index]); };
-    const ValueId input = graph_.nodes[*std::ranges::find_if(function, is_source)].inputs().front();
+    const ValueId input = graph_.nodes[*std::ranges::find_if(function, is_source)].first_input();
     if (graph_[input].constant) return {};
 
     const DType dtype = graph_[input].type.dtype;
@@ -202,7 +191,7 @@ class Matcher {
     for (int64_t index = 0; index < all.type.shape.front(); ++index)
       store_as(dtype, all.buffer.mutable_data(), index, lowest_of(dtype) + index);
     Graph table;
-    table.origins.emplace_back();
+    table.origins.add({});
     Builder builder(table, 0, "table");
     std::unordered_map<ValueId, ValueId> copies{{input, builder.constant(all)}};
     const auto copy = [&](Node node) {
@@ -223,14 +212,33 @@ class Matcher {
   Graph& graph_;
   const IntegerNodeTaker& is_taken_;
   const Evaluator& evaluate_;
-  std::unordered_map<ValueId, size_t> producers_;
-  std::unordered_map<ValueId, int> use_counts_;
+  Uses uses_;
 };
+
+Traced dequantized(Traced stored, const Quantization& label) {
+  if (label.axis < 0)
+    return stored.call(kDequantize, {label.scale(), label.zero_point(), label.minimum, label.maximum, stored.dtype()});
+  Builder& builder = stored.builder();
+  const Traced scales = builder.constant(
+      {{DType::kFloat64, {std::ssize(label.scales)}}, Buffer::copy_of(std::as_bytes(std::span(label.scales)))});
+  return stored.call(kDequantizePerChannel, {scales, builder.indices(label.zero_points), int64_t{label.axis},
+                                             label.minimum, label.maximum, stored.dtype()});
+}
 
 }  // namespace
 
 void form_integer_nodes(Graph& graph, const IntegerNodeTaker& is_taken, const Evaluator& evaluate) {
   Matcher(graph, is_taken, evaluate).run();
+}
+
+Traced call_in_floats(Builder& builder, Node node, const Value& result) {
+  for_each_input(node, [&](ValueId& input) {
+    if (const auto& label = builder.graph()[input].quantization) input = dequantized(builder[input], *label);
+  });
+  const Traced real = builder[builder.call(*node.op, std::move(node.arguments)).front()];
+  const std::optional<Quantization>& label = result.quantization;
+  if (!label) return real;
+  return real.call(kQuantize, {label->scale(), label->zero_point(), label->minimum, label->maximum, result.type.dtype});
 }
 
 }  // namespace ferrule::core

@@ -47,20 +47,21 @@ int bits_for_products(const Value& left, const Value& right) {
 
 /// Adds the extremes of each product with a constant weight to the sum of its output channel.
 void add_products(const Value& weight, int64_t axis, const Extent& input, std::vector<Extent>& sums) {
+  if (!weight.constant) return;
+  const std::byte* const numbers = weight.constant->data();
   const Shape& shape = weight.type.shape;
   const Ints strides = strides_of(shape, weight.order);
   // A transposed convolution has its groups along dim 0, and the outputs of one group along the axis.
   const int64_t group_size = shape[0] / (std::ssize(sums) / shape[axis]);
-  for (int64_t index = 0, count = weight.constant ? element_count(shape) : 0; index < count; ++index) {
+  for (int64_t index = 0, count = element_count(shape); index < count; ++index) {
     const int64_t channel = index / strides[axis] % shape[axis];
     const int64_t group = index / strides[0] % shape[0] / group_size;
-    const double factor =
-        load_as<double>(weight.type.dtype, weight.constant->data(), index) - zero_point_at(weight, channel);
+    const double factor = load_as<double>(weight.type.dtype, numbers, index) - zero_point_at(weight, channel);
     sums[group * shape[axis] + channel].add(factor * input.low, factor * input.high);
   }
 }
 
-std::string overflow_of_layer(const Graph& graph, const Node& node, const Layer& layer) {
+std::string overflow_of_layer(const Graph& graph, const Node& node, const Product& layer) {
   const Value& input = graph[std::get<ValueId>(node.arguments[layer.input])];
   const Value& weight = graph[std::get<ValueId>(node.arguments[layer.weight])];
   const Shape& result = graph[node.outputs.front()].type.shape;
@@ -81,14 +82,14 @@ std::string overflow_of_layer(const Graph& graph, const Node& node, const Layer&
   const double products = static_cast<double>(depth) * extent_of(input).reach() * extent_of(weight).reach();
   std::string overflow = overflow_past(bits, products + largest(), terms);
   if (overflow.empty() || !weight.constant) return overflow;
-  add_products(weight, layer.output_axis, extent_of(input), sums);
+  add_products(weight, layer.output_axis.value_or(0), extent_of(input), sums);
   return overflow_past(bits, largest(), terms);
 }
 
 /// The most elements of its input that a reduction or a pool adds up. 0 for any other operator.
 int64_t most_terms_of(const Graph& graph, const Node& node) {
   const std::string& target = node.op->name;
-  const Shape& input = graph[node.inputs().front()].type.shape;
+  const Shape& input = graph[node.first_input()].type.shape;
   const Shape& result = graph[node.outputs.front()].type.shape;
   if (target == "aten.sum.dim_IntList" || target == "aten.mean.dim")
     return element_count(input) / element_count(result);
@@ -102,21 +103,19 @@ int64_t most_terms_of(const Graph& graph, const Node& node) {
 
 }  // namespace
 
-std::optional<Layer> layer_of(const Node& node) {
-  const std::string& target = node.op->name;
-  if (target == "aten.convolution.default") return Layer{0, 1, 2, std::get<bool>(node.argument("transposed")) ? 1 : 0};
-  if (target == "aten.linear.default") return Layer{0, 1, 2, 0};
-  if (target == "aten.addmm.default") return Layer{1, 2, 0, 1};
-  if (target == "aten.mm.default") return Layer{0, 1, {}, 1};
-  return {};
+std::optional<Product> layer_of(const Node& node) {
+  std::optional<Product> layer = node.op->traits.product;
+  if (!layer || !layer->output_axis) return {};
+  if (node.op->has_parameter("transposed") && std::get<bool>(node.argument("transposed"))) layer->output_axis = 1;
+  return layer;
 }
 
 std::string overflow_of(const Graph& graph, const Node& node) {
   const ValueIds inputs = node.inputs();
   if (!node.is_quantized || inputs.empty() || element_count(graph[node.outputs.front()].type.shape) == 0) return "";
-  if (const std::optional<Layer> layer = layer_of(node)) return overflow_of_layer(graph, node, *layer);
+  if (const std::optional<Product> layer = layer_of(node)) return overflow_of_layer(graph, node, *layer);
   const Value& first = graph[inputs.front()];
-  if (node.op->name == "aten.bmm.default") {
+  if (node.op->traits.product) {
     const Value& second = graph[inputs.back()];
     const int64_t depth = first.type.shape.back();
     return overflow_past(bits_for_products(first, second),

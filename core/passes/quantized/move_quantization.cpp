@@ -6,9 +6,10 @@
 #include <unordered_map>
 #include <utility>
 
+#include "core/graph/quantization.hpp"
+#include "core/graph/uses.hpp"
 #include "core/operators/builder.hpp"
 #include "core/passes/passes.hpp"
-#include "core/graph/quantization.hpp"
 
 namespace ferrule::core {
 namespace {
@@ -22,7 +23,7 @@ std::optional<int64_t> axis_after(const Graph& graph, const Node& move, int64_t 
     return std::ranges::find(dims, axis) - dims.begin();
   }
   if (move.op->name != "aten.view.default") return {};
-  const std::span<const int64_t> from = graph[move.inputs().front()].type.shape;
+  const std::span<const int64_t> from = graph[move.first_input()].type.shape;
   const std::span<const int64_t> to = graph[move.outputs.front()].type.shape;
   for (int64_t dim = 0; dim < std::ssize(to); ++dim) {
     if (to[dim] == from[axis] && element_count(to.first(dim)) == element_count(from.first(axis))) return dim;
@@ -49,21 +50,20 @@ class Sinker {
 
  private:
   const Node* dequantize_before(const Node& node) const {
-    const auto found = dequantizes_.find(node.inputs().front());
+    const auto found = dequantizes_.find(node.first_input());
     return found == dequantizes_.end() ? nullptr : found->second;
   }
 
   /// Dequantizing with one scale keeps the order of the elements.
   void compare_integers(Node& node) {
-    const bool finds_index = node.op->name == "aten.argmax.default" || node.op->name == "aten.argmin.default";
-    const Node* source = finds_index ? dequantize_before(node) : nullptr;
+    const Node* source = node.op->traits.gives_indices ? dequantize_before(node) : nullptr;
     if (source == nullptr || source->op->name != kDequantize || !quantization_of(graph_, *source)) return;
-    if (const ValueId stored = source->inputs().front(); size_of(graph_[stored].type.dtype) <= 2)
+    if (const ValueId stored = source->first_input(); size_of(graph_[stored].type.dtype) <= 2)
       first_input(node) = stored;
   }
 
   bool sinks_through(Node move) {
-    const Node* source = only_picks_elements(move) ? dequantize_before(move) : nullptr;
+    const Node* source = move.op->only_picks_elements() ? dequantize_before(move) : nullptr;
     if (source == nullptr) return false;
     Node dequantize = *source;
     if (dequantize.op->has_parameter("axis")) {
@@ -85,7 +85,7 @@ class Sinker {
   bool cancels(const Node& quantize) {
     const Node* source = quantize.op->name == kQuantize ? dequantize_before(quantize) : nullptr;
     if (source == nullptr) return false;
-    const ValueId stored = source->inputs().front();
+    const ValueId stored = source->first_input();
     const DType dtype = graph_[stored].type.dtype;
     const auto before = quantization_of(graph_, *source);
     const auto after = quantization_of(graph_, quantize);
@@ -114,7 +114,7 @@ class Sinker {
     }
     if (is_quantize(node)) {
       ranges_[output] = {std::get<int64_t>(node.argument("quant_min")), std::get<int64_t>(node.argument("quant_max"))};
-    } else if (only_picks_elements(node) && ranges_.contains(first_input(node))) {
+    } else if (node.op->only_picks_elements() && ranges_.contains(first_input(node))) {
       ranges_[output] = ranges_.at(first_input(node));
     }
     graph_.nodes.push_back(std::move(node));
@@ -140,22 +140,20 @@ std::optional<std::pair<double, double>> clamp_bounds(const Node& node) {
 
 /// Moves quantizes before views and permutes, and turns a clamp before one into a narrower range of integers.
 void hoist_quantizes(Graph& graph) {
-  std::unordered_map<ValueId, int> use_counts;
-  std::unordered_map<ValueId, Node*> producers;
-  const auto count = [&](ValueId id) { ++use_counts[id]; };
-  for_each_result(graph, count);
-  for (Node& node : graph.nodes) {
-    for_each_input(node, count);
-    producers[node.outputs.front()] = &node;
-  }
+  // It stays true of what is asked below: two nodes that swap places also swap their results.
+  const Uses uses(graph);
+  const auto producer_of = [&](ValueId id) {
+    const std::optional<size_t> producer = uses.producer_of(id);
+    return producer ? &graph.nodes[*producer] : nullptr;
+  };
   for (Node& start : graph.nodes) {
     for (Node* quantize = &start; quantize->op->name == kQuantize;) {
-      Node* const before = use_counts[first_input(*quantize)] == 1 ? producers[first_input(*quantize)] : nullptr;
+      Node* const before = uses.count_of(first_input(*quantize)) == 1 ? producer_of(first_input(*quantize)) : nullptr;
       const std::optional<Quantization> quantization = quantization_of(graph, *quantize);
       if (before == nullptr || !quantization) break;
       if (const auto bounds = clamp_bounds(*before)) {
         // Straight after a dequantize, the clamp is an integer node of its own.
-        const Node* const source = producers[first_input(*before)];
+        const Node* const source = producer_of(first_input(*before));
         if (source != nullptr && is_dequantize(*source)) break;
         quantize->arguments[quantize->op->position_of("quant_min")] = quantization->quantize(bounds->first);
         quantize->arguments[quantize->op->position_of("quant_max")] = quantization->quantize(bounds->second);
@@ -177,7 +175,7 @@ void hoist_quantizes(Graph& graph) {
 }  // namespace
 
 void move_quantization(Graph& graph) {
-  if (std::ranges::none_of(graph.nodes, [](const Node& node) { return is_quantization_border(*node.op); })) return;
+  if (std::ranges::none_of(graph.nodes, [](const Node& node) { return node.op->is_quantization_border(); })) return;
   Sinker(graph).run();
   remove_dead_code(graph);
   hoist_quantizes(graph);

@@ -12,7 +12,6 @@
 namespace ferrule::conformance {
 
 inline constexpr const char* kWorkerName = "conformance-worker";
-inline constexpr int kSocket = 3;
 
 inline constexpr const char* kPassed = "passed";
 inline constexpr const char* kFailed = "failed";

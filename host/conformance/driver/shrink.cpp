@@ -3,7 +3,7 @@
 #include <set>
 #include <utility>
 
-namespace ferrule::cli {
+namespace ferrule::conformance {
 
 void shrink(ChoiceList failing, const Attempt& attempt, const std::function<bool()>& may_go_on) {
   std::set<ChoiceList> tried{failing};
@@ -35,4 +35,4 @@ void shrink(ChoiceList failing, const Attempt& attempt, const std::function<bool
   }
 }
 
-}  // namespace ferrule::cli
+}  // namespace ferrule::conformance

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-namespace ferrule::cli {
+namespace ferrule::conformance {
 
 using ChoiceList = std::vector<int64_t>;
 
@@ -15,4 +15,4 @@ using Attempt = std::function<std::optional<ChoiceList>(const ChoiceList&)>;
 /// Looks for a shorter list, or one of lower numbers, until none is found or `may_go_on` says no.
 void shrink(ChoiceList failing, const Attempt& attempt, const std::function<bool()>& may_go_on);
 
-}  // namespace ferrule::cli
+}  // namespace ferrule::conformance

@@ -121,6 +121,9 @@ class FERRULE_EXPORT Options {
   Options& shapes(std::map<std::string, std::vector<int64_t>> by_input);
   /// Makes a call fail if its shapes were not lowered ahead.
   Options& forbid_new_shapes(bool forbids = true);
+  /// The most memory for the lowerings of shapes that calls bring, besides the newest and those that runners hold. By
+  /// default half the size of the weights, and at least 4 MiB.
+  Options& shape_cache_size(size_t bytes);
   /// Loads no executor until a runner needs it, which saves time and memory where a program is only explained or saved.
   /// The model's file must then stay as it is until the first runner is made.
   Options& defer_loading(bool defers = true);
@@ -184,6 +187,8 @@ class FERRULE_EXPORT Program {
   const std::vector<TensorInfo>& outputs() const;
   /// The same for other input shapes. Lowers and loads them if they are new.
   std::vector<TensorInfo> outputs_for(const std::vector<std::vector<int64_t>>& input_shapes) const;
+  /// Counts the calls of all its runners.
+  ShapeCacheInfo shape_cache() const;
   /// Copies of the inputs that the model was exported with. Throws if it has none.
   std::vector<Tensor> sample_inputs() const;
   /// JSON that says where the inputs stand in the module's arguments, and the outputs in its result.
@@ -232,7 +237,7 @@ class FERRULE_EXPORT Runner {
   std::vector<Tensor> run(std::span<const Tensor> inputs);
   std::vector<Tensor> run(std::initializer_list<Tensor> inputs) { return run({inputs.begin(), inputs.size()}); }
   /// Writes into the caller's tensors. They may overlap the inputs that are only read, but not each other. Allocates
-  /// nothing, unless the shapes are new to the runner.
+  /// nothing if the shapes are among the runner's last four.
   void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
 
   /// Makes one call to warm up and then so many more, and says when each step ran in each of those.

@@ -63,6 +63,18 @@ struct TensorInfo {
   bool is_written = false;           ///< whether it is an input that the model writes to
 };
 
+/// How a program's calls have fared with their input shapes, and what it keeps for those that were not lowered ahead.
+struct ShapeCacheInfo {
+  uint64_t hits = 0;        ///< calls whose shapes were ready
+  uint64_t misses = 0;      ///< calls whose shapes had to be lowered
+  uint64_t evictions = 0;   ///< sets of shapes that were dropped to make room
+  double hit_seconds = 0;   ///< spent on finding what was ready, over all hits
+  double miss_seconds = 0;  ///< spent on lowering and loading, over all misses
+  size_t shapes = 0;        ///< the sets of shapes that it keeps now
+  size_t bytes = 0;         ///< an estimate of their memory
+  size_t byte_limit = 0;
+};
+
 struct Decline {
   std::string backend;
   std::string reason;

@@ -9,7 +9,7 @@ from ._model import Model
 from ._native import Error, installation_prefix, set_memory_limit, version
 from ._options import Options
 from ._plugins import Plugin, plugins
-from ._reports import Explanation, TensorInfo, Verification
+from ._reports import Explanation, ShapeCacheInfo, TensorInfo, Verification
 from ._results import NamedTuple, Record
 
 __version__ = version()
@@ -21,6 +21,7 @@ __all__ = [
     "Options",
     "Plugin",
     "Record",
+    "ShapeCacheInfo",
     "TensorInfo",
     "Verification",
     "compile",

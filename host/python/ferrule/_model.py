@@ -8,7 +8,7 @@ from typing import Any, Self
 from . import _native
 from ._options import Options, checked, native_options, not_stored
 from ._plugins import StrPath, find_plugins
-from ._reports import Explanation, TensorInfo, Verification, tensors_of
+from ._reports import Explanation, ShapeCacheInfo, TensorInfo, Verification, tensors_of
 from ._runners import State, runners_for
 from ._signature import Signature
 
@@ -54,6 +54,10 @@ class Model:
     def save(self, path: StrPath) -> None:
         """Writes a .frl file, which has the exported state. A failure leaves an earlier file whole."""
         self._program.save(path)
+
+    def shape_cache(self) -> ShapeCacheInfo:
+        """How the calls have fared with their input shapes. A copy of the model shares the cache, and its counts."""
+        return ShapeCacheInfo(*self._program.shape_cache())
 
     def explain(self) -> Explanation:
         """Where each node went, and why not elsewhere."""

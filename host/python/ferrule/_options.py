@@ -10,7 +10,7 @@ Shapes = Mapping[str, Sequence[int]]
 
 
 class Options(TypedDict, total=False):
-    """Each means what the command's flag of that name does."""
+    """Each means what the command's flag of that name does. `shape_cache_size` has no flag, and is in bytes."""
 
     backends: str | Sequence[str] | None
     strict: bool
@@ -18,6 +18,7 @@ class Options(TypedDict, total=False):
     tune: bool
     shapes: Shapes | Sequence[Shapes]
     forbid_new_shapes: bool
+    shape_cache_size: int | None
     options: Mapping[str, object]
     threads: int | None
     plugin_dirs: StrPath | Iterable[StrPath]
@@ -36,7 +37,7 @@ def checked(options: Options) -> Options:
 
 def not_stored(options: Options) -> Options:
     """Those that a saved program needs again."""
-    kept = ("strict", "forbid_new_shapes", "options", "threads", "plugin_dirs")
+    kept = ("strict", "forbid_new_shapes", "shape_cache_size", "options", "threads", "plugin_dirs")
     return cast(Options, {key: value for key, value in options.items() if key in kept})
 
 
@@ -49,6 +50,8 @@ def native_options(options: Options) -> _native.Options:
     native.forbid_new_shapes(options.get("forbid_new_shapes", False))
     native.threads(options.get("threads") or 0)
     native.model(options.get("model_name", ""))
+    if (size := options.get("shape_cache_size")) is not None:
+        native.shape_cache_size(size)
     for subject, backend in options.get("pins", {}).items():
         native.pin(subject, backend)
     for by_input in [shapes] if isinstance(shapes, Mapping) else shapes:

@@ -56,3 +56,20 @@ class Verification:
 
     def __repr__(self) -> str:
         return self.text
+
+
+@dataclass(frozen=True)
+class ShapeCacheInfo:
+    hits: int
+    """Calls whose input shapes were ready."""
+    misses: int
+    """Calls whose input shapes had to be lowered."""
+    evictions: int
+    """Sets of shapes that were dropped to make room."""
+    hit_seconds: float
+    miss_seconds: float
+    shapes: int
+    """The sets of shapes that it keeps now, besides those lowered ahead."""
+    bytes: int
+    """An estimate of their memory."""
+    byte_limit: int

@@ -266,9 +266,9 @@ def test_matches_the_reference_model(name, tmp_path):
     file, *inputs = graph.save(tmp_path)
     (expected,) = arm.run_reference_model(file, graph.inputs)
     (actual,) = outputs_of(file, tmp_path, *inputs)
-    # Arm's model rounds each of a bilinear resize's four products.
+    # Arm's model rounds each of a bilinear resize's four products, and each partial sum of a matrix product.
     dtype = "float16" if "FP16" in name else expected.dtype.name
-    assert_operator_matches(actual, expected, dtype, rounds_midway="BILINEAR" in name)
+    assert_operator_matches(actual, expected, dtype, rounds_midway="BILINEAR" in name or operator == "MATMUL")
 
 
 def test_the_cases_cover_both_profiles():

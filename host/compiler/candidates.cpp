@@ -1,0 +1,48 @@
+#include "host/compiler/candidates.hpp"
+
+#include <algorithm>
+
+#include "core/data/check.hpp"
+#include "host/compiler/pins.hpp"
+
+namespace ferrule::host {
+
+Candidates fallbacks_of(BackendSet& backends) {
+  Candidates found;
+  for (const std::string& name : {std::string("cpu"), std::string(kReferenceBackend)}) {
+    if (backends.registry().find(name) != nullptr) found.backends.push_back(&backends.get(name));
+  }
+  return found;
+}
+
+Candidates candidates_for(const core::Graph& graph, BackendSet& backends, const Request& request) {
+  Candidates found{.backends = {},
+                   .is_strict = backends.options().is_strict,
+                   .is_default = request.backends.empty(),
+                   .goes_by_estimates = request.backends.empty() && request.preference.first.empty(),
+                   .on_refusal = backends.options().on_refusal};
+  std::vector<const Backend*>& order = found.backends;
+  const auto add = [&](const Backend* backend) {
+    if (std::ranges::count(order, backend) == 0) order.push_back(backend);
+  };
+  for (const std::string& name : request.backends) add(&backends.get(name));
+  if (found.is_default) {
+    for (const Registry::Entry& entry : backends.open_all_plugins()) {
+      if (entry.defaults.execution == Execution::kNative && !entry.defaults.operators.empty())
+        add(&backends.get(entry.library.name));
+    }
+    std::ranges::stable_sort(order, std::greater(), [](const Backend* backend) { return backend->info().priority; });
+  }
+  found.preferred = order.size();
+  std::ranges::for_each(fallbacks_of(backends).backends, add);
+  core::check(!order.empty(), "no backend that runs here was found; `ferrule plugins` lists what failed to load");
+
+  std::ranges::stable_partition(order,
+                                [&](const Backend* backend) { return backend->name() == request.preference.first; });
+  for (const auto& [handle, name] : request.preference.first_choices)
+    found.first_choices[handle] = static_cast<size_t>(std::ranges::find(order, name, &Backend::name) - order.begin());
+  for (const core::Pin& pin : request.pins) add_pin(found, graph, pin.subject, backends.get(pin.backend));
+  return found;
+}
+
+}  // namespace ferrule::host
