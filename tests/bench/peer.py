@@ -32,12 +32,12 @@ def onnx_runtime() -> Loader:
     return load
 
 
-def open_vino() -> Loader:
+def open_vino(precision: str = "f32") -> Loader:
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # It would report the import to its makers.
     import openvino
 
     def load(model: str, inputs: list[Any], threads: int) -> Callable[[], Any]:
-        settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads, "PERFORMANCE_HINT": "LATENCY"}
+        settings = {"INFERENCE_PRECISION_HINT": precision, "INFERENCE_NUM_THREADS": threads, "PERFORMANCE_HINT": "LATENCY"}
         request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
         return lambda: request.infer(inputs, share_inputs=True, share_outputs=True)[0]
 
@@ -70,6 +70,7 @@ def eager() -> Loader:
 
 
 RUNTIMES = {"ONNX Runtime": onnx_runtime, "OpenVINO": open_vino, "ExecuTorch": executorch, "PyTorch": eager}
+VARIANTS = {"OpenVINO in bfloat16": lambda: open_vino("bf16")}
 
 
 def peak_megabytes() -> float:
@@ -77,7 +78,7 @@ def peak_megabytes() -> float:
 
 
 def main(runtime: str, model: str, inputs: str, threads: str, output: str) -> None:
-    load, arrays = RUNTIMES[runtime](), list(np.load(inputs).values())
+    load, arrays = (RUNTIMES | VARIANTS)[runtime](), list(np.load(inputs).values())
     idle, start = peak_megabytes(), time.perf_counter()
     call = load(model, arrays, int(threads))
     result = call()

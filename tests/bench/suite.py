@@ -43,7 +43,8 @@ OTHERS: dict[str, Recipe] = {
         lambda batch: (torch.randn(batch, 80, 3000),),
     ),
 }
-RECIPES = HEADLINE | OTHERS
+INT8_OTHERS = {name: from_torchvision(name) for name in ("squeezenet1_1", "regnet_x_800mf", "mnasnet1_0")}
+RECIPES = HEADLINE | OTHERS | INT8_OTHERS
 
 
 def module(name: str) -> torch.nn.Module:
