@@ -12,6 +12,13 @@ if(hwy_FOUND)
   add_library(ferrule_simd_kernels STATIC
     simd/activation.cpp
     simd/attention.cpp
+    simd/compressed/extensions.cpp
+    simd/compressed/finish.cpp
+    simd/compressed/one_row.cpp
+    simd/compressed/product.cpp
+    simd/compressed/strip.cpp
+    simd/compressed/weights.cpp
+    simd/convert.cpp
     simd/convolution.cpp
     simd/copy.cpp
     simd/depthwise.cpp

@@ -13,9 +13,11 @@ if(TARGET ferrule_simd_kernels)
     cpu/convolution.cpp
     cpu/convolution_block.cpp
     cpu/elementwise.cpp
+    cpu/float_step.cpp
     cpu/integer_layers.cpp
     cpu/matrix.cpp
     cpu/movement.cpp
+    cpu/multiplication.cpp
     cpu/plugin.cpp
     cpu/reduction.cpp
     cpu/scalar.cpp)

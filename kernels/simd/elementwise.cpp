@@ -59,16 +59,19 @@ HWY_INLINE void combine_rows(const StridedLoop<3>& loop, const StridedLoop<3>::R
   }
 }
 
-void binary_range(Binary function, const StridedLoop<3>& loop, int64_t begin, int64_t end, const float* left,
-                  const float* right, float* output) {
+void binary_range(Binary function, const StridedLoop<3>& loop, int64_t begin, int64_t end, Part<const float> left,
+                  Part<const float> right, Part<float> output) {
   const auto run = [&](const auto& combine) {
     const auto [output_stride, left_stride, right_stride] = loop.dims[0].strides;
     while (begin < end) {
-      const StridedLoop<3>::Rows rows = loop.rows_at(begin, end);
+      StridedLoop<3>::Rows rows = loop.rows_at(begin, end);
+      rows.offsets = {rows.offsets[0] - output.origin, rows.offsets[1] - left.origin, rows.offsets[2] - right.origin};
       if (left_stride == 1 && right_stride == 1) {
-        combine_rows(loop, rows, 1, 1, left, right, output, combine);
+        combine_rows(loop, rows, 1, 1, left.numbers, right.numbers, output.numbers, combine);
+      } else if (left_stride == 1 && right_stride == 0) {
+        combine_rows(loop, rows, 1, 0, left.numbers, right.numbers, output.numbers, combine);
       } else {
-        combine_rows(loop, rows, left_stride, right_stride, left, right, output, combine);
+        combine_rows(loop, rows, left_stride, right_stride, left.numbers, right.numbers, output.numbers, combine);
       }
       begin += rows.length * rows.count;
     }
@@ -105,15 +108,9 @@ void apply(const plugin::Activation& function, const float* input, float* output
   activate(function, input, output, count);
 }
 
-void apply(Binary function, const StridedLoop<3>& loop, int64_t begin, int64_t end, const float* left,
-           const float* right, float* output) {
+void apply(Binary function, const StridedLoop<3>& loop, int64_t begin, int64_t end, Part<const float> left,
+           Part<const float> right, Part<float> output) {
   HWY_DYNAMIC_DISPATCH(binary_range)(function, loop, begin, end, left, right, output);
-}
-
-void apply(plugin::Host host, Binary function, const StridedLoop<3>& loop, const float* left, const float* right,
-           float* output) {
-  host.parallel_for(loop.count(), kGrain,
-                    [&](int64_t begin, int64_t end) { apply(function, loop, begin, end, left, right, output); });
 }
 
 std::string instruction_set() { return hwy::TargetName(HWY_DYNAMIC_DISPATCH(target)()); }

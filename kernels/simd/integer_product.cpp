@@ -78,25 +78,6 @@ void write_sums(const IntegerStrip& strip, int64_t first, int64_t height, const 
   }
 }
 
-void write_bytes(const IntegerStrip& strip, int64_t first, int64_t height, const TileSums& sums) {
-  const hn::Rebind<uint8_t, Tag> narrow;
-  const Requantization& change = *strip.requantization;
-
-  for_each_vector(strip.columns, [&, low = change.minimum, high = change.maximum, stride = strip.output_stride](
-                                     int64_t at, int64_t count) FERRULE_INLINE {
-    const Vector scale = load(&change.scales[strip.first_column + at]);
-    const Vector offset = load(&change.offsets[strip.first_column + at]);
-    uint8_t* to = strip.bytes + first * stride + at;
-    for (int64_t row = 0; row < height; ++row, to += stride) {
-      const Vector steps = hn::MulAdd(hn::ConvertTo(kTag, hn::LoadU(Wide(), &sums[row][at])), scale, offset);
-      const auto bits = rounded_bits(clamp(steps, low, high));
-      std::array<uint8_t, kLanes> part;
-      hn::StoreU(hn::TruncateTo(narrow, bits), narrow, count == kLanes ? to : part.data());
-      if (count < kLanes) std::copy_n(part.begin(), count, to);
-    }
-  });
-}
-
 void multiply_integers(const IntegerStrip& strip) {
   static constexpr std::array kByHeight{&multiply_tile<1>, &multiply_tile<2>, &multiply_tile<3>,
                                         &multiply_tile<4>, &multiply_tile<5>, &multiply_tile<6>};
@@ -104,25 +85,8 @@ void multiply_integers(const IntegerStrip& strip) {
   for (int64_t first = 0; first < strip.height; first += kTileRows) {
     const int64_t height = std::min(kTileRows, strip.height - first);
     kByHeight[height - 1](strip, first, sums);
-    strip.sums != nullptr ? write_sums(strip, first, height, sums) : write_bytes(strip, first, height, sums);
+    write_sums(strip, first, height, sums);
   }
-}
-
-template <class T>
-void widen_from(const T* input, int64_t count, int16_t zero_point, int16_t* output) {
-  const hn::ScalableTag<int16_t> wide;
-  const auto lanes = static_cast<int64_t>(hn::Lanes(wide));
-  int64_t at = 0;
-  for (; at + lanes <= count; at += lanes) {
-    const auto stored = hn::PromoteTo(wide, hn::LoadU(hn::Rebind<T, decltype(wide)>(), input + at));
-    hn::StoreU(stored - hn::Set(wide, zero_point), wide, output + at);
-  }
-  for (; at < count; ++at) output[at] = static_cast<int16_t>(input[at] - zero_point);
-}
-
-void widen_row(DType dtype, const void* input, int64_t count, int16_t zero_point, int16_t* output) {
-  if (dtype == DType::kInt8) return widen_from(static_cast<const int8_t*>(input), count, zero_point, output);
-  widen_from(static_cast<const uint8_t*>(input), count, zero_point, output);
 }
 
 }  // namespace
@@ -133,7 +97,6 @@ HWY_AFTER_NAMESPACE();
 namespace ferrule::kernels::simd {
 
 HWY_EXPORT(multiply_integers);
-HWY_EXPORT(widen_row);
 
 namespace {
 
@@ -177,10 +140,6 @@ void pack_integers(plugin::Host host, const TensorView& right, int64_t segment_l
   });
 }
 
-void widen(DType dtype, const void* input, int64_t count, int16_t zero_point, int16_t* output) {
-  HWY_DYNAMIC_DISPATCH(widen_row)(dtype, input, count, zero_point, output);
-}
-
 IntegerMultiplier::IntegerMultiplier(plugin::Host host, const Product& product)
     : host_(host),
       product_(product),
@@ -189,8 +148,8 @@ IntegerMultiplier::IntegerMultiplier(plugin::Host host, const Product& product)
       blocking_(product.groups, {product.rows.element_count(), divide_up(product.columns, panel_width())},
                 {kMostRows, 1024 / (product.depth() + 1) + 1}, workers_) {}
 
-template <class Finishing>
-void IntegerMultiplier::run(const int16_t* left, const int16_t* packed, const Finishing& finishing) const {
+void IntegerMultiplier::operator()(const int16_t* left, const int16_t* packed, const int32_t* bias,
+                                   int32_t* output) const {
   const int64_t width = panel_width();
   const int64_t panels = divide_up(product_.columns, width);
   share(host_, workers_, blocking_.count(), [&](Share& items) {
@@ -199,34 +158,21 @@ void IntegerMultiplier::run(const int16_t* left, const int16_t* packed, const Fi
       const auto [group, first_row, height, first_panel, end_panel] = blocking_[*item];
       product_.find_rows(first_row, height, rows.data());
       for (int64_t panel = first_panel; panel < end_panel; ++panel) {
-        IntegerStrip strip{left + group * product_.left_group_stride,
-                           rows.data(),
-                           height,
-                           steps_,
-                           packed + (group * panels + panel) * std::ssize(steps_) * 2 * width,
-                           group * product_.columns + panel * width,
-                           std::min(width, product_.columns - panel * width),
-                           product_.output_row_stride};
-        finishing(strip, group * product_.output_group_stride + first_row * product_.output_row_stride + panel * width);
+        const int64_t corner =
+            group * product_.output_group_stride + first_row * product_.output_row_stride + panel * width;
+        const IntegerStrip strip{left + group * product_.left_group_stride,
+                                 rows.data(),
+                                 height,
+                                 steps_,
+                                 packed + (group * panels + panel) * std::ssize(steps_) * 2 * width,
+                                 group * product_.columns + panel * width,
+                                 std::min(width, product_.columns - panel * width),
+                                 product_.output_row_stride,
+                                 bias,
+                                 output + corner};
         HWY_DYNAMIC_DISPATCH(multiply_integers)(strip);
       }
     }
-  });
-}
-
-void IntegerMultiplier::operator()(const int16_t* left, const int16_t* packed, const int32_t* bias,
-                                   int32_t* output) const {
-  run(left, packed, [=](IntegerStrip& strip, int64_t corner) {
-    strip.bias = bias;
-    strip.sums = output + corner;
-  });
-}
-
-void IntegerMultiplier::operator()(const int16_t* left, const int16_t* packed, const Requantization& requantization,
-                                   void* output) const {
-  run(left, packed, [&](IntegerStrip& strip, int64_t corner) {
-    strip.requantization = &requantization;
-    strip.bytes = static_cast<uint8_t*>(output) + corner;
   });
 }
 

@@ -9,7 +9,7 @@
 
 namespace ferrule::kernels::simd {
 
-/// Copies an image into the middle of a larger one, in the same dim order, with zeros around it.
+/// Copies an image into the middle of a larger one, in the same dim order, with a filler around it.
 class Padding {
  public:
   Padding(const Convolution& convolution, std::vector<int64_t> shape, const DimOrder& order)
@@ -28,7 +28,7 @@ class Padding {
 
   /// `copy(from, count, to)` may convert.
   template <class From, class To, class Copy>
-  void operator()(plugin::Host host, const From* from, To* to, const Copy& copy) const {
+  void operator()(plugin::Host host, const From* from, To* to, const Copy& copy, To filler = {}) const {
     if (image_.element_count() == 0) return;
     if (!is_needed())
       return host.parallel_for(inner_, kGrain,
@@ -40,10 +40,10 @@ class Padding {
       for (int64_t line = begin; line < end; ++line) {
         const int64_t source = source_of(line);
         To* target = to + line * padded;
-        std::fill_n(target, source < 0 ? padded : margin, To{});
+        std::fill_n(target, source < 0 ? padded : margin, filler);
         if (source < 0) continue;
         copy(from + source * length, length, target + margin);
-        std::fill_n(target + margin + length, margin, To{});
+        std::fill_n(target + margin + length, margin, filler);
       }
     });
   }

@@ -54,6 +54,33 @@ void dequantize_row(const Quantization& quantization, DType dtype, const void* i
   dequantize_from(quantization, static_cast<const int16_t*>(input), output, count);
 }
 
+template <class T>
+void widen_from(const T* input, int64_t count, int16_t zero_point, int16_t* output) {
+  const hn::ScalableTag<int16_t> wide;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(wide));
+  for (int64_t at = 0; at < count && count < lanes; ++at) output[at] = static_cast<int16_t>(input[at] - zero_point);
+  for (int64_t next = 0; next < count && count >= lanes; next += lanes) {
+    const int64_t at = std::min(next, count - lanes);
+    const auto stored = hn::PromoteTo(wide, hn::LoadU(hn::Rebind<T, decltype(wide)>(), input + at));
+    hn::StoreU(stored - hn::Set(wide, zero_point), wide, output + at);
+  }
+}
+
+void widen_row(DType dtype, const void* input, int64_t count, int16_t zero_point, int16_t* output) {
+  if (dtype == DType::kInt8) return widen_from(static_cast<const int8_t*>(input), count, zero_point, output);
+  widen_from(static_cast<const uint8_t*>(input), count, zero_point, output);
+}
+
+void flip_row(uint8_t mask, const uint8_t* input, int64_t count, uint8_t* output) {
+  const hn::CappedTag<uint8_t, 32> bytes;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(bytes));
+  for (int64_t at = 0; at < count && count < lanes; ++at) output[at] = input[at] ^ mask;
+  for (int64_t next = 0; next < count && count >= lanes; next += lanes) {
+    const int64_t at = std::min(next, count - lanes);
+    hn::StoreU(hn::Xor(hn::LoadU(bytes, input + at), hn::Set(bytes, mask)), bytes, output + at);
+  }
+}
+
 }  // namespace
 }  // namespace ferrule::kernels::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -63,6 +90,8 @@ namespace ferrule::kernels::simd {
 
 HWY_EXPORT(quantize_row);
 HWY_EXPORT(dequantize_row);
+HWY_EXPORT(widen_row);
+HWY_EXPORT(flip_row);
 
 void quantize(const Quantization& quantization, const float* input, DType dtype, void* output, int64_t count) {
   HWY_DYNAMIC_DISPATCH(quantize_row)(quantization, input, dtype, output, count);
@@ -70,6 +99,14 @@ void quantize(const Quantization& quantization, const float* input, DType dtype,
 
 void dequantize(const Quantization& quantization, DType dtype, const void* input, float* output, int64_t count) {
   HWY_DYNAMIC_DISPATCH(dequantize_row)(quantization, dtype, input, output, count);
+}
+
+void widen(DType dtype, const void* input, int64_t count, int16_t zero_point, int16_t* output) {
+  HWY_DYNAMIC_DISPATCH(widen_row)(dtype, input, count, zero_point, output);
+}
+
+void flip_bits(uint8_t mask, const void* input, int64_t count, void* output) {
+  HWY_DYNAMIC_DISPATCH(flip_row)(mask, static_cast<const uint8_t*>(input), count, static_cast<uint8_t*>(output));
 }
 
 }  // namespace ferrule::kernels::simd

@@ -1,4 +1,4 @@
-// Between float32 and int8, uint8 or int16, with one scale. Both work on the calling thread.
+// Conversions of quantized numbers with one scale, on the calling thread.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +8,14 @@
 
 namespace ferrule::kernels::simd {
 
+// These two are between float32 and int8, uint8 or int16.
 void quantize(const Quantization& quantization, const float* input, DType dtype, void* output, int64_t count);
 void dequantize(const Quantization& quantization, DType dtype, const void* input, float* output, int64_t count);
+
+/// Subtracts the zero point from int8 or uint8 numbers.
+void widen(DType dtype, const void* input, int64_t count, int16_t zero_point, int16_t* output);
+
+/// With a mask of 0x80, turns int8 into uint8 that is larger by 128, or back.
+void flip_bits(uint8_t mask, const void* input, int64_t count, void* output);
 
 }  // namespace ferrule::kernels::simd

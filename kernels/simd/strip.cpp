@@ -12,17 +12,6 @@ HWY_BEFORE_NAMESPACE();
 namespace ferrule::kernels::simd::HWY_NAMESPACE {
 namespace {
 
-/// Walks through the next panel at the pace that covers it by the end of the strip.
-struct Lookahead {
-  uintptr_t address;
-  uintptr_t step;  ///< for each two steps of depth
-
-  HWY_INLINE void advance() {
-    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
-    address += step;
-  }
-};
-
 const plugin::Activation* clamping_of(const Finish& finish) {
   return finish.activation && finish.activation->kind == plugin::Activation::Kind::kClamp ? &*finish.activation
                                                                                           : nullptr;

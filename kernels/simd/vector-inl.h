@@ -53,6 +53,22 @@ HWY_INLINE void keep_in_register(T*& pointer) {
   asm("" : "+r"(pointer));
 }
 
+/// Into the second-level cache. Any address will do.
+HWY_INLINE void prefetch(uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+}
+
+/// Walks through the next weights at the pace that covers them by the end of a strip.
+struct Lookahead {
+  uintptr_t address;
+  uintptr_t step;  ///< for each two steps of depth
+
+  HWY_INLINE void advance() {
+    prefetch(address);
+    address += step;
+  }
+};
+
 /// sum += left * right, for a loop that needs nearly every register. With AVX2's sixteen, GCC would move such sums
 /// about and spill some, which costs a tenth of the speed.
 HWY_INLINE void accumulate(Vector& sum, Vector left, Vector right) {

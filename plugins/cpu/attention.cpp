@@ -1,7 +1,7 @@
 // Attention, on queries, keys and values as they lie.
 #include "kernels/simd/attention.hpp"
 
-#include "visitors.hpp"
+#include "float_step.hpp"
 
 namespace ferrule::cpu {
 namespace {
@@ -32,10 +32,11 @@ void run_attention(Visit& visit, const Node& node, const Masking& masking) {
   const Value result = node.output();
   for (const char* name : {"query", "key", "value"}) {
     const Value operand = node.value(name);
-    plugin::require(operand.dtype() == DType::kFloat32 && operand.rank() >= 2 && operand.element_count() > 0, "its ",
-                    name, " must be float32 matrices that are not empty");
+    plugin::require(kUpToFloat32.contains(operand.dtype()) && operand.rank() >= 2 && operand.element_count() > 0,
+                    "its ", name, " must be matrices of floats of up to 32 bits that are not empty");
   }
-  plugin::require(!masking.bias || masking.bias->dtype() == DType::kFloat32, "its mask must be bool or float32");
+  plugin::require(!masking.bias || kUpToFloat32.contains(masking.bias->dtype()),
+                  "its mask must be bools or floats of up to 32 bits");
   const auto take_mask = [&](const std::optional<Value>& mask) -> std::optional<Input> {
     if (!mask) return {};
     const auto query_dim = std::ssize(mask->shape()) - 2;
@@ -74,7 +75,8 @@ void run_attention(Visit& visit, const Node& node, const Masking& masking) {
   if (visit.is_dry_run()) return;
 
   const simd::AttentionKernel kernel(visit.host(), shape);
-  visit.run(
+  run_on_floats(
+      visit, node, {asked, node.value("key"), node.value("value"), masking.bias}, result,
       [=](const Call& call) {
         kernel({call.input<float>(query.index), call.input<float>(key.index), call.input<float>(value.index),
                 floats_of(bias, call), flags ? call.input<uint8_t>(flags->index) : nullptr, call.scratch<float>(),
@@ -98,8 +100,8 @@ void visit_written_out(Visit& visit, const Node& node) {
 }  // namespace
 
 void add_attention_visitors(std::vector<plugin::Visitor>& visitors) {
-  visitors.push_back({"aten.scaled_dot_product_attention.default", kFloat32, visit_scaled_dot_product});
-  visitors.push_back({"ferrule.attention.default", kFloat32, visit_written_out});
+  visitors.push_back({"aten.scaled_dot_product_attention.default", kUpToFloat32, visit_scaled_dot_product});
+  visitors.push_back({"ferrule.attention.default", kUpToFloat32, visit_written_out});
 }
 
 }  // namespace ferrule::cpu

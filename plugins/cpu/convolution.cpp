@@ -1,26 +1,28 @@
-// One float32 convolution: direct, by Winograd's method, or depthwise.
+// One convolution of floats: direct, by Winograd's method, or depthwise.
 #include "convolution_layer.hpp"
 #include "kernels/simd/winograd.hpp"
+#include "multiplication.hpp"
 
 namespace ferrule::cpu {
 namespace {
 
-void run_direct(Visit& visit, const Layer& layer) {
+void run_direct(Visit& visit, const Layer& layer, const Settings& settings) {
   const Image image(visit, layer, layer.epilogue.residual == layer.input);
-  const size_t weight = visit.take(layer.weight, layer.weight.order());
+  visit.take(layer.weight, layer.weight.order());
   const Finisher finisher = layer.finisher(visit);
   const simd::Product product = layer.product_on(image.view());
   give_result(visit, layer.epilogue, layer.order);
-  visit.estimate(product.cycles() + packing_cycles(layer.weight));
+  visit.estimate(cycles_of(product, layer.weight, settings));
   if (visit.is_dry_run()) return;
 
-  const Packed packed = packed_filters(visit, layer, weight);
-  visit.run(
-      [=, multiplier = simd::Multiplier(visit.host(), product)](const Call& call) {
-        multiplier(image.in(call, call.scratch<float>() + packed.scratch_floats()), packed.in(call), finisher.in(call),
-                   call.output<float>());
+  const Multiplication multiply(visit, product, layer.weight, layer.filters(), settings);
+  run_on_floats(
+      visit, layer.node, layer.operands(), layer.epilogue.result,
+      [=](const Call& call) {
+        multiply(call, image.in(call, call.scratch<float>() + multiply.scratch_floats()), finisher.in(call),
+                 call.output<float>());
       },
-      (packed.scratch_floats() + image.scratch_floats()) * sizeof(float));
+      (multiply.scratch_floats() + image.scratch_floats()) * sizeof(float));
 }
 
 void run_winograd(Visit& visit, const Layer& layer, const simd::Winograd& shape) {
@@ -34,7 +36,8 @@ void run_winograd(Visit& visit, const Layer& layer, const simd::Winograd& shape)
   const Packed packed(visit, layer.weight, weight, "cpu winograd" + layout_text(shape.weight), shape.packed_size(),
                       [shape, host = visit.host()](const float* from, float* to) { shape.pack(host, from, to); });
   const simd::WinogradConvolver convolver(visit.host(), shape);
-  visit.run(
+  run_on_floats(
+      visit, layer.node, layer.operands(), layer.epilogue.result,
       [=](const Call& call) {
         convolver({call.input<float>(input), packed.in(call), finisher.in(call), call.scratch<float>(),
                    call.output<float>()});
@@ -51,7 +54,8 @@ void run_depthwise(Visit& visit, const Layer& layer) {
   if (visit.is_dry_run()) return;
 
   const Packed packed = packed_taps(visit, layer, weight);
-  visit.run(
+  run_on_floats(
+      visit, layer.node, layer.operands(), layer.epilogue.result,
       [=, host = visit.host(), depthwise = layer.depthwise()](const Call& call) {
         depthwise.convolve(host, call.input<float>(input), packed.in(call), finisher.in(call), call.output<float>());
       },
@@ -78,7 +82,8 @@ void run_repeating(Visit& visit, const Layer& layer) {
       for (int64_t at = 0; at < row_size; ++at) to[at * times + copy] = from[at];
     }
   };
-  visit.run(
+  run_on_floats(
+      visit, layer.node, layer.operands(), layer.epilogue.result,
       [=](const Call& call) {
         sliding(
             packed.in(call), finisher.in(call), call.scratch<float>() + packed.scratch_floats(), call.output<float>(),
@@ -88,9 +93,9 @@ void run_repeating(Visit& visit, const Layer& layer) {
       (packed.scratch_floats() + sliding.scratch_floats()) * sizeof(float));
 }
 
-void visit_convolution(Visit& visit, const Node& node) {
+void visit_convolution(Visit& visit, const Node& node, const Settings& settings) {
   plugin::require(!node.flag("transposed"), "it has no transposed convolution");
-  if (node.is_quantized()) return visit_integer_convolution(visit, node);
+  if (node.is_quantized()) return visit_integer_convolution(visit, node, settings);
   const Value weight = node.value("weight");
   plugin::require(weight.rank() != 3 || weight.size(1) > 1 || node.integer("groups") != weight.size(0),
                   "it takes a depthwise convolution only as 2-D");
@@ -105,17 +110,18 @@ void visit_convolution(Visit& visit, const Node& node) {
   const auto winograd =
       simd::Winograd::best_for(layer.geometry, layer.input_view, layer.weight_view, layer.output_view);
   if (winograd && layer.weight.is_constant() &&
-      winograd->cycles() < 0.9 * layer.product_on(layer.input_view).cycles() &&
-      winograd->suits(layer.weight.constant<float>()))
+      winograd->cycles() < 0.9 * cycles_of(layer.product_on(layer.input_view), weight, settings) &&
+      winograd->suits(ConstantFloats(weight).data()))
     return run_winograd(visit, layer, *winograd);
 
-  run_direct(visit, layer);
+  run_direct(visit, layer, settings);
 }
 
 }  // namespace
 
-void add_convolution_visitors(std::vector<plugin::Visitor>& visitors) {
-  visitors.push_back(with_integers({"aten.convolution.default", kFloat32, visit_convolution}));
+void add_convolution_visitors(std::vector<plugin::Visitor>& visitors, const Settings& settings) {
+  visitors.push_back(
+      with_integers({"aten.convolution.default", kUpToFloat32, with_settings(visit_convolution, settings)}));
 }
 
 }  // namespace ferrule::cpu

@@ -18,16 +18,18 @@ void run_block(Visit& visit, const Layer& first, const Layer& middle, const std:
   visit.give(end.result, first.order);
   if (last && end.residual) visit.allow_reuse(end.result, *end.residual);
   double cycles = 0;
+  Operands operands{first.input};
   std::vector<Stage> stages;
   for (const Layer* layer : {&first, &middle, last ? &*last : nullptr}) {
     if (layer == nullptr) continue;
     const size_t weight = visit.take(layer->weight, layer->weight.order());
     const Finisher finisher = layer->finisher(visit);
+    operands.insert(operands.end(), {layer->node.optional_value("bias"), layer->epilogue.residual});
     const simd::Product product = layer->product_on(layer == &first ? image.view() : layer->input_view);
     cycles += layer == &middle ? middle.depthwise().cycles() : product.cycles();
     if (visit.is_dry_run()) continue;
     stages.push_back(layer == &middle ? Stage{packed_taps(visit, middle, weight), finisher, {}}
-                                      : Stage{packed_filters(visit, *layer, weight), finisher,
+                                      : Stage{Packed::panels(visit, layer->weight, weight, layer->filters()), finisher,
                                               simd::Multiplier(visit.host(), product)});
   }
   visit.estimate(cycles);
@@ -35,7 +37,8 @@ void run_block(Visit& visit, const Layer& first, const Layer& middle, const std:
 
   const simd::Depthwise depthwise = middle.depthwise();
   const simd::SlidingDepthwise sliding(visit.host(), depthwise, cycles);
-  visit.run(
+  run_on_floats(
+      visit, first.node, operands, end.result,
       [=, row_size = depthwise.columns.output * end.result.size(1)](const Call& call) {
         const float* pixels = image.in(call, call.scratch<float>());
         const auto multiply = [&](const Stage& stage, int64_t from_row, int64_t count, const float* left, int64_t start,
@@ -61,9 +64,9 @@ void run_block(Visit& visit, const Layer& first, const Layer& middle, const std:
 
 /// In a block the weights are read again for every row, so they must stay in the cache.
 bool fits_a_block(const Node& node) {
-  constexpr size_t kLargestWeight = 65536;
+  constexpr int64_t kMostWeights = 16384;
   return node.target() == "aten.convolution.default" && !node.flag("transposed") &&
-         node.value("weight").is_constant() && node.value("weight").byte_count() <= kLargestWeight;
+         node.value("weight").is_constant() && node.value("weight").element_count() <= kMostWeights;
 }
 
 /// Claims the depthwise convolution behind the layer, if the image between them is too large for the cache.

@@ -1,4 +1,4 @@
-// What the ways to run a float32 convolution share.
+// What the ways to run a convolution of floats share.
 #pragma once
 
 #include <algorithm>
@@ -26,25 +26,25 @@ struct Layer {
   TensorView weight_view = view_of(weight, weight.order());
   TensorView output_view = view_of(node.output(), order);
 
+  /// For run_on_floats.
+  Operands operands() const { return {input, unless_constant(weight), node.optional_value("bias"), epilogue.residual}; }
   Finisher finisher(Visit& visit) const { return {visit, epilogue, node.optional_value("bias"), order}; }
+  TensorView filters() const { return simd::filters_of(geometry, weight_view); }
   simd::Depthwise depthwise() const { return {geometry, input_view, weight_view, output_view}; }
   simd::Product product_on(const TensorView& image) const {
     return simd::product_of(geometry, image, weight_view, output_view);
   }
 };
 
-inline Packed packed_filters(Visit& visit, const Layer& layer, size_t weight) {
-  return Packed::panels(visit, layer.weight, weight, simd::filters_of(layer.geometry, layer.weight_view));
-}
-
 inline Packed packed_taps(Visit& visit, const Layer& layer, size_t weight) {
   return {visit,
           layer.weight,
           weight,
           "cpu depthwise",
-          layer.weight.byte_count(),
-          [copy = simd::StridedCopy(layer.weight_view, view_of(layer.weight, {1, 2, 3, 0})), host = visit.host()](
-              const float* from, float* to) { copy(host, from, to); }};
+          layer.weight.element_count() * sizeof(float),
+          [copy = simd::StridedCopy(float_view_of(layer.weight, layer.weight.order()),
+                                    float_view_of(layer.weight, {1, 2, 3, 0})),
+           host = visit.host()](const float* from, float* to) { copy(host, from, to); }};
 }
 
 /// The left side of a direct convolution: its input, or a padded copy of that.

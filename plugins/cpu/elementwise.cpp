@@ -1,38 +1,18 @@
-// Element-wise operators. They keep the order that their input has, and work in its buffer when they may.
+// Element-wise operators that compute in float32. A node takes in those behind it, and they all run on one stretch
+// while it is in the cache. They keep the order that their input has, and work in its buffer when they may.
 #include "kernels/simd/elementwise.hpp"
 
+#include <variant>
+
 #include "float_step.hpp"
+#include "kernels/simd/convert.hpp"
 
 namespace ferrule::cpu {
 namespace {
 
-template <class Function>
-void run_unary(Visit& visit, const Node& node, Function function) {
-  const Value self = node.value("self");
-  visit.take(self, self.order());
-  visit.give(node.output(), self.order());
-  visit.allow_reuse(node.output(), self);
-  run_on_floats(visit, node, std::array{self},
-                [=, host = visit.host(), count = self.element_count()](const auto& inputs, float* output) {
-                  host.parallel_for(count, simd::kGrain, [&](int64_t begin, int64_t end) {
-                    simd::apply(function, inputs[0] + begin, output + begin, end - begin);
-                  });
-                });
-}
-
-template <simd::Unary Function>
-void visit_unary(Visit& visit, const Node& node) {
-  run_unary(visit, node, Function);
-}
-
-constexpr DTypeSet kFloat32AndIndices{DType::kFloat32, DType::kInt32, DType::kInt64};
-
-bool is_on_indices(const Node& node) { return !node.is_quantized() && node.dtype() != DType::kFloat32; }
-
-void visit_activation(Visit& visit, const Node& node) {
-  if (is_on_indices(node)) return visit_index_arithmetic(visit, node);
-  if (const std::optional<plugin::Activation> activation = activation_of(node)) run_unary(visit, node, *activation);
-}
+constexpr const char* kCast = "aten._to_copy.default";
+struct Cast {};
+using Function = std::variant<Cast, simd::Unary, simd::Binary, plugin::Activation>;
 
 constexpr std::array<std::pair<std::string_view, simd::Binary>, 6> kBinaries{{
     {"aten.add.Tensor", simd::Binary::kAdd},
@@ -43,68 +23,135 @@ constexpr std::array<std::pair<std::string_view, simd::Binary>, 6> kBinaries{{
     {"aten.minimum.default", simd::Binary::kMinimum},
 }};
 
-std::optional<simd::Binary> binary_of(const Node& node) {
-  const auto* found = std::ranges::find(kBinaries, node.target(), &decltype(kBinaries)::value_type::first);
-  return found == kBinaries.end() ? std::nullopt : std::optional(found->second);
+constexpr std::array<std::pair<std::string_view, simd::Unary>, 11> kUnaries{{
+    {"aten.abs.default", simd::Unary::kAbs},
+    {"aten.neg.default", simd::Unary::kNeg},
+    {"aten.ceil.default", simd::Unary::kCeil},
+    {"aten.floor.default", simd::Unary::kFloor},
+    {"aten.round.default", simd::Unary::kRound},
+    {"aten.trunc.default", simd::Unary::kTrunc},
+    {"aten.erf.default", simd::Unary::kErf},
+    {"aten.exp.default", simd::Unary::kExp},
+    {"aten.sqrt.default", simd::Unary::kSqrt},
+    {"aten.rsqrt.default", simd::Unary::kRsqrt},
+    {"aten.reciprocal.default", simd::Unary::kReciprocal},
+}};
+
+/// None if float32 cannot carry the node.
+std::optional<Function> function_of(const Node& node) {
+  const std::string_view target = node.target();
+  if (target == kCast) {
+    const DType from = node.value("self").dtype();
+    const DType to = node.output().dtype();
+    if (from == DType::kFloat64 || to == DType::kFloat64 || !(is_float(from) || is_float(to))) return {};
+    return Cast{};
+  }
+  if (!node.is_quantized() && !kUpToFloat32.contains(node.dtype())) return {};
+  for (const auto& [name, function] : kBinaries) {
+    if (name == target) return function;
+  }
+  for (const auto& [name, function] : kUnaries) {
+    if (name == target) return function;
+  }
+  return activation_of(node);
 }
 
-/// One binary node of a chain. An operand without an index is the result so far.
-struct Link {
-  simd::Binary function;
-  std::array<std::optional<size_t>, 2> operands;
-  simd::StridedLoop<3> loop;
+/// An input of the chain. One with the result's shape is converted a stretch at a time.
+struct Source {
+  size_t index;
+  Conversion conversion;
 };
 
-/// Takes in the binary nodes behind, and then an activation, and runs them all on one stretch while it is in the cache.
-void visit_binary(Visit& visit, const Node& node) {
-  constexpr size_t kLongestChain = 4;
-  constexpr int64_t kStretch = 2048;
-  if (is_on_indices(node)) return visit_index_arithmetic(visit, node);
-  const std::vector<int64_t> shape = node.output().shape();
-  std::vector<Node> chain{node};
-  std::optional<Node> next = node.is_quantized() ? std::nullopt : visit.sole_user(node.output());
-  while (next && chain.size() < kLongestChain && binary_of(*next) && next->output().shape() == shape &&
-         visit.claim(*next))
-    next = visit.sole_user(chain.emplace_back(*next).output());
-  std::optional<plugin::Activation> activation = next ? activation_of(*next) : std::nullopt;
-  if (!next || !activation || !visit.claim(*next)) activation.reset();
-  const Value result = (next && activation ? *next : chain.back()).output();
+/// One node of a chain. An operand without a source is the result so far.
+struct Link {
+  Function function;
+  std::array<std::optional<Source>, 2> operands;
+  simd::StridedLoop<3> loop;
+  DType dtype;  ///< of its result, which is rounded as if it were stored
+};
 
+struct Chain {
+  static constexpr int64_t kStretch = 1024;
+
+  void run_stretch(const Call& call, int64_t begin, int64_t end) const {
+    alignas(64) std::array<std::array<float, kStretch>, 3> spare;
+    const int64_t count = end - begin;
+    float* const results = result.is_needed() ? spare[2].data() : call.output<float>() + begin;
+    for (const Link& link : links) {
+      const bool is_cast = std::holds_alternative<Cast>(link.function);
+      const auto operand = [&](size_t side) -> simd::Part<const float> {
+        const std::optional<Source>& source = link.operands[side];
+        if (!source) return {results, begin};
+        if (!source->conversion.is_needed()) return {call.input<float>(source->index)};
+        float* const floats = is_cast ? results : spare[side].data();
+        source->conversion.read(call.input(source->index), begin, count, floats);
+        return {floats, begin};
+      };
+      const simd::Part<const float> first = operand(0);
+      if (const auto* binary = std::get_if<simd::Binary>(&link.function)) {
+        simd::apply(*binary, link.loop, begin, end, first, operand(1), {results, begin});
+      } else {
+        const float* const floats = first.numbers + (begin - first.origin);
+        if (const auto* unary = std::get_if<simd::Unary>(&link.function)) simd::apply(*unary, floats, results, count);
+        if (const auto* activation = std::get_if<plugin::Activation>(&link.function))
+          simd::apply(*activation, floats, results, count);
+        if (is_cast && floats != results) std::copy_n(floats, count, results);
+      }
+      if (&link != &links.back() && simd::is_16_bit_float(link.dtype)) simd::round_to(link.dtype, results, count);
+    }
+    if (result.is_needed()) result.write(results, begin, count, call.output());
+  }
+
+  std::vector<Link> links;
+  Conversion result;
+};
+
+std::vector<std::pair<Node, Function>> claim_chain(Visit& visit, const Node& head, const Function& first) {
+  constexpr size_t kLongestChain = 8;
+  std::vector<std::pair<Node, Function>> chain{{head, first}};
+  while (!head.is_quantized() && chain.size() < kLongestChain && is_float(chain.back().first.output().dtype())) {
+    const std::optional<Node> next = visit.sole_user(chain.back().first.output());
+    const std::optional<Function> function = next && !next->is_quantized() ? function_of(*next) : std::nullopt;
+    if (!next || !function || next->output().shape() != head.output().shape() || !visit.claim(*next)) break;
+    chain.emplace_back(*next, *function);
+  }
+  return chain;
+}
+
+void visit_elementwise(Visit& visit, const Node& node) {
+  const std::optional<Function> first = function_of(node);
+  if (!first) return node.target() == kCast ? visit_plain_cast(visit, node) : visit_index_arithmetic(visit, node);
+  const std::vector<std::pair<Node, Function>> nodes = claim_chain(visit, node, *first);
+  const Value result = nodes.back().first.output();
+  const std::vector<int64_t> shape = result.shape();
   const DimOrder order = elementwise_order(node);
   const TensorView output = Output(visit, result, order).view;
-  std::vector<Link> links;
-  for (const Node& link : chain) {
-    std::array<std::optional<size_t>, 2> operands;
+
+  Chain chain{{}, Conversion::of(node, result)};
+  Operands broadcast;
+  for (const auto& [link, function] : nodes) {
+    std::array<std::optional<Source>, 2> operands;
     std::array views{output, output, output};
-    for (size_t side = 0; side < 2; ++side) {
+    for (size_t side = 0; side < (std::holds_alternative<simd::Binary>(function) ? 2U : 1U); ++side) {
       const Value operand(link.arguments()[side]->value);
-      if (!links.empty() && operand == chain[links.size() - 1].output()) continue;
-      // A broadcast operand is small enough to be read with any strides.
-      const Input input(visit, operand, operand.shape() == shape ? order : operand.order());
-      if (links.empty() && operand.shape() == shape) visit.allow_reuse(result, operand);
-      operands[side] = input.index;
+      if (!chain.links.empty() && operand == nodes[chain.links.size() - 1].first.output()) continue;
+      // A broadcast operand is small enough to be read with any strides, and to be converted as a whole.
+      const bool is_whole = operand.shape() == shape;
+      const Input input(visit, operand, is_whole ? order : operand.order());
+      if (chain.links.empty() && is_whole && operand.dtype() == result.dtype()) visit.allow_reuse(result, operand);
+      if (!is_whole) broadcast.emplace_back(operand);
+      operands[side] = {input.index, is_whole ? Conversion::of(node, operand) : Conversion{DType::kFloat32}};
       views[side + 1] = input.view.broadcast_to(output);
     }
-    links.push_back({binary_of(link).value_or(simd::Binary{}), operands, simd::StridedLoop<3>(views)});
+    chain.links.push_back({function, operands, simd::StridedLoop<3>(views), link.output().dtype()});
   }
-  if (node.is_quantized()) {
-    return run_on_floats(visit, node, std::array{node.value("self"), node.value("other")},
-                         [link = links.front(), host = visit.host()](const auto& inputs, float* results) {
-                           simd::apply(host, link.function, link.loop, inputs[0], inputs[1], results);
-                         });
-  }
-  visit.run([=, host = visit.host(), count = result.element_count()](const Call& call) {
-    auto* results = call.output<float>();
-    const auto floats_at = [&](std::optional<size_t> index) { return index ? call.input<float>(*index) : results; };
-    host.parallel_for(count, simd::kGrain, [&](int64_t begin, int64_t end) {
-      for (int64_t stop = 0; begin < end; begin = stop) {
-        stop = std::min(begin + kStretch, end);
-        for (const auto& [function, operands, loop] : links)
-          simd::apply(function, loop, begin, stop, floats_at(operands[0]), floats_at(operands[1]), results);
-        if (activation) simd::apply(*activation, results + begin, results + begin, stop - begin);
-      }
-    });
-  });
+  run_on_floats(visit, node, broadcast, {},
+                [chain = std::move(chain), host = visit.host(), count = result.element_count()](const Call& call) {
+                  host.parallel_for(count, simd::kGrain, [&](int64_t begin, int64_t end) {
+                    for (; begin < end; begin += Chain::kStretch)
+                      chain.run_stretch(call, begin, std::min(begin + Chain::kStretch, end));
+                  });
+                });
 }
 
 void visit_quantize(Visit& visit, const Node& node) {
@@ -112,44 +159,35 @@ void visit_quantize(Visit& visit, const Node& node) {
   const Value input = node.value("input");
   visit.take(input, input.order());
   visit.give(node.output(), input.order());
-  visit.run(
-      [host = visit.host(), quantizes = input == border.real,
-       conversion = Conversion{border.quantization, border.stored.dtype(), input.element_count()}](const Call& call) {
-        quantizes ? conversion.quantize(host, call.input<float>(0), call.output<std::byte>())
-                  : conversion.dequantize(host, call.input<std::byte>(0), call.output<float>());
-      });
+  visit.run([host = visit.host(), quantizes = input == border.real, count = input.element_count(),
+             conversion = Conversion{border.stored.dtype(), border.quantization}](const Call& call) {
+    host.parallel_for(count, simd::kGrain, [&](int64_t begin, int64_t end) {
+      quantizes ? conversion.write(call.input<float>(0) + begin, begin, end - begin, call.output())
+                : conversion.read(call.input(0), begin, end - begin, call.output<float>() + begin);
+    });
+  });
 }
 
 }  // namespace
 
 void add_elementwise_visitors(std::vector<plugin::Visitor>& visitors) {
-  using enum simd::Unary;
+  constexpr DTypeSet kAndIndices = kUpToFloat32 | DTypeSet{DType::kInt32, DType::kInt64};
   for (const char* target : {"aten.relu.default", "aten.hardtanh.default", "aten.leaky_relu.default",
                              "aten.hardswish.default", "aten.hardsigmoid.default", "aten.sigmoid.default",
                              "aten.silu.default", "aten.tanh.default", "aten.gelu.default"}) {
-    visitors.push_back(with_integers({target, kFloat32, visit_activation}));
+    visitors.push_back(with_integers({target, kUpToFloat32, visit_elementwise}));
   }
-  visitors.push_back(with_integers({"aten.clamp.default", kFloat32AndIndices, visit_activation}));
+  visitors.push_back(with_integers({"aten.clamp.default", kAndIndices, visit_elementwise}));
   for (const auto& [target, function] : kBinaries) {
     const std::string name(target);
-    visitors.push_back(function == simd::Binary::kDivide ? plugin::Visitor{name, kFloat32, visit_binary}
-                                                         : with_integers({name, kFloat32AndIndices, visit_binary}));
+    visitors.push_back(function == simd::Binary::kDivide ? plugin::Visitor{name, kUpToFloat32, visit_elementwise}
+                                                         : with_integers({name, kAndIndices, visit_elementwise}));
   }
-  visitors.push_back({plugin::kQuantize, kFloat32, visit_quantize});
+  for (const auto& [target, function] : kUnaries)
+    visitors.push_back({std::string(target), kUpToFloat32, visit_elementwise});
+  visitors.push_back({kCast, kAllDTypes, visit_elementwise});
+  visitors.push_back({plugin::kQuantize, {DType::kFloat32}, visit_quantize});
   visitors.push_back({plugin::kDequantize, {DType::kInt8, DType::kUInt8, DType::kInt16}, visit_quantize});
-  visitors.insert(visitors.end(), {
-                                      {"aten.abs.default", kFloat32, visit_unary<kAbs>},
-                                      {"aten.neg.default", kFloat32, visit_unary<kNeg>},
-                                      {"aten.ceil.default", kFloat32, visit_unary<kCeil>},
-                                      {"aten.floor.default", kFloat32, visit_unary<kFloor>},
-                                      {"aten.round.default", kFloat32, visit_unary<kRound>},
-                                      {"aten.trunc.default", kFloat32, visit_unary<kTrunc>},
-                                      {"aten.erf.default", kFloat32, visit_unary<kErf>},
-                                      {"aten.exp.default", kFloat32, visit_unary<kExp>},
-                                      {"aten.sqrt.default", kFloat32, visit_unary<kSqrt>},
-                                      {"aten.rsqrt.default", kFloat32, visit_unary<kRsqrt>},
-                                      {"aten.reciprocal.default", kFloat32, visit_unary<kReciprocal>},
-                                  });
 }
 
 }  // namespace ferrule::cpu

@@ -1,13 +1,12 @@
-// Convolutions and matrix products as integer nodes. Operands are widened to 16 bits, so that no sum saturates.
-#include <fmt/format.h>
-#include <fmt/ranges.h>
+// Convolutions and matrix products as integer nodes, with the clamps and the residual addition behind them.
+#include <cfloat>
+
+#include "kernels/simd/compressed/strip.hpp"
 #include "kernels/simd/convolution.hpp"
 #include "kernels/simd/depthwise.hpp"
-#include "kernels/simd/integer_product.hpp"
 #include "kernels/simd/padding.hpp"
 #include "kernels/simd/quantize.hpp"
-
-#include "layer.hpp"
+#include "multiplication.hpp"
 
 namespace ferrule::cpu {
 namespace {
@@ -44,19 +43,55 @@ Result claim_clamp(Visit& visit, const Node& node) {
   return {next->output(), both};
 }
 
+simd::Requantization::Range range_of(const Quantization& quantization) {
+  return {static_cast<float>(quantization.zero_point()), static_cast<float>(quantization.minimum),
+          static_cast<float>(quantization.maximum)};
+}
+
 simd::Requantization requantization_of(Value input, Value weight, const std::optional<Value>& bias,
                                        const Quantization& to, int64_t channels) {
   const std::vector<double> weight_scales = weight.quantization().scales;
   const double ratio = input.quantization().scale() / to.scale();
-  simd::Requantization change{{}, {}, static_cast<float>(to.minimum), static_cast<float>(to.maximum)};
+  const int64_t padded = channels + simd::kStripBlocks * simd::lane_count();
+  simd::Requantization change{std::vector<int32_t>(padded), std::vector<float>(padded), range_of(to)};
   for (int64_t channel = 0; channel < channels; ++channel) {
-    const double scale = ratio * of_channel(weight_scales, channel);
-    change.scales.push_back(static_cast<float>(scale));
-    change.offsets.push_back(static_cast<float>((bias ? bias->constant<int32_t>()[channel] * scale : 0) +
-                                                static_cast<double>(to.zero_point())));
+    change.starts[channel] = bias ? bias->constant<int32_t>()[channel] : 0;
+    change.scales[channel] = static_cast<float>(std::min<double>(ratio * of_channel(weight_scales, channel), FLT_MAX));
   }
-  for (std::vector<float>* list : {&change.scales, &change.offsets}) list->resize(channels + 2 * simd::lane_count());
   return change;
+}
+
+struct Residual {
+  Value value;
+  Result sum;
+};
+
+/// Claims an addition of the layer's result and another tensor of bytes, and a clamp behind that.
+std::optional<Residual> claim_residual(Visit& visit, Value result) {
+  const std::optional<Node> next = visit.sole_user(result);
+  if (!next || next->target() != "aten.add.Tensor" || !next->is_quantized()) return {};
+  const Value other = next->value(next->value("self") == result ? "other" : "self");
+  const Value sum = next->output();
+  if (other == result || other.shape() != result.shape() || !other.is_quantized() || size_of(other.dtype()) != 1 ||
+      size_of(sum.dtype()) != 1 || !visit.claim(*next))
+    return {};
+  return Residual{other, claim_clamp(visit, *next)};
+}
+
+simd::Requantization::Addition addition_of(const Residual& residual, const Quantization& own) {
+  const Quantization other = residual.value.quantization();
+  const double scale = residual.sum.quantization.scale();
+  return {residual.value.dtype(), static_cast<float>(other.zero_point()), static_cast<float>(other.scale() / scale),
+          static_cast<float>(own.scale() / scale), range_of(residual.sum.quantization)};
+}
+
+/// For each output channel, as an int8 weight would have it.
+std::vector<int8_t> zero_points_of(Value weight, int64_t channels) {
+  const std::vector<int64_t> given = weight.quantization().zero_points;
+  std::vector<int8_t> zero_points(channels);
+  for (int64_t channel = 0; channel < channels; ++channel)
+    zero_points[channel] = static_cast<int8_t>(of_channel(given, channel) - lowest_of(weight.dtype()) + INT8_MIN);
+  return zero_points;
 }
 
 /// The weight less its zero points, in its own order.
@@ -82,36 +117,70 @@ struct IntegerLayer {
   TensorView filters;
 };
 
-void run_layer(Visit& visit, const Node& node, const IntegerLayer& layer) {
+/// Quads multiply the stored numbers, so the input's zero point times each column's weights must be taken off.
+void take_off_zero(plugin::Host host, const IntegerLayer& layer, int32_t zero, std::vector<int32_t>& starts) {
+  const int64_t channels = layer.product.groups * layer.product.columns;
+  const auto* sums = static_cast<const int32_t*>(
+      host.pack(layer.weight, "cpu sums" + layout_text(layer.filters), channels * sizeof(int32_t), [&](void* to) {
+        simd::sum_columns(host, layer.filters.at(layer.weight.constant<std::byte>()), static_cast<int32_t*>(to));
+      }));
+  for (int64_t channel = 0; channel < channels; ++channel)
+    starts[channel] = static_cast<int32_t>(starts[channel] - int64_t{zero} * sums[channel]);
+}
+
+void run_layer(Visit& visit, const Node& node, const IntegerLayer& layer, const Settings& settings) {
   const simd::Product& product = layer.product;
   require_bytes(layer.input, layer.weight, node.output());
+  plugin::require(product.depth() > 0, "its weight is empty");
   const size_t input = visit.take(layer.input, layer.order);
   visit.take(layer.weight, layer.weight.order());
-  const Result result = claim_clamp(visit, node);
-  visit.give(result.value, layer.order);
-  visit.estimate(product.cycles() / 2);
+  const Result own = claim_clamp(visit, node);
+  const std::optional<Residual> residual = claim_residual(visit, own.value);
+  const size_t other = residual ? visit.take(residual->value, layer.order) : input;
+  visit.give(residual ? residual->sum.value : own.value, layer.order);
+  if (residual) visit.allow_reuse(residual->sum.value, residual->value);
+
+  const int64_t channels = product.groups * product.columns;
+  const std::vector<int8_t> zero_points = zero_points_of(layer.weight, channels);
+  const bool is_symmetric = std::ranges::count(zero_points, 0) == channels;
+  const auto arithmetic =
+      is_symmetric && settings.extensions.has_byte_dots ? simd::Arithmetic::kQuads : simd::Arithmetic::kPairs;
+  visit.estimate(cycles_in(arithmetic, product));
   if (visit.is_dry_run()) return;
 
   const plugin::Host host = visit.host();
-  const std::string packing =
-      fmt::format("cpu pairs of {}{} along {} less {}", product.segment_length, layout_text(layer.filters),
-                  layer.weight.quantization().axis, layer.weight.quantization().zero_points);
-  const auto* packed = static_cast<const int16_t*>(host.pack(
-      layer.weight, packing, simd::packed_integer_size(layer.filters, product.segment_length), [&](void* bytes) {
-        simd::pack_integers(host, layer.filters.at(centred(layer.weight).data()), product.segment_length,
-                            static_cast<int16_t*>(bytes));
-      }));
-  const auto widen =
-      [dtype = layer.input.dtype(), zero_point = static_cast<int16_t>(layer.input.quantization().zero_point())](
-          const std::byte* from, int64_t count, int16_t* to) { simd::widen(dtype, from, count, zero_point, to); };
+  simd::WeightLayout layout = layout_for(product, simd::Storage::kInt8, arithmetic, settings.extensions);
+  layout.has_zero_points = !is_symmetric;
+  const std::byte* packed = packed_compressed(
+      host, layer.weight, layout,
+      fmt::format("{} less {}", layout_text(layer.filters), is_symmetric ? std::vector<int8_t>() : zero_points),
+      [&] { return simd::WeightSource{layer.filters.at(layer.weight.constant<std::byte>()), false, {}, zero_points}; });
+  const DType dtype = layer.input.dtype();
+  const auto zero_point = static_cast<int32_t>(layer.input.quantization().zero_point());
+  const int32_t zero = zero_in(arithmetic, dtype, zero_point);
+  simd::Requantization change = requantization_of(layer.input, layer.weight, layer.bias, own.quantization, channels);
+  if (zero != 0) take_off_zero(host, layer, zero, change.starts);
+  if (residual) change.addition = addition_of(*residual, own.quantization);
+
+  // Windows overlap, so their image is converted once, as it is padded.
+  const bool has_windows = layer.padding.is_needed() || product.segments.size() > 1;
+  const simd::CompressedMultiplier multiplier(host, product, layout, has_windows);
+  const size_t image_size = layer.padding.image().element_count() * 4 / numbers_in_a_word(arithmetic) + 4;
   visit.run(
-      [=, padding = layer.padding, multiplier = simd::IntegerMultiplier(host, product),
-       change = requantization_of(layer.input, layer.weight, layer.bias, result.quantization,
-                                  product.groups * product.columns)](const Call& call) {
-        padding(host, call.input<std::byte>(input), call.scratch<int16_t>(), widen);
-        multiplier(call.scratch<int16_t>(), packed, change, call.output());
+      [=, padding = layer.padding](const Call& call) {
+        const auto convert = [&](const std::byte* from, int64_t count, void* to) {
+          simd::convert_left(arithmetic, dtype, zero_point, from, count, to);
+        };
+        if (has_windows && arithmetic == simd::Arithmetic::kPairs) {
+          padding(host, call.input<std::byte>(input), call.scratch<int16_t>(), convert);
+        } else if (has_windows) {
+          padding(host, call.input<std::byte>(input), call.scratch<uint8_t>(), convert, static_cast<uint8_t>(zero));
+        }
+        multiplier({dtype, has_windows ? call.scratch() : call.input(input), &zero_point}, packed, change,
+                   change.addition ? call.input<std::byte>(other) : nullptr, call.scratch<std::byte>(),
+                   call.output<std::byte>());
       },
-      (layer.padding.image().element_count() + 1) * sizeof(int16_t));
+      has_windows ? image_size : multiplier.scratch_size());
 }
 
 /// Goes through float32 a row at a time, with the change of scale folded into the weights.
@@ -133,6 +202,9 @@ void run_depthwise(Visit& visit, const Node& node, const simd::Depthwise& depthw
   std::vector<float> weights(numbers.size());
   for (int64_t at = 0; at < std::ssize(numbers); ++at)
     weights[at % taps * depthwise.channels + at / taps] = static_cast<float>(numbers[at]) * change.scales[at / taps];
+  std::vector<float> offsets(depthwise.channels);
+  for (int64_t at = 0; at < depthwise.channels; ++at)
+    offsets[at] = static_cast<float>(change.starts[at]) * change.scales[at] + change.range.zero_point;
   Quantization from = input.quantization();
   Quantization to = result.quantization;
   from.scales = to.scales = {1};
@@ -142,7 +214,7 @@ void run_depthwise(Visit& visit, const Node& node, const simd::Depthwise& depthw
       [=, from_dtype = input.dtype(), to_dtype = node.output().dtype(), from_size = depthwise.input_row_size(),
        to_size = depthwise.output_row_size()](const Call& call) {
         sliding(
-            weights.data(), {change.offsets.data(), nullptr, {}}, call.scratch<float>(), nullptr,
+            weights.data(), {offsets.data(), nullptr, {}}, call.scratch<float>(), nullptr,
             [&](int64_t row, float* floats) {
               simd::dequantize(from, from_dtype, call.input<std::byte>(index) + row * from_size, floats, from_size);
             },
@@ -155,7 +227,7 @@ void run_depthwise(Visit& visit, const Node& node, const simd::Depthwise& depthw
 
 }  // namespace
 
-void visit_integer_convolution(Visit& visit, const Node& node) {
+void visit_integer_convolution(Visit& visit, const Node& node, const Settings& settings) {
   const kernels::Convolution geometry = kernels::convolution_of(node);
   const Value input = node.value("input");
   const Value weight = node.value("weight");
@@ -169,16 +241,18 @@ void visit_integer_convolution(Visit& visit, const Node& node) {
   const simd::Padding padding(geometry, input.shape(), order);
   run_layer(visit, node,
             {input, weight, node.optional_value("bias"), order, padding,
-             simd::product_of(geometry, padding.image(), filters, output), simd::filters_of(geometry, filters)});
+             simd::product_of(geometry, padding.image(), filters, output), simd::filters_of(geometry, filters)},
+            settings);
 }
 
-void visit_integer_product(Visit& visit, const Node& node) {
+void visit_integer_product(Visit& visit, const Node& node, const Settings& settings) {
   const plugin::MatrixProduct operands = matrix_product_of(node);
   const auto [batch, rows, depth, columns] = operands.sizes;
   run_layer(visit, node,
             {operands.left, operands.right, operands.bias, contiguous_order(operands.left.rank()),
              simd::Padding({}, {rows, depth}, {0, 1}), simd::product_of(batch, rows, depth, columns),
-             right_side_of(operands)});
+             right_side_of(operands)},
+            settings);
 }
 
 }  // namespace ferrule::cpu

@@ -8,13 +8,20 @@
 #include <optional>
 #include <string>
 
+#include "float_step.hpp"
 #include "kernels/simd/product.hpp"
-#include "visitors.hpp"
 
 namespace ferrule::cpu {
 
 inline plugin::Epilogue claim_whole_epilogue(Visit& visit, const Node& node) {
   return claim_epilogue(visit, node, [](const plugin::Activation&) { return true; });
+}
+
+/// For a result in C order: a view of it is the same bytes, and need not come between it and its epilogue.
+inline plugin::Epilogue claim_view_and_epilogue(Visit& visit, const Node& node) {
+  const std::optional<Node> next = visit.sole_user(node.output());
+  const bool takes_view = next && next->target() == "aten.view.default" && visit.claim(*next);
+  return claim_whole_epilogue(visit, takes_view ? *next : node);
 }
 
 /// Takes what an epilogue reads. The residual lies in `order`, as the result must.
@@ -46,7 +53,8 @@ inline std::string layout_text(const TensorView& view) {
                      fmt::join(std::span(view.strides).first(rank), ","), simd::lane_count());
 }
 
-/// Weights in a kernel's own layout: packed once if they are constant, else at the start of scratch in every run.
+/// Weights as float32 in a kernel's own layout: packed once if they are constant, else at the start of scratch in every
+/// run.
 class Packed {
  public:
   using Pack = std::function<void(const float* weights, float* packed)>;
@@ -58,7 +66,7 @@ class Packed {
       return;
     }
     constant_ = static_cast<const float*>(visit.host().pack(
-        value, packing, size, [&](void* packed) { pack_(value.constant<float>(), static_cast<float*>(packed)); }));
+        value, packing, size, [&](void* packed) { pack_(ConstantFloats(value).data(), static_cast<float*>(packed)); }));
   }
 
   /// For a simd::Multiplier. The view is of [groups, columns, depth...].
@@ -87,6 +95,11 @@ class Packed {
   const float* constant_ = nullptr;
   size_t scratch_floats_ = 0;
 };
+
+/// A layer's weight as an operand for run_on_floats. A constant one is packed, so it is none.
+inline std::optional<Value> unless_constant(Value weight) {
+  return weight.is_constant() ? std::nullopt : std::optional(weight);
+}
 
 /// For a weight that has to be packed in every run.
 inline double packing_cycles(Value weight) {

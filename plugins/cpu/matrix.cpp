@@ -1,5 +1,5 @@
-// Float32 matrix products.
-#include "layer.hpp"
+// Matrix products of floats.
+#include "multiplication.hpp"
 
 namespace ferrule::cpu {
 namespace {
@@ -30,36 +30,32 @@ simd::Product product_on(TensorView left, const plugin::MatrixProduct& operands)
   return product;
 }
 
-void visit_matrix_product(Visit& visit, const Node& node) {
-  if (node.is_quantized()) return visit_integer_product(visit, node);
+void visit_matrix_product(Visit& visit, const Node& node, const Settings& settings) {
+  if (node.is_quantized()) return visit_integer_product(visit, node, settings);
   const plugin::MatrixProduct operands = matrix_product_of(node);
-  // The result is in C order, so a view of it is the same bytes, and need not come between it and its epilogue.
-  const std::optional<Node> next = visit.sole_user(node.output());
-  const bool takes_view = next && next->target() == "aten.view.default" && visit.claim(*next);
-  const plugin::Epilogue epilogue = claim_whole_epilogue(visit, takes_view ? *next : node);
+  const plugin::Epilogue epilogue = claim_view_and_epilogue(visit, node);
   const DimOrder order = contiguous_order(epilogue.result.rank());
 
   const Input left(visit, operands.left, order_for_left(operands, epilogue));
-  const size_t right = visit.take(operands.right, operands.right.order());
+  visit.take(operands.right, operands.right.order());
   const Finisher finisher(visit, epilogue, operands.bias, order);
   const simd::Product product = product_on(left.view, operands);
   give_result(visit, epilogue, order);
-  visit.estimate(product.cycles() + packing_cycles(operands.right));
+  visit.estimate(cycles_of(product, operands.right, settings));
   if (visit.is_dry_run()) return;
 
-  const Packed packed = Packed::panels(visit, operands.right, right, right_side_of(operands));
-  visit.run(
-      [=, multiplier = simd::Multiplier(visit.host(), product)](const Call& call) {
-        multiplier(call.input<float>(left.index), packed.in(call), finisher.in(call), call.output<float>());
-      },
-      packed.scratch_floats() * sizeof(float));
+  const Multiplication multiply(visit, product, operands.right, right_side_of(operands), settings);
+  run_on_floats(
+      visit, node, {operands.left, unless_constant(operands.right), operands.bias, epilogue.residual}, epilogue.result,
+      [=](const Call& call) { multiply(call, call.input<float>(left.index), finisher.in(call), call.output<float>()); },
+      multiply.scratch_floats() * sizeof(float));
 }
 
 }  // namespace
 
-void add_matrix_visitors(std::vector<plugin::Visitor>& visitors) {
+void add_matrix_visitors(std::vector<plugin::Visitor>& visitors, const Settings& settings) {
   for (const std::string target : plugin::kMatrixProductTargets) {
-    const plugin::Visitor visitor{target, kFloat32, visit_matrix_product};
+    const plugin::Visitor visitor{target, kUpToFloat32, with_settings(visit_matrix_product, settings)};
     visitors.push_back(target == "aten.bmm.default" ? visitor : with_integers(visitor));
   }
 }

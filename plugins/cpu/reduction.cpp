@@ -24,10 +24,11 @@ std::optional<simd::ReductionShape> as_one_stretch(Value input, const DimOrder& 
   return shape;
 }
 
-/// Threads that shared out the columns would each read every other's rows, so a long reduction first goes over equal
-/// parts of the rows. Returns their number.
+/// Threads that shared out the columns would each read every other's rows, and one row is no work to share, so a long
+/// reduction first goes over equal parts of the rows. Returns their number.
 int64_t parts_for(const simd::ReductionShape& shape) {
-  if (shape.length < 128 || shape.length * shape.inner < 2 * simd::kGrain || shape.inner == 1) return 1;
+  if (shape.length < 128 || shape.length * shape.inner < 2 * simd::kGrain || (shape.inner == 1 && shape.outer > 1))
+    return 1;
   int64_t parts = 16;
   while (shape.length % parts != 0) --parts;
   return parts;
@@ -43,18 +44,16 @@ void visit_reduction(Visit& visit, const Node& node) {
   const simd::ReductionShape shape = as_one_stretch(self, order, dims).value_or(simd::ReductionShape{});
   visit.take(self, order);
   visit.give(node.output(), node.flag("keepdim") ? order : order_without(order, dims));
-  if (const int64_t parts = parts_for(shape); parts > 1 && !node.is_quantized()) {
-    return visit.run(
-        [=, host = visit.host()](const Call& call) {
-          simd::reduce(host, Kind, {shape.outer * parts, shape.length / parts, shape.inner}, call.input<float>(0),
-                       call.scratch<float>());
-          simd::reduce(host, Kind, {shape.outer, parts, shape.inner}, call.scratch<float>(), call.output<float>());
-        },
-        shape.outer * parts * shape.inner * sizeof(float));
-  }
-  run_on_floats(visit, node, std::array{self}, [shape, host = visit.host()](const auto& inputs, float* output) {
-    simd::reduce(host, Kind, shape, inputs[0], output);
-  });
+  const int64_t parts = parts_for(shape);
+  run_on_floats(
+      visit, node, {self}, node.output(),
+      [=, host = visit.host()](const Call& call) {
+        if (parts == 1) return simd::reduce(host, Kind, shape, call.input<float>(0), call.output<float>());
+        simd::reduce(host, Kind, {shape.outer * parts, shape.length / parts, shape.inner}, call.input<float>(0),
+                     call.scratch<float>());
+        simd::reduce(host, Kind, {shape.outer, parts, shape.inner}, call.scratch<float>(), call.output<float>());
+      },
+      parts > 1 ? shape.outer * parts * shape.inner * sizeof(float) : 0);
 }
 
 template <bool IsLog>
@@ -65,16 +64,17 @@ void visit_softmax(Visit& visit, const Node& node) {
   visit.take(self, order);
   visit.give(node.output(), order);
   visit.allow_reuse(node.output(), self);
-  visit.run([length, host = visit.host(), rows = self.element_count() / length](const Call& call) {
-    simd::softmax(host, IsLog, rows, length, call.input<float>(0), call.output<float>());
-  });
+  run_on_floats(visit, node, {self}, node.output(),
+                [length, host = visit.host(), rows = self.element_count() / length](const Call& call) {
+                  simd::softmax(host, IsLog, rows, length, call.input<float>(0), call.output<float>());
+                });
 }
 
 template <bool Centres>
 void visit_norm(Visit& visit, const Node& node) {
   const auto take = [&](const char* name) -> std::optional<Input> {
     if (!node.has(name)) return {};
-    plugin::require(node.value(name).dtype() == DType::kFloat32, "its ", name, " must be float32 too");
+    plugin::require(kUpToFloat32.contains(node.value(name).dtype()), "its ", name, " must not be float64");
     return Input(visit, node.value(name), contiguous_order(node.value(name).rank()));
   };
   const Value input = node.value("input");
@@ -90,20 +90,31 @@ void visit_norm(Visit& visit, const Node& node) {
   visit.take(input, order);
   visit.give(node.output(), order);
   visit.allow_reuse(node.output(), input);
-  visit.run([=, host = visit.host(), rows = input.element_count() / length,
-             epsilon = node.number<float>("eps")](const Call& call) {
-    simd::normalize(host, {length, epsilon, Centres, floats_of(weight, call), floats_of(bias, call)}, rows,
-                    call.input<float>(0), call.output<float>());
-  });
+  run_on_floats(visit, node,
+                {input, node.optional_value("weight"), Centres ? node.optional_value("bias") : std::nullopt},
+                node.output(),
+                [=, host = visit.host(), rows = input.element_count() / length,
+                 epsilon = node.number<float>("eps")](const Call& call) {
+                  simd::normalize(host, {length, epsilon, Centres, floats_of(weight, call), floats_of(bias, call)},
+                                  rows, call.input<float>(0), call.output<float>());
+                });
 }
 
 void visit_pool(Visit& visit, const Node& node) {
-  const Input input(visit, node.value("self"), channels_last_order(4));
-  const Output output(visit, node.output(), channels_last_order(4));
-  run_on_floats(visit, node, std::array{node.value("self")},
-                [=, host = visit.host(), pooling = kernels::pooling_of(node)](const auto& inputs, float* results) {
-                  simd::pool(host, pooling, input.view.at(inputs[0]), output.view.at(results));
-                });
+  const Value self = node.value("self");
+  const Value result = node.output();
+  const Input input(visit, self, channels_last_order(4));
+  const Output output(visit, result, channels_last_order(4));
+  const kernels::Pooling pooling = kernels::pooling_of(node);
+  if (node.is_quantized() && pooling.is_maximum && self.dtype() == result.dtype() &&
+      self.quantization().means_the_same_as(result.quantization())) {
+    return visit.run([=, host = visit.host(), range = result.quantization()](const Call& call) {
+      simd::pool_largest_bytes(host, pooling, input.in(call), range.minimum, range.maximum, output.in(call));
+    });
+  }
+  run_on_floats(visit, node, {self}, result, [=, host = visit.host()](const Call& call) {
+    simd::pool(host, pooling, input.in(call), output.in(call));
+  });
 }
 
 }  // namespace
@@ -111,17 +122,17 @@ void visit_pool(Visit& visit, const Node& node) {
 void add_reduction_visitors(std::vector<plugin::Visitor>& visitors) {
   using enum simd::Reduction;
   visitors.insert(visitors.end(), {
-                                      {"aten.sum.dim_IntList", kFloat32, visit_reduction<kSum>},
-                                      with_integers({"aten.mean.dim", kFloat32, visit_reduction<kMean>}),
-                                      {"aten.amax.default", kFloat32, visit_reduction<kMaximum>},
-                                      {"aten.amin.default", kFloat32, visit_reduction<kMinimum>},
-                                      {"aten._softmax.default", kFloat32, visit_softmax<false>},
-                                      {"aten._log_softmax.default", kFloat32, visit_softmax<true>},
-                                      {"aten.layer_norm.default", kFloat32, visit_norm<true>},
-                                      {"aten.rms_norm.default", kFloat32, visit_norm<false>},
-                                      with_integers({"aten.max_pool2d.default", kFloat32, visit_pool}),
-                                      with_integers({"aten.avg_pool2d.default", kFloat32, visit_pool}),
-                                      with_integers({"aten._adaptive_avg_pool2d.default", kFloat32, visit_pool}),
+                                      {"aten.sum.dim_IntList", kUpToFloat32, visit_reduction<kSum>},
+                                      with_integers({"aten.mean.dim", kUpToFloat32, visit_reduction<kMean>}),
+                                      {"aten.amax.default", kUpToFloat32, visit_reduction<kMaximum>},
+                                      {"aten.amin.default", kUpToFloat32, visit_reduction<kMinimum>},
+                                      {"aten._softmax.default", kUpToFloat32, visit_softmax<false>},
+                                      {"aten._log_softmax.default", kUpToFloat32, visit_softmax<true>},
+                                      {"aten.layer_norm.default", kUpToFloat32, visit_norm<true>},
+                                      {"aten.rms_norm.default", kUpToFloat32, visit_norm<false>},
+                                      with_integers({"aten.max_pool2d.default", kUpToFloat32, visit_pool}),
+                                      with_integers({"aten.avg_pool2d.default", kUpToFloat32, visit_pool}),
+                                      with_integers({"aten._adaptive_avg_pool2d.default", kUpToFloat32, visit_pool}),
                                   });
 }
 

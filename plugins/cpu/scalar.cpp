@@ -3,8 +3,8 @@
 #include <cmath>
 #include <limits>
 
+#include "float_step.hpp"
 #include "kernels/simd/map.hpp"
-#include "visitors.hpp"
 
 namespace ferrule::cpu {
 namespace {
@@ -14,9 +14,11 @@ void run_map(Visit& visit, const Node& node, Function function, std::index_seque
   const Output output(visit, node.output(), elementwise_order(node));
   const std::array inputs{Input(visit, Value(node.arguments()[Position]->value))...};
   const simd::StridedLoop<sizeof...(In) + 1> loop({output.view, inputs[Position].view.broadcast_to(output.view)...});
-  visit.run([=, host = visit.host()](const Call& call) {
-    simd::map<Out, In...>(host, loop, function, call.output<Out>(), call.input<simd::Stored<In>>(Position)...);
-  });
+  run_on_floats(visit, node, {Value(node.arguments()[Position]->value)...}, node.output(),
+                [=, host = visit.host()](const Call& call) {
+                  simd::map<Out, In...>(host, loop, function, call.output<Out>(),
+                                        call.input<simd::Stored<In>>(inputs[Position].index)...);
+                });
 }
 
 /// Applies the function to the node's first arguments.
@@ -28,14 +30,13 @@ void run_map(Visit& visit, const Node& node, Function function) {
 /// Calls the function with a zero of the type that stands for one of kCommonDTypes.
 template <class Function>
 void in_common_type(DType dtype, const Function& function) {
-  if (dtype == DType::kFloat32) return function(float{});
+  if (kUpToFloat32.contains(dtype)) return function(float{});
   if (dtype == DType::kInt64) return function(int64_t{});
   if (dtype == DType::kInt32) return function(int32_t{});
-  plugin::require(dtype == DType::kBool, "it does not convert to ", name_of(dtype));
   function(bool{});
 }
 
-constexpr DTypeSet kCommonDTypes{DType::kFloat32, DType::kInt64, DType::kInt32, DType::kBool};
+constexpr DTypeSet kCommonDTypes = kUpToFloat32 | DTypeSet{DType::kInt64, DType::kInt32, DType::kBool};
 
 template <class Compare>
 void visit_comparison(Visit& visit, const Node& node) {
@@ -48,19 +49,31 @@ void visit_where(Visit& visit, const Node& node) {
   });
 }
 
-void visit_cast(Visit& visit, const Node& node) {
-  in_common_type(node.output().dtype(), [&]<class To>(To) {
-    in_common_type(node.dtype(),
-                   [&]<class From>(From) { run_map<To, From>(visit, node, [](From x) { return convert<To>(x); }); });
-  });
-}
-
 template <class Out, class... In>
 auto mapping(auto function) {
   return [=](Visit& visit, const Node& node) { run_map<Out, In...>(visit, node, function); };
 }
 
 }  // namespace
+
+void visit_plain_cast(Visit& visit, const Node& node) {
+  const Value self = node.value("self");
+  visit.take(self, self.order());
+  visit.give(node.output(), self.order());
+  using Cast = void (*)(const void*, void*, int64_t, int64_t);
+  const Cast cast = dispatch(node.output().dtype(), [&]<class To>(To) {
+    return dispatch(self.dtype(), []<class From>(From) -> Cast {
+      return [](const void* from, void* to, int64_t begin, int64_t end) {
+        for (int64_t at = begin; at < end; ++at)
+          static_cast<To*>(to)[at] = convert<To>(convert<From>(static_cast<const simd::Stored<From>*>(from)[at]));
+      };
+    });
+  });
+  visit.run([cast, host = visit.host(), count = self.element_count()](const Call& call) {
+    host.parallel_for(count, simd::kGrain,
+                      [&](int64_t begin, int64_t end) { cast(call.input(0), call.output(), begin, end); });
+  });
+}
 
 void visit_index_arithmetic(Visit& visit, const Node& node) {
   const auto run = [&]<class T>(T) {
@@ -85,10 +98,9 @@ void visit_index_arithmetic(Visit& visit, const Node& node) {
 void add_scalar_visitors(std::vector<plugin::Visitor>& visitors) {
   constexpr DTypeSet kBool{DType::kBool};
   const auto function = [](const char* target, float (*of)(float)) {
-    return plugin::Visitor{target, kFloat32, mapping<float, float>(of)};
+    return plugin::Visitor{target, kUpToFloat32, mapping<float, float>(of)};
   };
   visitors.insert(visitors.end(), {
-                                      {"aten._to_copy.default", kCommonDTypes, visit_cast},
                                       {"aten.where.self", kCommonDTypes, visit_where},
                                       {"aten.eq.Tensor", kCommonDTypes, visit_comparison<std::equal_to<>>},
                                       {"aten.ge.Tensor", kCommonDTypes, visit_comparison<std::greater_equal<>>},
@@ -96,7 +108,7 @@ void add_scalar_visitors(std::vector<plugin::Visitor>& visitors) {
                                       {"aten.logical_and.default", kBool, mapping<bool, bool, bool>(std::bit_and())},
                                       {"aten.logical_or.default", kBool, mapping<bool, bool, bool>(std::bit_or())},
                                       {"aten.logical_not.default", kBool, mapping<bool, bool>(std::logical_not())},
-                                      {"aten.pow.Tensor_Tensor", kFloat32,
+                                      {"aten.pow.Tensor_Tensor", kUpToFloat32,
                                        mapping<float, float, float>([](float x, float y) { return std::pow(x, y); })},
                                       function("aten.cos.default", [](float x) { return std::cos(x); }),
                                       function("aten.sin.default", [](float x) { return std::sin(x); }),

@@ -37,7 +37,11 @@ def open_vino(precision: str = "f32") -> Loader:
     import openvino
 
     def load(model: str, inputs: list[Any], threads: int) -> Callable[[], Any]:
-        settings = {"INFERENCE_PRECISION_HINT": precision, "INFERENCE_NUM_THREADS": threads, "PERFORMANCE_HINT": "LATENCY"}
+        settings = {
+            "INFERENCE_PRECISION_HINT": precision,
+            "INFERENCE_NUM_THREADS": threads,
+            "PERFORMANCE_HINT": "LATENCY",
+        }
         request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
         return lambda: request.infer(inputs, share_inputs=True, share_outputs=True)[0]
 

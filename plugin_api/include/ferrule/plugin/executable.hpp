@@ -28,6 +28,7 @@ class Call {
     return static_cast<T*>(call_->scratch);
   }
   bool is_cancelled() const { return call_->is_cancelled(call_) != 0; }
+  const FerruleCall* abi() const { return call_; }
 
  private:
   const FerruleCall* call_;

@@ -33,11 +33,16 @@ class Visit {
   /// Takes an input in the given order and returns its index in the Call.
   size_t take(Value input, const DimOrder& order) {
     set_order(input, order);
+    return index_of(input);
+  }
+  size_t take(Value input) { return take(input, contiguous_order(input.rank())); }
+
+  /// Where the Call will hold an input.
+  size_t index_of(Value input) const {
     const int32_t index = visit_->input_index(visit_, input.abi());
     if (index < 0) throw Error(concatenate(input.name(), " is not an input of the visited nodes"));
     return static_cast<size_t>(index);
   }
-  size_t take(Value input) { return take(input, contiguous_order(input.rank())); }
 
   void give(Value output, const DimOrder& order) { set_order(output, order); }
   void allow_reuse(Value output, Value input) { visit_->allow_reuse(visit_, output.abi(), input.abi()); }
