@@ -29,6 +29,7 @@ ferrule_add_layer(core/operators ON ferrule_core_graph SOURCES
   activation.cpp
   arithmetic.cpp
   builder.cpp
+  compression.cpp
   convolution.cpp
   creation.cpp
   distance.cpp
@@ -61,6 +62,7 @@ ferrule_add_layer(core/operators ON ferrule_core_graph SOURCES
 ferrule_add_layer(core/generic ON ferrule_core_operators SOURCES
   aliases.cpp
   complex.cpp
+  compress_weights.cpp
   generic_graph.cpp
   input_shapes.cpp
   size_expression.cpp
@@ -71,7 +73,10 @@ ferrule_add_layer(core/passes ON ferrule_core_generic SOURCES
   fold_batch_norms.cpp
   fold_constants.cpp
   hoist_casts.cpp
+  merge_repeats.cpp
   narrow_indices.cpp
+  quantized/compressed_layers.cpp
+  quantized/dequantized.cpp
   quantized/integer_nodes.cpp
   quantized/integer_sums.cpp
   quantized/move_quantization.cpp
@@ -105,6 +110,7 @@ ferrule_add_layer(core/formats ON ferrule_core_program SOURCES
   pt2/size_parser.cpp
   pt2/stack_trace.cpp
   pt2/storage.cpp
+  pt2/subclasses.cpp
   pt2/targets.cpp
   pt2/translate.cpp
   pt2/translation.cpp

@@ -14,6 +14,11 @@ inline constexpr std::string_view kDequantizePerChannel = "quantized_decomposed.
 /// Maps each integer of a tensor through a table.
 inline constexpr std::string_view kLookup = "ferrule.lookup.default";
 
+/// A linear layer on integer weights, with a scale for each group.
+inline constexpr std::string_view kQuantizedLinear = "ferrule.quantized_linear.default";
+/// Makes two int8 of each byte, from its low four bits and then its high four, in two's complement.
+inline constexpr std::string_view kUnpackInt4 = "ferrule.unpack_int4.default";
+
 inline bool is_quantize(const Node& node) { return node.op->traits.quantizes; }
 inline bool is_dequantize(const Node& node) { return node.op->traits.dequantizes; }
 

@@ -33,6 +33,7 @@ struct Row {
 
 std::vector<Row> activation_operators();
 std::vector<Row> arithmetic_operators();
+std::vector<Row> compression_operators();
 std::vector<Row> convolution_operators();
 std::vector<Row> creation_operators();
 std::vector<Row> distance_operators();

@@ -43,6 +43,14 @@ void move_quantization(Graph& graph);
 /// Makes one of a view of a view, and of a permute of a permute.
 void merge_views(Graph& graph);
 
+/// Makes one of the nodes that compute the same from the same values.
+void merge_repeats(Graph& graph);
+
+/// Turns products with dequantized weights into ferrule.quantized_linear, and lets embeddings look up the integers.
+void recompose_compressed_layers(Graph& graph);
+/// After folding: gives those layers the scales and the bias behind them.
+void complete_compressed_layers(Graph& graph);
+
 // These find composite operators that were decomposed or written by hand. A backend that lacks one gets its parts
 // again. All need merged views.
 void recompose_linear_layers(Graph& graph);

@@ -1,4 +1,8 @@
 // Runs of views, and the linear layers and norms that a decomposition or a model's author spelled out.
+#include <cmath>
+
+#include "core/graph/quantization.hpp"
+#include "core/operators/normalization.hpp"
 #include "core/operators/notation.hpp"
 #include "core/passes/passes.hpp"
 #include "core/passes/rewriter.hpp"
@@ -22,14 +26,9 @@ std::optional<Traced> merged(Rewriter& graph, const Node& node) {
 
 /// The constant [columns, depth] that the right side of a product is the transpose of, once or repeated for a batch.
 std::optional<Traced> weight_behind(Rewriter& graph, Traced right) {
-  const Shape matrix{right.size(-2), right.size(-1)};
-  Traced source = graph.before_views(right);
-  if (const Node* expand = graph.made_by(source, "aten.expand.default")) {
-    if (source.rank() < 2 || sizes_of(source, source.rank() - 2, source.rank()) != matrix) return {};
-    source = graph.operand(*expand, 0);
-  }
-  const Node* transpose = graph.made_by(source, "aten.permute.default");
-  if (transpose == nullptr || source.shape() != matrix || !graph.is_constant(graph.operand(*transpose, 0))) return {};
+  const std::optional<Traced> matrix = repeated_matrix(graph, right);
+  const Node* transpose = matrix ? graph.made_by(*matrix, "aten.permute.default") : nullptr;
+  if (transpose == nullptr || !graph.is_constant(graph.operand(*transpose, 0))) return {};
   return graph.operand(*transpose, 0);
 }
 
@@ -42,16 +41,18 @@ std::optional<Traced> linear_from_product(Rewriter& graph, const Node& node) {
 }
 
 /// Moves a view that keeps the last dim from behind a linear layer to before it, where it undoes another.
-std::optional<Traced> linear_without_views(Rewriter& graph, const Node& node) {
+std::optional<Traced> linear_without_views(Rewriter& graph, const Node& node, std::string_view target) {
   if (node.op->name != "aten.view.default") return {};
-  const Node* linear = graph.made_only_for_this(graph.operand(node, 0), kLinearLayer);
-  if (linear == nullptr || graph.made_by(graph.operand(*linear, 0), "aten.view.default") == nullptr) return {};
-  const Traced input = graph.before_views(graph.operand(*linear, 0));
+  const Node* linear = graph.made_only_for_this(graph.operand(node, 0), target);
+  if (linear == nullptr) return {};
+  const Traced input = graph.operand(*linear, 0);
   Shape shape = graph[node.outputs.front()].shape();
-  if (shape.empty() || shape.back() != graph.operand(*linear, 1).size(0)) return {};
-  shape.back() = graph.operand(*linear, 1).size(1);
+  if (graph.made_by(input, "aten.view.default") == nullptr || shape.empty() ||
+      shape.back() != graph.operand(*linear, 1).size(0))
+    return {};
+  shape.back() = input.size(-1);
   graph.attribute_to(*linear);
-  return input.view(shape).call(kLinearLayer, {linear->arguments[1], linear->arguments[2]});
+  return graph.before_views(input).view(shape).call(target, {linear->arguments.begin() + 1, linear->arguments.end()});
 }
 
 /// Makes a constant list that is added to a linear layer its bias, or one that multiplies an RMS norm its weight.
@@ -90,6 +91,43 @@ std::optional<Traced> rms_norm_from_parts(Rewriter& graph, const Node& node) {
   return {};
 }
 
+/// Whether the value is a constant with a finite number for each channel of the image.
+bool is_by_channel(Rewriter& graph, Traced list, Traced image) {
+  Shape shape(image.rank(), 1);
+  shape[1] = image.size(1);
+  if (!graph.is_constant(list) || shape[1] < 2 || joined(Shape(image.rank() - list.rank(), 1), list.shape()) != shape)
+    return false;
+  const std::byte* numbers = list.builder().graph()[list].constant.value_or(Buffer()).data();
+  for (int64_t at = 0; at < shape[1]; ++at) {
+    if (!std::isfinite(load_as<float>(list.dtype(), numbers, at))) return false;
+  }
+  return true;
+}
+
+/// convolution * scale + shift, as in FrozenBatchNorm2d, becomes a batch norm, which then moves into the weights.
+std::optional<Traced> batch_norm_from_parts(Rewriter& graph, const Node& node) {
+  if (node.op->name != "aten.add.Tensor" || graph.dtype_of(node.outputs.front()) != DType::kFloat32) return {};
+  const Node* product = graph.made_only_for_this(node.first_input(), "aten.mul.Tensor");
+  const Node* layer =
+      product != nullptr ? graph.made_only_for_this(product->first_input(), "aten.convolution.default") : nullptr;
+  if (layer == nullptr) return {};
+  const ValueIds inputs = layer->inputs();
+  const Traced image = graph.operand(*product, 0);
+  const Traced scale = graph.operand(*product, 1);
+  const Traced shift = graph.operand(node, 1);
+  if (!std::all_of(inputs.begin() + 1, inputs.end(), [&](ValueId id) { return graph.is_constant(id); }) ||
+      graph[node.outputs.front()].shape() != image.shape() || !is_by_channel(graph, scale, image) ||
+      !is_by_channel(graph, shift, image))
+    return {};
+  const auto list = [&](const std::optional<Traced>& source, float number) {
+    Tensor numbers = Tensor::allocate({DType::kFloat32, {image.size(1)}});
+    std::fill_n(reinterpret_cast<float*>(numbers.buffer.mutable_data()), image.size(1), number);
+    if (source) numbers.buffer = image.builder().graph()[*source].constant.value_or(Buffer());
+    return image.builder().constant(std::move(numbers));
+  };
+  return image.call(kBatchNorm, {list(scale, 0), list(shift, 0), list({}, 0), list({}, 1), false, 0.0, 0.0});
+}
+
 }  // namespace
 
 void merge_views(Graph& graph) { Rewriter::sweep(graph, merged); }
@@ -97,14 +135,18 @@ void merge_views(Graph& graph) { Rewriter::sweep(graph, merged); }
 void recompose_linear_layers(Graph& graph) {
   Rewriter::sweep(graph, [](Rewriter& rewriter, const Node& node) {
     std::optional<Traced> result = linear_from_product(rewriter, node);
-    if (!result) result = linear_without_views(rewriter, node);
-    return result ? result : with_parameter(rewriter, node, "aten.add.Tensor", kLinearLayer);
+    for (const std::string_view target : {kLinearLayer, kQuantizedLinear}) {
+      if (!result) result = linear_without_views(rewriter, node, target);
+      if (!result) result = with_parameter(rewriter, node, "aten.add.Tensor", target);
+    }
+    return result;
   });
 }
 
 void recompose_norms(Graph& graph) {
   Rewriter::sweep(graph, [](Rewriter& rewriter, const Node& node) {
-    const std::optional<Traced> result = rms_norm_from_parts(rewriter, node);
+    std::optional<Traced> result = rms_norm_from_parts(rewriter, node);
+    if (!result) result = batch_norm_from_parts(rewriter, node);
     return result ? result : with_parameter(rewriter, node, "aten.mul.Tensor", kRmsNorm);
   });
 }

@@ -116,4 +116,15 @@ Traced Rewriter::before_views(Traced value) {
   return view != nullptr ? operand(*view, 0) : value;
 }
 
+std::optional<Traced> repeated_matrix(Rewriter& graph, Traced right) {
+  if (right.rank() == 2) return right;
+  const Shape matrix{right.size(-2), right.size(-1)};
+  Traced source = graph.before_views(right);
+  if (const Node* expand = graph.made_by(source, "aten.expand.default")) {
+    if (source.rank() < 2 || Shape{source.size(-2), source.size(-1)} != matrix) return {};
+    source = graph.operand(*expand, 0);
+  }
+  return source.shape() == matrix ? std::optional(source) : std::nullopt;
+}
+
 }  // namespace ferrule::core

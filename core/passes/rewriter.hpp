@@ -58,4 +58,7 @@ class Rewriter {
   uint32_t debug_handle_ = 0;
 };
 
+/// The matrix that the right side of a product is, once or repeated for a batch.
+std::optional<Traced> repeated_matrix(Rewriter& graph, Traced right);
+
 }  // namespace ferrule::core

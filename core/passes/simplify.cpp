@@ -9,12 +9,14 @@ void simplify(Graph& graph, const Evaluator& evaluate) {
     remove_dead_code(graph);
   };
   hoist_input_casts(graph);
+  recompose_compressed_layers(graph);
   move_quantization(graph);
   merge_views(graph);
   // Before folding, which would make a second copy of each weight to transpose it.
   recompose_linear_layers(graph);
   fold();
   // These look for constants of certain values, which exist only now.
+  complete_compressed_layers(graph);
   recompose_activations(graph);
   recompose_norms(graph);
   recompose_attention(graph);

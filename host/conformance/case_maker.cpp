@@ -154,6 +154,12 @@ Traced CaseMaker::operand(const Shape& shape, Numbers numbers, std::optional<DTy
   return dequantized(shape, numbers, is_constant);
 }
 
+Traced CaseMaker::constant(const Shape& shape, Numbers numbers, DType dtype) {
+  return add({dtype, shape}, true,
+             is_float(dtype) || numbers != Numbers::kAny ? fill_with(numbers, dtype)
+                                                         : fill_quantized(lowest_of(dtype), highest_of(dtype)));
+}
+
 Traced CaseMaker::dequantized(const Shape& shape, Numbers numbers, bool is_constant) {
   const std::vector<core::Argument> quantization = activation_quantization();
   const int64_t low = numbers == Numbers::kPositive ? std::get<int64_t>(quantization[1]) + 1 : lowest_of(dtype_);

@@ -58,6 +58,7 @@ class CaseMaker {
   /// A new input or constant, in any dim order.
   core::Traced operand(const core::Shape& shape, Numbers numbers = Numbers::kAny, std::optional<DType> dtype = {});
   core::Traced input(const core::Shape& shape, Numbers numbers);
+  core::Traced constant(const core::Shape& shape, Numbers numbers, DType dtype);
   /// An operand, or sometimes None.
   core::Argument optional_operand(const core::Shape& shape);
   /// The weight of a layer, whose output channels run along `axis`.

@@ -2,6 +2,9 @@
 
 #include <array>
 
+#include "core/graph/quantization.hpp"
+#include "host/conformance/recipes.hpp"
+
 namespace ferrule::conformance {
 namespace {
 
@@ -53,6 +56,16 @@ Traced large_linear(CaseMaker& maker) {
   return x.call("aten.linear.default", {maker.weight({columns, x.size(1)}, 0), maker.optional_parameter(columns)});
 }
 
+/// With groups as language models have them, or one long group.
+template <int64_t Rows>
+Traced grouped_linear(CaseMaker& maker) {
+  const int64_t depth = maker.choose().among({576, 1088});
+  const Traced x = maker.input({Rows, depth}, is_float(maker.dtype()) ? Numbers::kFinite : Numbers::kAny);
+  const int64_t columns = maker.choose().among({64, 70});
+  const int64_t group_size = maker.choose().among<int64_t>({32, 16, 64, depth});
+  return maker.builder().call(core::kQuantizedLinear, quantized_linear_on(maker, x, columns, depth / group_size));
+}
+
 /// More keys than one block of a running softmax holds.
 Traced long_attention(CaseMaker& maker) {
   const int64_t keys = maker.choose().among({131, 260});
@@ -94,6 +107,8 @@ std::span<const KernelShape> kernel_shapes() {
       {kConvolution, "inverted_residual", inverted_residual, 6},
       {"aten.linear.default", "one_row", large_linear<1, 2048>},
       {"aten.linear.default", "many_rows", large_linear<50, 300>},
+      {core::kQuantizedLinear, "one_row", grouped_linear<1>},
+      {core::kQuantizedLinear, "many_rows", grouped_linear<14>},
       {"aten.scaled_dot_product_attention.default", "many_keys", long_attention},
       {"aten.mul.Tensor", "chain", scale_and_shift, 4},
       {"aten.mean.dim", "long_columns", long_columns},

@@ -224,6 +224,12 @@ Arguments linear(CaseMaker& maker, Traced x) {
   return {x, maker.weight({columns, x.size(-1)}, 0), maker.optional_parameter(columns)};
 }
 
+Arguments quantized_linear(CaseMaker& maker, Traced x) {
+  const int64_t columns = maker.size();
+  check_work(core::element_count(x.shape()) * columns);
+  return quantized_linear_on(maker, x, columns, any_divisor(maker, x.size(-1)));
+}
+
 Arguments attention(CaseMaker& maker, Traced query) {
   const bool shares_heads = maker.choose().one_in(4);
   const Shape keys{query.size(0), shares_heads ? any_divisor(maker, query.size(1)) : query.size(1), maker.size(17),
@@ -360,6 +366,27 @@ Arguments embedding(CaseMaker& maker, Traced x) {
 
 }  // namespace
 
+Arguments quantized_linear_on(CaseMaker& maker, Traced x, int64_t columns, int64_t groups) {
+  const DType dtype = is_float(x.dtype()) ? x.dtype() : maker.choose().among({DType::kFloat32, DType::kBFloat16});
+  const bool has_four_bits = x.size(-1) % 2 == 0 && !maker.choose().one_in(3);
+  const auto sometimes = [&](const auto& make) { return maker.choose().flag() ? Argument(make()) : None{}; };
+  const auto by_row = [&](Numbers numbers, DType type) -> Argument {
+    if (is_float(x.dtype()) || x.is_empty() || maker.choose().one_in(4)) return None{};
+    const int64_t count = maker.choose().one_in(3) ? 1 : core::element_count(x.shape()) / x.size(-1);
+    return maker.operand({count}, numbers, type);
+  };
+  const Numbers zero_points = maker.choose().among({Numbers::kSmall, Numbers::kAny});
+  return {x,
+          maker.constant({columns, x.size(-1) / (has_four_bits ? 2 : 1)}, Numbers::kAny,
+                         has_four_bits ? DType::kUInt8 : DType::kInt8),
+          sometimes([&] { return maker.operand({columns}, Numbers::kSmall, dtype); }),
+          maker.constant({columns, groups}, Numbers::kSmall, dtype == DType::kFloat64 ? DType::kFloat32 : dtype),
+          sometimes([&] { return maker.constant({columns, groups}, zero_points, DType::kInt8); }),
+          by_row(Numbers::kSmall, DType::kFloat32),
+          by_row(Numbers::kAny, x.dtype()),
+          dtype};
+}
+
 const std::map<std::string, Recipe, std::less<>>& recipes() {
   constexpr Numbers kAny = Numbers::kAny;
   constexpr Numbers kFinite = Numbers::kFinite;
@@ -389,6 +416,7 @@ const std::map<std::string, Recipe, std::less<>>& recipes() {
         {{"quantized_decomposed.quantize_per_channel.default", "quantized_decomposed.dequantize_per_channel.default"},
          {quantize_per_channel, 1, 5, kSmall, false}},
         {{"ferrule.lookup.default"}, {lookup, 0, 5, kAny, false}},
+        {{"ferrule.unpack_int4.default"}, {unary, 1, 5, kAny, false}},
         {{"aten.where.self"}, {where}},
         {{"aten.clamp.default"}, {clamp}},
         {{"aten.hardtanh.default"}, {hardtanh}},
@@ -414,6 +442,7 @@ const std::map<std::string, Recipe, std::less<>>& recipes() {
         {{"aten.bmm.default"}, {product, 3, 3, kFinite}},
         {{"aten.addmm.default"}, {addmm, 2, 2, kFinite}},
         {{"aten.linear.default"}, {linear, 1, 4, kFinite}},
+        {{"ferrule.quantized_linear.default"}, {quantized_linear, 1, 4, kFinite, false}},
         {{"aten.scaled_dot_product_attention.default"}, {attention, 4, 4, kFinite, false}},
         {{"ferrule.attention.default"}, {written_out_attention, 2, 4, kFinite, false}},
         {{"aten.max_pool2d.default"}, {max_pool, 4, 4}},

@@ -22,6 +22,9 @@ struct Recipe {
   bool has_sharp_windows = true;
 };
 
+/// The arguments of a ferrule.quantized_linear whose weight has so many groups in each column.
+std::vector<core::Argument> quantized_linear_on(CaseMaker& maker, core::Traced x, int64_t columns, int64_t groups);
+
 /// By target, for every primitive and composite operator.
 const std::map<std::string, Recipe, std::less<>>& recipes();
 

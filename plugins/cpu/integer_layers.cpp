@@ -167,7 +167,7 @@ void run_layer(Visit& visit, const Node& node, const IntegerLayer& layer, const 
   const simd::CompressedMultiplier multiplier(host, product, layout, has_windows);
   const size_t image_size = layer.padding.image().element_count() * 4 / numbers_in_a_word(arithmetic) + 4;
   visit.run(
-      [=, padding = layer.padding](const Call& call) {
+      [=, padding = layer.padding, zero_bits = static_cast<uint8_t>(zero_point)](const Call& call) {
         const auto convert = [&](const std::byte* from, int64_t count, void* to) {
           simd::convert_left(arithmetic, dtype, zero_point, from, count, to);
         };
@@ -176,7 +176,7 @@ void run_layer(Visit& visit, const Node& node, const IntegerLayer& layer, const 
         } else if (has_windows) {
           padding(host, call.input<std::byte>(input), call.scratch<uint8_t>(), convert, static_cast<uint8_t>(zero));
         }
-        multiplier({dtype, has_windows ? call.scratch() : call.input(input), &zero_point}, packed, change,
+        multiplier({dtype, has_windows ? call.scratch() : call.input(input), &zero_bits}, packed, change,
                    change.addition ? call.input<std::byte>(other) : nullptr, call.scratch<std::byte>(),
                    call.output<std::byte>());
       },

@@ -45,7 +45,8 @@ plugin::Backend create(plugin::Host /*host*/, const plugin::Options& options) {
   for (const auto add : {add_attention_visitors, add_elementwise_visitors, add_movement_visitors,
                          add_reduction_visitors, add_scalar_visitors})
     add(backend.visitors);
-  for (const auto add : {add_convolution_visitors, add_matrix_visitors}) add(backend.visitors, settings);
+  for (const auto add : {add_convolution_visitors, add_matrix_visitors, add_quantized_linear_visitors})
+    add(backend.visitors, settings);
   return backend;
 }
 

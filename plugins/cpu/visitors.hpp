@@ -32,6 +32,7 @@ void add_convolution_visitors(std::vector<plugin::Visitor>& visitors, const Sett
 void add_elementwise_visitors(std::vector<plugin::Visitor>& visitors);
 void add_matrix_visitors(std::vector<plugin::Visitor>& visitors, const Settings& settings);
 void add_movement_visitors(std::vector<plugin::Visitor>& visitors);
+void add_quantized_linear_visitors(std::vector<plugin::Visitor>& visitors, const Settings& settings);
 void add_reduction_visitors(std::vector<plugin::Visitor>& visitors);
 void add_scalar_visitors(std::vector<plugin::Visitor>& visitors);
 

@@ -451,11 +451,8 @@ std::map<std::string, StoredWeight> parse_weight_index(std::string_view json) {
     for (const auto& item : root.at("config").items()) {
       StoredWeight& weight = weights[item.key()];
       weight.file = item.value().at("path_name");
-      if (item.value().at("use_pickle") == true) {
-        weight.tensor.problem = "tensor subclasses and custom objects are not supported";
-      } else {
-        weight.tensor = parse_tensor(item.value().at("tensor_meta"));
-      }
+      weight.is_pickled = item.value().at("use_pickle") == true;
+      if (!weight.is_pickled) weight.tensor = parse_tensor(item.value().at("tensor_meta"));
     }
     return weights;
   });

@@ -94,6 +94,7 @@ struct ExportedProgram {
 struct StoredWeight {
   std::string file;
   RecordedTensor tensor;
+  bool is_pickled = false;  ///< It is a tensor subclass or a custom object, and has no record.
 };
 
 ExportedProgram parse_exported_program(std::string_view json);

@@ -8,8 +8,10 @@
 #include "core/formats/pt2/other_files.hpp"
 #include "core/formats/pt2/pickle.hpp"
 #include "core/formats/pt2/signature.hpp"
+#include "core/formats/pt2/subclasses.hpp"
 #include "core/formats/pt2/translate.hpp"
 #include "core/formats/zip.hpp"
+#include "core/generic/compress_weights.hpp"
 #include "core/generic/input_shapes.hpp"
 #include "core/generic/specialize.hpp"
 
@@ -62,8 +64,8 @@ Layout choose_model(const Zip& zip, std::string_view name) {
   fail("the archive holds {} models ({}); choose one with --model", names.size(), fmt::join(names, ", "));
 }
 
-/// Those that the program names, by path.
-std::map<std::string, StoredTensor> find_weights(const Zip& zip, const Layout& layout, const ExportedProgram& program) {
+/// Those that the program names, by path. It is changed to name the inner tensors of subclasses instead of those.
+std::map<std::string, StoredTensor> find_weights(const Zip& zip, const Layout& layout, ExportedProgram& program) {
   std::map<std::string, StoredTensor> weights;
   for (const bool is_constant : {false, true}) {
     const char* folder = is_constant ? "constants" : "weights";
@@ -76,12 +78,25 @@ std::map<std::string, StoredTensor> find_weights(const Zip& zip, const Layout& l
     } else if (zip.contains(saved) && zip.read(saved).size() > 0) {
       pickled = in_context(saved, [&] { return read_saved_dictionary(zip.read(saved)); });
     }
+    const auto bytes_of = [&](const std::string& file) {
+      return zip.read(fmt::format("{}data/{}/{}", layout.root, folder, file));
+    };
+    flatten_subclasses(program, [&](const std::string& path) {
+      if (!raw.contains(path) || !raw.at(path).is_pickled) return false;
+      const std::string& file = raw.at(path).file;
+      for (auto& [attribute, inner] : in_context("weight " + path, [&] { return read_subclass(bytes_of(file)); })) {
+        inner.storage_name = fmt::format("{}/{}", file, inner.storage_name);
+        pickled[fmt::format("{}.{}", path, attribute)] = std::move(inner);
+      }
+      return true;
+    });
     const auto read = [&](const std::string& path) -> StoredTensor {
       if (pickled.contains(path)) return pickled.at(path);
-      const auto& [file, tensor] = raw.at(path);
+      const std::string& file = raw.at(path).file;
+      const RecordedTensor& tensor = raw.at(path).tensor;
       TensorType type = tensor.fixed_type();
-      return {file, zip.read(fmt::format("{}data/{}/{}", layout.root, folder, file)), std::move(type),
-              fixed_integers(tensor.strides), fixed_integers({tensor.storage_offset}).front()};
+      return {file, bytes_of(file), std::move(type), fixed_integers(tensor.strides),
+              fixed_integers({tensor.storage_offset}).front()};
     };
     for (const auto& entry : program.weights) {
       const std::string& path = entry.second;
@@ -117,12 +132,13 @@ Model import_pt2(const Buffer& file, const OperatorTable& custom_operators, std:
   check(!zip.contains(byte_order) || zip.read(byte_order).text() == "little",
         "archives from big-endian machines are not supported");
 
-  const ExportedProgram program = parse_exported_program(zip.read(layout.graph(), kMaxJsonSize).text());
+  ExportedProgram program = parse_exported_program(zip.read(layout.graph(), kMaxJsonSize).text());
   const std::map<std::string, StoredTensor> stored = find_weights(zip, layout, program);
   std::map<std::string, Tensor> weights;
   for (const auto& entry : stored)
     weights[entry.first] = in_context("weight " + entry.first, [&] { return entry.second.gather(); });
   GenericGraph generic = translate(program, weights, custom_operators);
+  compress_weights(generic);
   Model model;
   model.graph = specialize(generic, generic.exported_shapes);
   check_states_are_apart(model.graph, stored);

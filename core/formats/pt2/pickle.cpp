@@ -18,6 +18,7 @@ constexpr std::string_view kDamagedPickle = "the pickle is damaged";
 constexpr std::string_view kRebuildTensor = "torch._utils._rebuild_tensor_v2";
 /// For a tensor with attributes, such as those that an export with free dims leaves on its inputs.
 constexpr std::string_view kRebuildFromType = "torch._tensor._rebuild_from_type_v2";
+constexpr std::string_view kRebuildSubclass = "torch._utils._rebuild_wrapper_subclass";
 constexpr auto kOtherGlobals = std::to_array<std::string_view>(
     {kRebuildTensor, kRebuildFromType, "torch._utils._rebuild_parameter", "torch._utils._rebuild_parameter_with_state",
      "torch.Tensor", "__builtin__.set", "collections.OrderedDict"});
@@ -60,7 +61,7 @@ struct Object {
 /// Protocol 2, which is what torch.save writes.
 class Unpickler {
  public:
-  explicit Unpickler(std::string_view pickle) : rest_(pickle) {}
+  Unpickler(std::string_view pickle, ClassCheck check_class) : rest_(pickle), check_class_(std::move(check_class)) {}
 
   const Object& load() {
     for (char opcode = take(1)[0]; opcode != '.'; opcode = take(1)[0]) execute(opcode);
@@ -100,7 +101,11 @@ class Unpickler {
       case 'Q': break;  // A storage's persistent id, a tuple, stands for the storage.
       case 'R': reduce(); break;
       case 'b': pop(1); break;  // Attributes, such as a state_dict's _metadata, hold no tensors.
-      default: fail("the pickle holds more than plain data (opcode {:#04x})", static_cast<uint8_t>(opcode));
+      default:
+        check(opcode == '\x81' && is_in_subclass_, "the pickle holds more than plain data (opcode {:#04x})",
+              static_cast<uint8_t>(opcode));
+        pop(2);  // A new object, such as a subclass's settings.
+        push({});
     }
   }
 
@@ -158,13 +163,19 @@ class Unpickler {
     const std::string_view module = line();
     std::string name = fmt::format("{}.{}", module, line());
     const bool is_storage = std::ranges::find(kStorageTypes, name, &StorageType::first) != kStorageTypes.end();
-    check(is_storage || std::ranges::count(kOtherGlobals, name) > 0, "the pickle holds an object of type {}", name);
+    const bool is_plain = is_storage || std::ranges::count(kOtherGlobals, name) > 0;
+    check(is_plain || check_class_, "the pickle holds an object of type {}", name);
+    if (!is_plain && name != kRebuildSubclass && !std::exchange(is_in_subclass_, true)) check_class_(name);
     push({.text = std::move(name)});
   }
 
   void reduce() {
     std::vector<Object*> call = pop(2);
-    if (call[0]->text == kRebuildFromType && call[1]->items.size() == 4) call = {call[1]->items[0], call[1]->items[2]};
+    if (call[0]->text == kRebuildFromType && call[1]->items.size() == 4) {
+      // A subclass's attributes stand for it.
+      if (call[1]->items[0]->text == kRebuildSubclass) return stack_.push_back(call[1]->items[3]);
+      call = {call[1]->items[0], call[1]->items[2]};
+    }
     // A parameter's arguments are its tensor and some atoms, so they can stand for it as a container.
     const bool is_tensor = call[0]->text == kRebuildTensor;
     check(call[1]->items.size() < 8, "{}", kDamagedPickle);
@@ -172,6 +183,8 @@ class Unpickler {
   }
 
   std::string_view rest_;
+  ClassCheck check_class_;  ///< none unless the file is to hold a subclass
+  bool is_in_subclass_ = false;
   std::deque<Object> objects_;
   std::vector<Object*> stack_;
   std::vector<size_t> marks_;
@@ -180,11 +193,11 @@ class Unpickler {
 
 class SavedFile {
  public:
-  explicit SavedFile(const Buffer& file)
+  explicit SavedFile(const Buffer& file, const ClassCheck& check_class = {})
       : zip_(file),
         folder_(folder_of(zip_)),
         pickle_(zip_.read(folder_ + kPickle, kMaxPickleSize)),
-        unpickler_(pickle_.text()),
+        unpickler_(pickle_.text(), check_class),
         contents_(&unpickler_.load()) {}
 
   const Object& contents() const { return *contents_; }
@@ -242,7 +255,11 @@ std::vector<Tensor> read_saved_tensors(const Buffer& file) {
 }
 
 std::map<std::string, StoredTensor> read_saved_dictionary(const Buffer& file) {
-  SavedFile saved(file);
+  return read_saved_attributes(file, {});
+}
+
+std::map<std::string, StoredTensor> read_saved_attributes(const Buffer& file, const ClassCheck& check_class) {
+  SavedFile saved(file, check_class);
   std::map<std::string, StoredTensor> tensors;
   for (size_t key = 0; key < saved.contents().items.size(); key += 2) {
     for (StoredTensor& tensor : saved.tensors_in(saved.contents().at(key + 1)))

@@ -15,7 +15,6 @@ namespace {
 template <class Form, class Packing>
 HWY_NOINLINE void multiply_row_as(const CompressedStrip& strip) {
   constexpr int kSteps = Packing::template kSteps<Form>;
-  constexpr bool kIsQuads = Form::kKind == Arithmetic::kQuads;
   constexpr int64_t kMostExactWords = 4096;  // No int32 sum of so many can wrap.
   const WeightLayout& layout = strip.layout;
   const int64_t run_words = layout.run_words();
@@ -31,8 +30,8 @@ HWY_NOINLINE void multiply_row_as(const CompressedStrip& strip) {
     zero_points[block] = strip.zero_points_of_block(std::min(block, strip.blocks - 1));
     totals[block] = splat(0);
   }
-  const auto zero_byte = static_cast<uint8_t>(kIsQuads ? strip.zero_points[0] : 0);
-  const Words zeros = splat_word(static_cast<int32_t>(zero_byte * 0x01010101U));
+  [[maybe_unused]] Words zeros = hn::Zero(kWordTag);
+  if constexpr (Form::kIsQuads) zeros = Form::zeros_for(strip.zero_points[0]);
   const std::byte* left = strip.left + strip.rows[0];
   int64_t at = 0;
   for (int64_t run = 0, runs = layout.runs(); run < runs; ++run, at += scale_size) {
@@ -43,9 +42,9 @@ HWY_NOINLINE void multiply_row_as(const CompressedStrip& strip) {
     }
     while (at < run_end) {
       std::array<Sum, kStripBlocks> sums;
-      std::array<Sum, kStripBlocks> excesses;  // what the left side's zero point adds to quads
+      std::array<Sum, kStripBlocks> tallies;
       FERRULE_UNROLL for (int64_t block = 0; block < kStripBlocks; ++block) {
-        sums[block] = excesses[block] = Form::start(hn::Zero(kWordTag));
+        sums[block] = tallies[block] = Form::start(hn::Zero(kWordTag));
       }
       for (const int64_t end = std::min(run_end, at + kMostExactWords * kVectorSize); at < end;
            at += kVectorSize, left += 4 * kSteps) {
@@ -57,12 +56,14 @@ HWY_NOINLINE void multiply_row_as(const CompressedStrip& strip) {
           FERRULE_UNROLL for (int64_t block = 0; block < kStripBlocks; ++block) {
             const Words weights = Packing::template unpack<Form, step>(blocks[block] + at, spreads[block]);
             Form::add(sums[block], factor, weights);
-            if (kIsQuads) Form::add(excesses[block], zeros, weights);
+            if constexpr (Form::kIsQuads) Form::tally(tallies[block], weights);
           }
         });
       }
       FERRULE_UNROLL for (int64_t block = 0; block < kStripBlocks; ++block) {
-        const Words sum = kIsQuads ? sums[block].main - excesses[block].main : Form::total(sums[block]);
+        if constexpr (Form::kIsQuads)
+          sums[block].main = Form::plus(sums[block].main, Form::excess(zeros, tallies[block].main));
+        const Words sum = Form::total(sums[block]);
         const Vector scale = has_scales ? floats_in(load_words(blocks[block] + run_end)) : splat(1);
         totals[block] = hn::MulAdd(Form::kIsInteger ? hn::ConvertTo(kTag, sum) : floats_in(sum), scale, totals[block]);
       }

@@ -55,11 +55,13 @@ WeightLayout layout_for(const Product& product, Storage storage, Arithmetic arit
 }
 
 double cycles_in(Arithmetic arithmetic, const Product& product) {
-  return product.cycles() / numbers_in_a_word(arithmetic);
+  // Without an instruction that adds too, a multiply-add takes two.
+  const bool takes_two = arithmetic == Arithmetic::kPairs || arithmetic == Arithmetic::kShortQuads;
+  return product.cycles() / numbers_in_a_word(arithmetic) * (takes_two ? 1.3 : 1);
 }
 
 int32_t zero_in(Arithmetic arithmetic, DType dtype, int32_t zero_point) {
-  if (arithmetic != Arithmetic::kQuads) return 0;
+  if (!is_quads(arithmetic)) return 0;
   return static_cast<int32_t>(zero_point - lowest_of(dtype) + lowest_of(kQuadDType));
 }
 
@@ -69,7 +71,8 @@ void convert_left(Arithmetic arithmetic, DType dtype, int32_t zero_point, const 
     case Arithmetic::kBFloat16Pairs: return from_floats(DType::kBFloat16, static_cast<const float*>(from), count, to);
     case Arithmetic::kPairs:
       return widen(dtype, from, count, static_cast<int16_t>(zero_point), static_cast<int16_t*>(to));
-    case Arithmetic::kQuads: return flip_bits(dtype == kQuadDType ? 0 : 0x80, from, count, to);
+    case Arithmetic::kQuads:
+    case Arithmetic::kShortQuads: return flip_bits(dtype == kQuadDType ? 0 : 0x80, from, count, to);
   }
 }
 
@@ -101,12 +104,11 @@ void CompressedMultiplier::copy_rows(const LeftSide& left, const Block& block, i
   const int64_t filled = length * number_size(layout_.arithmetic);
   const int64_t padded = 4 * layout_.steps() / segments;
   const auto* const numbers = static_cast<const std::byte*>(left.numbers);
-  const bool may_join_rows = left.stride == 0 && filled == row_size_;
+  const bool may_join_rows = left.zero_point_stride == 0 && filled == row_size_;
   for (int64_t row = 0, count = 1; row < block.height; row += count) {
     for (count = 1; may_join_rows && row + count < block.height && rows[row + count] == rows[row] + count * length;)
       ++count;
-    const int32_t zero_point =
-        left.zero_points != nullptr ? left.zero_points[(block.first_row + row) * left.stride] : 0;
+    const int32_t zero_point = left.zero_point_of(block.first_row + row);
     const int64_t start = block.group * product_.left_group_stride + rows[row];
     for (int64_t segment = 0; segment < segments; ++segment) {
       std::byte* const to = copy + row * row_size_ + segment * padded;
@@ -151,10 +153,10 @@ void CompressedMultiplier::run(const LeftSide& left, const std::byte* packed, co
         strip.left = static_cast<const std::byte*>(left.numbers) +
                      (block.group * product_.left_group_stride + (is_one_stretch_ ? product_.segments[0] : 0)) * size;
       }
-      if (layout_.arithmetic != Arithmetic::kQuads || !layout_.has_scales) return;
-      for (int64_t row = 0; row < block.height + block.height % 2; ++row) {
+      if (!is_quads(layout_.arithmetic) || !layout_.has_scales) return;
+      for (int64_t row = 0; row < std::min(block.height + 1, kMostCompressedRows); ++row) {
         const int64_t source = block.first_row + std::min(row, block.height - 1);
-        zero_points[row] = zero_in(layout_.arithmetic, left.dtype, left.zero_points[source * left.stride]);
+        zero_points[row] = zero_in(layout_.arithmetic, left.dtype, left.zero_point_of(source));
       }
     };
     std::pair<int64_t, int64_t> taken{-1, -1};
@@ -184,7 +186,7 @@ void CompressedMultiplier::operator()(const LeftSide& left, const std::byte* pac
   run(left, packed, nullptr, scratch, [&](const StripSums& strip, int64_t first_row, int64_t corner) {
     std::array<float, kMostCompressedRows> scales;
     for (int64_t row = 0; row < strip.height && left.scales != nullptr; ++row)
-      scales[row] = left.scales[(first_row + row) * left.stride];
+      scales[row] = left.scales[(first_row + row) * left.scale_stride];
     finish_floats(strip, left.scales != nullptr ? scales.data() : nullptr, finish.from(strip.first_column, corner),
                   output + corner);
   });

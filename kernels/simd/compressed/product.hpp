@@ -22,10 +22,16 @@ double cycles_in(Arithmetic arithmetic, const Product& product);
 struct LeftSide {
   DType dtype = DType::kFloat32;
   const void* numbers = nullptr;
-  /// One of each for each row or, with a stride of 0, for all. Integers must have zero points within their dtype.
-  const int32_t* zero_points = nullptr;
+  /// Each list is null, or has a number for each row or, with a stride of 0, for all. Zero points are of the dtype.
+  const uint8_t* zero_points = nullptr;
+  int64_t zero_point_stride = 0;
   const float* scales = nullptr;
-  int64_t stride = 0;
+  int64_t scale_stride = 0;
+
+  int32_t zero_point_of(int64_t row) const {
+    const uint8_t bits = zero_points != nullptr ? zero_points[row * zero_point_stride] : 0;
+    return dtype == DType::kInt8 ? int32_t{static_cast<int8_t>(bits)} : int32_t{bits};
+  }
 };
 
 /// Turns numbers of a left side into the arithmetic's, which take 4 / numbers_in_a_word bytes each.

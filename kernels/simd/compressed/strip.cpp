@@ -10,7 +10,6 @@ HWY_BEFORE_NAMESPACE();
 namespace ferrule::kernels::simd::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kTileRows = 6;
 constexpr int64_t kSumStride = kStripBlocks * kLanes;
 constexpr int64_t kLongestPass = 4096;
 constexpr int64_t kMostPieces = 24;
@@ -29,24 +28,60 @@ struct Pass {
   const int64_t* steps;
   int64_t pieces;
   int64_t piece_steps;
-  const std::byte* right;  ///< a vector for each step
-  int64_t right_stride;    ///< from block to block
+  const std::byte* right;
+  int64_t block_stride;  ///< if the form keeps blocks
   /// [pieces, kStripBlocks] vectors, if integer sums are to be scaled and added to floats. Else null.
   const float* scales;
-  const int32_t* weight_sums;  ///< likewise, for quads
-  const int32_t* starts;       ///< if they are not
-  int64_t start_stride;        ///< from row to row
+  const int32_t* tallies;  ///< likewise, for quads
+  const int32_t* starts;   ///< if they are not
+  int64_t start_stride;    ///< from row to row
   int32_t* sums;
 };
+
+/// From the weights of one step to the next.
+template <class Form>
+constexpr int64_t kStepSize = (Form::kKeepsBlocks ? 1 : Form::kWidth) * kVectorSize;
+
+template <class Form, int64_t Width>
+constexpr int64_t kTileRows = std::min<int64_t>(std::max(kMostSums, Form::kKeepsBlocks ? 6 * Width : 0) / Width, 6);
 
 template <class Form, int64_t Rows, int64_t Width>
 HWY_INLINE void add_step(const std::array<const std::byte*, Rows>& rows, int64_t at, const std::byte* weights,
                          int64_t stride, std::array<Sum, Rows * Width>& sums) {
-  std::array<Words, Width> right;
-  FERRULE_UNROLL for (int64_t part = 0; part < Width; ++part) right[part] = load_words(weights + part * stride);
+  constexpr bool kReadsMemory = kMostSums == 12 && requires { Form::add(sums[0], Words(), weights); };
+  constexpr int kHeld = kReadsMemory ? std::min<int>(Width, 2) : Width;
+  std::array<Words, kHeld> right;
+  FERRULE_UNROLL for (int64_t part = 0; part < kHeld; ++part) right[part] = load_words(weights + part * stride);
   FERRULE_UNROLL for (int64_t row = 0; row < Rows; ++row) {
     const Words left = broadcast_word(rows[row] + at);
-    FERRULE_UNROLL for (int64_t part = 0; part < Width; ++part) Form::add(sums[row * Width + part], left, right[part]);
+    FERRULE_UNROLL for (int64_t part = 0; part < kHeld; ++part) Form::add(sums[row * Width + part], left, right[part]);
+    if constexpr (kHeld < Width) {
+      FERRULE_UNROLL for (int64_t part = kHeld; part < Width; ++part) {
+        Form::add(sums[row * Width + part], left, weights + part * stride);
+      }
+    }
+  }
+}
+
+template <class Form, int64_t Rows, int64_t Width>
+HWY_INLINE void start_sums(const CompressedStrip& strip, const Pass& pass, int64_t first, int64_t piece, bool is_scaled,
+                           std::array<Sum, Rows * Width>& sums) {
+  if constexpr (Form::kIsQuads) {
+    if (is_scaled) {
+      FERRULE_UNROLL for (int64_t row = 0; row < Rows; ++row) {
+        const Words zeros = Form::zeros_for(strip.zero_points[first + row]);
+        FERRULE_UNROLL for (int64_t part = 0; part < Width; ++part) {
+          sums[row * Width + part] = Form::start(Form::excess(zeros, load_words(pass.tallies + piece + part * kLanes)));
+        }
+      }
+      return;
+    }
+  }
+  const int32_t* starts = pass.starts + first * pass.start_stride;
+  FERRULE_UNROLL for (int64_t row = 0; row < Rows; ++row, starts += pass.start_stride) {
+    FERRULE_UNROLL for (int64_t part = 0; part < Width; ++part) {
+      sums[row * Width + part] = Form::start(load_words(starts + part * kLanes));
+    }
   }
 }
 
@@ -56,8 +91,8 @@ template <class Form, int64_t Rows, int64_t Width>
 HWY_NOINLINE void multiply_tiles(const CompressedStrip& strip, const Pass& pass, int64_t first, int64_t end,
                                  Lookahead& lookahead) {
   Lookahead ahead = lookahead;
-  const int64_t stride = pass.right_stride;
-  const bool is_scaled = Form::kIsInteger && pass.scales != nullptr;
+  const int64_t stride = Form::kKeepsBlocks ? pass.block_stride : kVectorSize;
+  const bool is_scaled = Form::kKind == Arithmetic::kShortQuads || (Form::kIsInteger && pass.scales != nullptr);
   for (; first < end; first += Rows) {
     std::array<const std::byte*, Rows> rows;
     FERRULE_UNROLL for (int64_t row = 0; row < Rows; ++row) {
@@ -68,27 +103,16 @@ HWY_NOINLINE void multiply_tiles(const CompressedStrip& strip, const Pass& pass,
     const int64_t* step = pass.steps;
     for (int64_t piece = 0; piece < pass.pieces * kSumStride; piece += kSumStride) {
       std::array<Sum, Rows * Width> sums;
-      if (Form::kKind == Arithmetic::kQuads && is_scaled) {
-        FERRULE_UNROLL for (int64_t at = 0; at < Rows * Width; ++at) {
-          const Words zero_point = splat_word(-strip.zero_points[first + at / Width]);
-          sums[at] = Form::start(zero_point * load_words(pass.weight_sums + piece + at % Width * kLanes));
-        }
-      } else {
-        const int32_t* starts = pass.starts + first * pass.start_stride;
-        FERRULE_UNROLL for (int64_t row = 0; row < Rows; ++row, starts += pass.start_stride) {
-          FERRULE_UNROLL for (int64_t part = 0; part < Width; ++part) {
-            sums[row * Width + part] = Form::start(load_words(starts + part * kLanes));
-          }
-        }
-      }
+      start_sums<Form, Rows, Width>(strip, pass, first, piece, is_scaled, sums);
 
-      for (const int64_t* last = step + pass.piece_steps / 4 * 4; step != last; step += 4, weights += 4 * kVectorSize) {
+      for (const int64_t* last = step + pass.piece_steps / 4 * 4; step != last;
+           step += 4, weights += 4 * kStepSize<Form>) {
         FERRULE_UNROLL for (int64_t at = 0; at < 4; ++at) {
           if (at % 2 == 0) ahead.advance();
-          add_step<Form, Rows, Width>(rows, step[at], weights + at * kVectorSize, stride, sums);
+          add_step<Form, Rows, Width>(rows, step[at], weights + at * kStepSize<Form>, stride, sums);
         }
       }
-      for (const int64_t* last = step + pass.piece_steps % 4; step != last; ++step, weights += kVectorSize)
+      for (const int64_t* last = step + pass.piece_steps % 4; step != last; ++step, weights += kStepSize<Form>)
         add_step<Form, Rows, Width>(rows, *step, weights, stride, sums);
 
       int32_t* const results = pass.sums + first * kSumStride;
@@ -114,13 +138,15 @@ void run_pass(const CompressedStrip& strip, const Pass& pass, int64_t width, Loo
   if constexpr (Width > 1) {
     if (width < Width) return run_pass<Form, Width - 1>(strip, pass, width, ahead);
   }
-  // Two tiles of four rows hide the latency of their sums, which one of six and one of two would not.
-  const int64_t height = strip.height + strip.height % 2;
-  int64_t low = height % kTileRows;
-  if (low == 2 && height > 2) low += kTileRows;
-  multiply_tiles<Form, kTileRows, Width>(strip, pass, 0, height - low, ahead);
-  if (low == 2) return multiply_tiles<Form, 2, Width>(strip, pass, 0, height, ahead);
-  multiply_tiles<Form, 4, Width>(strip, pass, height - low, height, ahead);
+  constexpr int64_t kRows = kTileRows<Form, Width>;
+  const int64_t rest = strip.height % kRows;
+  const int64_t whole = rest > (kRows > 4 ? 4 : 2) ? strip.height : strip.height - rest;
+  multiply_tiles<Form, kRows, Width>(strip, pass, 0, whole, ahead);
+  if (whole == strip.height) return;
+  if constexpr (kRows > 4) {
+    if (rest > 2) return multiply_tiles<Form, 4, Width>(strip, pass, whole, strip.height, ahead);
+  }
+  multiply_tiles<Form, 2, Width>(strip, pass, whole, strip.height, ahead);
 }
 
 /// Weights in the form that the arithmetic takes, with half the first-level cache left for the rows.
@@ -128,9 +154,11 @@ template <class Form>
 struct Slice {
   static constexpr int64_t kSteps = std::min<int64_t>(16384 / (Form::kWidth * kVectorSize), 512);
 
-  alignas(64) std::array<std::array<int32_t, kSteps * kLanes>, Form::kWidth> blocks;
+  static constexpr int64_t kBlockStride = Form::kKeepsBlocks ? kSteps * kVectorSize : kVectorSize;
+
+  alignas(64) std::array<std::byte, kSteps * Form::kWidth * kVectorSize> weights;
   alignas(64) std::array<float, kMostPieces * kSumStride> scales;
-  alignas(64) std::array<int32_t, kMostPieces * kSumStride> weight_sums;
+  alignas(64) std::array<int32_t, kMostPieces * kSumStride> tallies;
 };
 
 /// Some words of each of some runs.
@@ -149,7 +177,7 @@ HWY_NOINLINE void unpack_block(const CompressedStrip& strip, int64_t block, cons
   const bool has_scales = layout.has_scales;
   const int8_t* const zero_points = strip.zero_points_of_block(block);
   const std::byte* run = strip.block(block) + pieces.first_run * run_size;
-  int32_t* to = slice.blocks[place].data();
+  std::byte* to = &slice.weights[place * slice.kBlockStride];
   for (int64_t piece = 0; piece < pieces.count; ++piece, run += run_size) {
     const Words spread = Packing::template spread<Form>(zero_points, pieces.first_run + piece);
     const Vector scale = has_scales ? floats_in(load_words(run + run_size - kVectorSize)) : splat(1);
@@ -159,13 +187,13 @@ HWY_NOINLINE void unpack_block(const CompressedStrip& strip, int64_t block, cons
       std::array<Words, Packing::template kSteps<Form>> steps;
       for_each_constant<steps.size()>(
           [&](auto step) FERRULE_INLINE { steps[step] = Packing::template unpack<Form, step>(words, spread); });
-      FERRULE_UNROLL for (size_t step = 0; step < steps.size(); ++step, to += kLanes) {
-        if (Form::kKind == Arithmetic::kQuads) Form::add(sum, splat_word(0x01010101), steps[step]);
+      FERRULE_UNROLL for (size_t step = 0; step < steps.size(); ++step, to += kStepSize<Form>) {
+        if constexpr (Form::kIsQuads) Form::tally(sum, steps[step]);
         store_words(Form::kKind == Arithmetic::kFloats ? bits_of(floats_in(steps[step]) * scale) : steps[step], to);
       }
     }
     store(scale, &slice.scales[piece * kSumStride + place * kLanes]);
-    store_words(sum.main, &slice.weight_sums[piece * kSumStride + place * kLanes]);
+    store_words(sum.main, &slice.tallies[piece * kSumStride + place * kLanes]);
   }
 }
 
@@ -177,7 +205,7 @@ void multiply_blocks(const CompressedStrip& strip, int64_t block, int64_t width)
   const int64_t runs = layout.runs();
   const int64_t block_size = layout.block_size();
   const bool is_scaled = Form::kIsInteger && layout.has_scales;
-  const bool is_ready = steps_in_a_word == 1 && !layout.has_scales;
+  const bool is_ready = Form::kKeepsBlocks && steps_in_a_word == 1 && !layout.has_scales;
   const int64_t most_words = is_ready ? kLongestPass : Slice<Form>::kSteps / steps_in_a_word;
   const int64_t most_runs = std::clamp<int64_t>(most_words / run_words, 1, kMostPieces);
 
@@ -186,11 +214,12 @@ void multiply_blocks(const CompressedStrip& strip, int64_t block, int64_t width)
   pass.sums = static_cast<int32_t*>(strip.sums) + block * kLanes;
   pass.starts = strip.starts != nullptr ? strip.starts + block * kLanes : kZeros.data();
   pass.scales = is_scaled ? slice.scales.data() : nullptr;
-  pass.weight_sums = slice.weight_sums.data();
+  pass.tallies = slice.tallies.data();
   // NOLINTNEXTLINE(misc-const-correctness): the tiles advance it
   Lookahead ahead{reinterpret_cast<uintptr_t>(strip.block(block + width)),
-                  static_cast<uintptr_t>(divide_up(2 * width * block_size, runs * run_words * steps_in_a_word *
-                                                                               divide_up(strip.height, kTileRows)))};
+                  static_cast<uintptr_t>(divide_up(
+                      2 * width * block_size,
+                      runs * run_words * steps_in_a_word * divide_up(strip.height, kTileRows<Form, Form::kWidth>)))};
   for (int64_t run = 0; run < runs; run += most_runs) {
     for (int64_t word = 0; word < run_words; word += most_words) {
       const Pieces pieces{run, std::min(most_runs, runs - run), word, std::min(most_words, run_words - word)};
@@ -199,8 +228,8 @@ void multiply_blocks(const CompressedStrip& strip, int64_t block, int64_t width)
       pass.steps = strip.steps != nullptr ? strip.steps + step : kConsecutiveSteps.data();
       pass.pieces = is_scaled ? pieces.count : 1;
       pass.piece_steps = pieces.words * steps_in_a_word * (is_scaled ? 1 : pieces.count);
-      pass.right = is_ready ? strip.block(block) + word * kVectorSize : reinterpret_cast<std::byte*>(&slice.blocks);
-      pass.right_stride = is_ready ? block_size : sizeof(slice.blocks[0]);
+      pass.right = is_ready ? strip.block(block) + word * kVectorSize : slice.weights.data();
+      pass.block_stride = is_ready ? block_size : slice.kBlockStride;
       for (int64_t place = 0; place < width && !is_ready; ++place) {
         with_packing<Form>(layout, [&]<class Packing>(Packing) {
           unpack_block<Form, Packing>(strip, block + place, pieces, place, slice);
@@ -217,7 +246,7 @@ void multiply_blocks(const CompressedStrip& strip, int64_t block, int64_t width)
 void multiply_strip(const CompressedStrip& strip) {
   with_form(strip.layout, [&]<class Form>(Form) {
     if (Form::kIsInteger && strip.layout.has_scales)
-      std::fill_n(static_cast<int32_t*>(strip.sums), (strip.height + strip.height % 2) * kSumStride, 0);
+      std::fill_n(static_cast<int32_t*>(strip.sums), std::min(strip.height + 1, kMostCompressedRows) * kSumStride, 0);
     for (int64_t block = 0; block < strip.blocks; block += Form::kWidth)
       multiply_blocks<Form>(strip, block, std::min(Form::kWidth, strip.blocks - block));
   });

@@ -22,6 +22,7 @@ enum class Arithmetic : uint8_t {
   kBFloat16Pairs,  ///< two bfloat16, summed in float32
   kPairs,          ///< two int16, each a number less its zero point, summed in int32 so that nothing saturates
   kQuads,          ///< four bytes, summed in int32; those of the left side are of kQuadDType
+  kShortQuads,  ///< the same in int16, for x86 without VNNI: runs of up to 32 symmetric 4-bit weights cannot saturate
 };
 
 #if defined(__aarch64__)
@@ -35,9 +36,17 @@ constexpr int width_of(Storage storage) {
   return storage == Storage::kInt8 ? 8 : 16;
 }
 
+constexpr bool is_quads(Arithmetic arithmetic) {
+  return arithmetic == Arithmetic::kQuads || arithmetic == Arithmetic::kShortQuads;
+}
+
+inline constexpr int64_t kLongestShortRun = 32;
+/// Whether the chosen instruction set has kShortQuads.
+inline bool has_short_quads() { return kQuadDType == DType::kUInt8 && lane_count() >= 8; }
+
 constexpr int numbers_in_a_word(Arithmetic arithmetic) {
   if (arithmetic == Arithmetic::kFloats) return 1;
-  return arithmetic == Arithmetic::kQuads ? 4 : 2;
+  return is_quads(arithmetic) ? 4 : 2;
 }
 
 struct WeightLayout {

@@ -35,7 +35,7 @@ extern "C" {
 
 #define FERRULE_ABI_MAJOR 1 /* The host refuses a plugin with another major version. */
 #define FERRULE_ABI_MINOR 1 /* Counts additions; any minor version loads. */
-#define FERRULE_OPSET 1     /* A plugin is offered nothing newer than the operator set it was built for. */
+#define FERRULE_OPSET 2     /* A plugin is offered nothing newer than the operator set it was built for. */
 
 #define FERRULE_MAX_RANK 8
 #define FERRULE_ALIGNMENT 64 /* Buffers start at a multiple of this, and this many readable bytes follow them. */
