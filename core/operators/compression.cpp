@@ -137,7 +137,8 @@ Results choose_per_token(Call& call) {
   check(call.get<DType>("dtype") == DType::kInt8, "takes only int8");
   Traced largest = abs(expect_float(call.self())).call("aten.amax.default", {-1, true});
   if (largest.dtype() == DType::kFloat16) largest = largest.widened();
-  return ValueIds{clamp(largest, 1e-5) / 127, full(call.builder(), largest.shape(), 0, largest.dtype())};
+  return ValueIds{(clamp(largest, 1e-5) / 127).to(DType::kFloat64),
+ full(call.builder(), largest.shape(), 0, DType::kInt64)};
 }
 
 Results choose_per_token_asymmetric(Call& call) {
@@ -151,7 +152,9 @@ Results choose_per_token_asymmetric(Call& call) {
 
 Traced quantized_rows(Call& call, Traced rows, Traced scales, Traced zero_points) {
   check(is_integer(call.get<DType>("dtype")), "cannot quantize to {}", call.get<DType>("dtype"));
-  const Traced steps = expect_float(rows) * reciprocal(scales);
+  // The export records float64 for scales that PyTorch holds in float32 as it runs.
+  const bool narrows = scales.dtype() == DType::kFloat64 && rows.dtype() != DType::kFloat64;
+  const Traced steps = expect_float(rows) * reciprocal(narrows ? scales.to(DType::kFloat32) : scales);
   return clamp(nearest_whole(steps + zero_points), call["quant_min"], call["quant_max"]).to(call.get<DType>("dtype"));
 }
 

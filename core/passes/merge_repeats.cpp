@@ -8,16 +8,17 @@
 namespace ferrule::core {
 
 void merge_repeats(Graph& graph) {
-  constexpr size_t kLargestNumber = 8;
+  constexpr size_t kLargestCompared = 16 << 10;
   ValueIds replacements(graph.values.size(), kNoValue);
   std::vector<bool> is_result(graph.values.size());
   for_each_result(graph, [&](ValueId id) { is_result[index_of(id)] = true; });
-  // Each call of a rule has made its own constant of a number.
+  // Each call of a rule has made its own constant of a number, or of zeros.
   const auto describe = [&](ValueId id, std::string& key) {
     const Value& value = graph[id];
-    const bool is_number = value.constant && value.type.shape.empty() && value.constant->size() <= kLargestNumber;
-    append_to_key(is_number, key);
-    if (!is_number) return append_to_key(id, key);
+    const bool is_small = value.constant && value.constant->size() <= kLargestCompared;
+    append_to_key(is_small, key);
+    if (!is_small) return append_to_key(id, key);
+    append_to_key(value.type.shape, key);
     append_to_key(value.type.dtype, key);
     append_to_key(value.constant->text(), key);
   };

@@ -1,4 +1,5 @@
 // Finds product, scaling, masks, softmax, product, and makes it one attention.
+#include <cfloat>
 #include <cmath>
 
 #include "core/operators/notation.hpp"
@@ -43,12 +44,16 @@ struct Change {
 };
 
 /// The way from the first product to these scores, last change first. Returns that product.
-const Node* trace_scores(Rewriter& graph, Traced scores, size_t readers, std::vector<Change>& changes) {
+const Node* trace_scores(Rewriter& graph, Traced scores, DType dtype, size_t readers, std::vector<Change>& changes) {
   constexpr size_t kMostChanges = 8;
+  if (is_16_bit_float(dtype) && graph.uses_of(scores) == readers) {
+    if (const std::optional<Traced> before = graph.before_cast(scores, dtype))
+      return trace_scores(graph, *before, dtype, 1, changes);
+  }
   const Node* node = graph.producer_of(scores);
   if (node == nullptr || graph.uses_of(scores) != readers || changes.size() > kMostChanges) return nullptr;
   const std::string& target = node->op->name;
-  if (target == kProduct) return node;
+  if (target == kProduct) return scores.dtype() == dtype ? node : nullptr;
 
   const bool scales = target == "aten.mul.Tensor" || target == "aten.div.Tensor";
   const bool is_view = target == "aten.view.default";
@@ -59,7 +64,7 @@ const Node* trace_scores(Rewriter& graph, Traced scores, size_t readers, std::ve
     if (is_view ? matrix_of(before) != matrix_of(scores) : before.shape() != scores.shape()) continue;
     if ((scales || target == kWhere) && !graph.number_in(graph.operand(*node, first + 1 - side))) continue;
     changes.push_back({node, first + side});
-    if (const Node* product = trace_scores(graph, before, 1, changes)) return product;
+    if (const Node* product = trace_scores(graph, before, dtype, 1, changes)) return product;
     changes.pop_back();
   }
   return nullptr;
@@ -120,11 +125,19 @@ Traced plainest_mask(Rewriter& graph, Traced bias) {
   return is_bool ? graph.operand(*choice, 0) : bias;
 }
 
+/// The lowest float16 hides a key by swallowing its score. Attention adds in float32, where that takes the lowest float.
+Traced in_float32(Traced bias) {
+  const Traced wide = bias.widened();
+  return where(wide.call("aten.eq.Scalar", {-65504.0}), double{-FLT_MAX}, wide);
+}
+
 std::optional<Traced> attention_ending_in(Rewriter& graph, const Node& last) {
-  if (last.op->name != kProduct || graph.operand(last, 0).dtype() != DType::kFloat32) return {};
+  const DType dtype = graph.dtype_of(last.outputs.front());
+  if (last.op->name != kProduct || (dtype != DType::kFloat32 && !is_16_bit_float(dtype))) return {};
   const Traced stacked = graph.operand(last, 0);
   Traced weights = graph.before_views(stacked);
   if (graph.uses_of(stacked) != 1 || matrix_of(weights) != matrix_of(stacked)) return {};
+  if (graph.uses_of(weights) == 1) weights = graph.before_cast(weights, dtype).value_or(weights);
   const Node* zeroing = graph.made_only_for_this(weights, kWhere);
   if (zeroing != nullptr) weights = graph.operand(*zeroing, 2);
   const Node* softmax = graph.made_only_for_this(weights, "aten._softmax.default");
@@ -138,7 +151,7 @@ std::optional<Traced> attention_ending_in(Rewriter& graph, const Node& last) {
     return {};
 
   std::vector<Change> changes;
-  const Node* first = trace_scores(graph, scores, is_safe ? 2 : 1, changes);
+  const Node* first = trace_scores(graph, scores, dtype, is_safe ? 2 : 1, changes);
   if (first == nullptr || graph.operand(*first, 0).is_empty()) return {};
   Scoring scoring;
   for (; !changes.empty(); changes.pop_back()) {
@@ -154,6 +167,8 @@ std::optional<Traced> attention_ending_in(Rewriter& graph, const Node& last) {
   const Traced key = unstacked(*first, 1).transpose(-2, -1);
   const Traced value = unstacked(last, 1);
   if ((is_safe && scoring.hidden) || !std::isnormal(static_cast<float>(scoring.scale))) return {};
+
+  if (scoring.bias && dtype == DType::kFloat16) scoring.bias = in_float32(*scoring.bias);
 
   const auto optional = [](const std::optional<Traced>& mask) { return mask ? Argument(*mask) : None{}; };
   const Traced result =

@@ -11,6 +11,7 @@ namespace ferrule::core {
 namespace {
 
 constexpr std::string_view kLinearLayer = "aten.linear.default";
+constexpr std::string_view kLayerNorm = "aten.layer_norm.default";
 constexpr std::string_view kRmsNorm = "aten.rms_norm.default";
 
 std::optional<Traced> merged(Rewriter& graph, const Node& node) {
@@ -78,17 +79,36 @@ std::optional<Traced> with_parameter(Rewriter& graph, const Node& node, std::str
 std::optional<Traced> rms_norm_from_parts(Rewriter& graph, const Node& node) {
   for (size_t side = 0; side < 2 && node.op->name == "aten.mul.Tensor"; ++side) {
     const Traced x = graph.operand(node, side);
-    const Node* root = graph.made_by(graph.operand(node, 1 - side), "aten.rsqrt.default");
-    const Node* sum = root != nullptr ? graph.made_by(graph.operand(*root, 0), "aten.add.Tensor") : nullptr;
-    const Node* mean = sum != nullptr ? graph.made_by(graph.operand(*sum, 0), "aten.mean.dim") : nullptr;
-    const Node* square = mean != nullptr ? graph.made_by(graph.operand(*mean, 0), "aten.mul.Tensor") : nullptr;
-    if (square == nullptr || square->inputs() != ValueIds{x, x} || x.dtype() != DType::kFloat32 ||
+    if (x.dtype() != DType::kFloat32 && !is_16_bit_float(x.dtype())) return {};
+    const auto source_of = [&](const Node* user, size_t position, std::string_view target) -> const Node* {
+      if (user == nullptr) return nullptr;
+      const Traced value = graph.operand(*user, position);
+      return graph.made_by(graph.before_cast(value, x.dtype()).value_or(value), target);
+    };
+    const Node* root = source_of(&node, 1 - side, "aten.rsqrt.default");
+    const Node* sum = source_of(root, 0, "aten.add.Tensor");
+    const Node* mean = source_of(sum, 0, "aten.mean.dim");
+    const Node* square = source_of(mean, 0, "aten.mul.Tensor");
+    if (square == nullptr || square->inputs() != ValueIds{x, x} ||
         std::get<Ints>(mean->argument("dim")) != Ints{x.rank() - 1} || !std::get<bool>(mean->argument("keepdim")))
       continue;
     if (const std::optional<double> epsilon = graph.number_in(graph.operand(*sum, 1)))
       return x.call(kRmsNorm, {Ints{x.size(-1)}, None{}, *epsilon});
   }
   return {};
+}
+
+/// A norm of 16-bit floats works in float32 anyway, so it needs no casts around it.
+std::optional<Traced> norm_without_casts(Rewriter& graph, const Node& node) {
+  const DType dtype = graph.dtype_of(node.outputs.front());
+  if (node.op->name != kCast || !is_16_bit_float(dtype)) return {};
+  const Node* norm = graph.made_only_for_this(node.first_input(), kRmsNorm);
+  if (norm == nullptr) norm = graph.made_only_for_this(node.first_input(), kLayerNorm);
+  if (norm == nullptr || norm->inputs().size() > 1) return {};
+  const std::optional<Traced> x = graph.before_cast(graph.operand(*norm, 0), dtype);
+  if (!x) return {};
+  graph.attribute_to(*norm);
+  return x->call(norm->op->name, {norm->arguments.begin() + 1, norm->arguments.end()});
 }
 
 /// Whether the value is a constant with a finite number for each channel of the image.
@@ -146,6 +166,7 @@ void recompose_linear_layers(Graph& graph) {
 void recompose_norms(Graph& graph) {
   Rewriter::sweep(graph, [](Rewriter& rewriter, const Node& node) {
     std::optional<Traced> result = rms_norm_from_parts(rewriter, node);
+    if (!result) result = norm_without_casts(rewriter, node);
     if (!result) result = batch_norm_from_parts(rewriter, node);
     return result ? result : with_parameter(rewriter, node, "aten.mul.Tensor", kRmsNorm);
   });

@@ -116,6 +116,15 @@ Traced Rewriter::before_views(Traced value) {
   return view != nullptr ? operand(*view, 0) : value;
 }
 
+std::optional<Traced> Rewriter::before_cast(Traced value, DType narrow) {
+  const Node* cast = made_by(value, kCast);
+  if (cast == nullptr) return {};
+  const Traced source = operand(*cast, 0);
+  const std::pair types(source.dtype(), value.dtype());
+  const bool fits = types == std::pair(narrow, DType::kFloat32) || types == std::pair(DType::kFloat32, narrow);
+  return fits ? std::optional(source) : std::nullopt;
+}
+
 std::optional<Traced> repeated_matrix(Rewriter& graph, Traced right) {
   if (right.rank() == 2) return right;
   const Shape matrix{right.size(-2), right.size(-1)};

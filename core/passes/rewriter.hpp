@@ -36,6 +36,8 @@ class Rewriter {
   std::optional<double> number_in(ValueId id) const;
   /// The value before any views of it.
   Traced before_views(Traced value);
+  /// What the value is a cast of, if that cast is between float32 and `narrow`, either way.
+  std::optional<Traced> before_cast(Traced value, DType narrow);
 
   /// Makes the new nodes count as coming from this one, and not from the last of the pattern.
   void attribute_to(const Node& node) { debug_handle_ = node.debug_handle; }

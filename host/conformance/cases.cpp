@@ -152,8 +152,11 @@ std::vector<std::string> groups_of(const PluginInfo& subject) {
     for (const DType dtype : quantized_dtypes) groups.push_back(group_name(target, dtype, true));
     for (const KernelShape& shape : kernel_shapes()) {
       if (shape.target != target) continue;
-      if (std::ranges::count(dtypes, DType::kFloat32) > 0)
-        groups.push_back(group_name(family_name(shape), DType::kFloat32));
+      for (const DType dtype : dtypes) {
+        const bool is_narrow = is_16_bit_float(dtype) || (dtype == DType::kInt8 && target == core::kQuantizedLinear);
+        if (dtype == DType::kFloat32 || (is_narrow && shape.operators == 1))
+          groups.push_back(group_name(family_name(shape), dtype));
+      }
       if (shape.operators == 1 && std::ranges::count(quantized_dtypes, DType::kInt8) > 0)
         groups.push_back(group_name(family_name(shape), DType::kInt8, true));
     }

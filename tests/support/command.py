@@ -111,7 +111,9 @@ def assert_matches_fixture(name, model, folder, *arguments, propagates_nan=True,
         output, expected = outputs[index], answers[f"arr_{index}"]
         if not propagates_nan and expected.dtype.kind == "f":
             output = np.where(np.isnan(expected), expected, output)
-        assert_operator_matches(output, expected, dtype, f"output {index}")
+        # PyTorch rounds each dequantized weight to 16 bits, and `cpu` does not.
+        rounds_midway = name.startswith("compressed_weights_bfloat16")
+        assert_operator_matches(output, expected, dtype, f"output {index}", rounds_midway=rounds_midway)
 
 
 def assert_within_steps(name, outputs):

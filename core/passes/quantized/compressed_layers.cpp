@@ -171,8 +171,8 @@ std::optional<Traced> with_factor(Rewriter& graph, const Node& node) {
     if (!has_integer_input || !is_float(dtype) || dtype == DType::kFloat64) return {};
     arguments[kDType] = dtype;
   } else if (const Traced factor = graph.operand(node, 1); graph.is_constant(factor)) {
-    if (factor.shape() != Shape{result.size(-1)}) return {};
-    arguments[kScales] = graph.operand(*layer, kScales).widened() * factor.unsqueeze(1).widened();
+    if (factor.shape() != Shape{result.size(-1)} && (count_of(factor) != 1 || factor.rank() > result.rank())) return {};
+    arguments[kScales] = graph.operand(*layer, kScales).widened() * flat(factor).unsqueeze(1).widened();
   } else {
     const Shape column = joined(sizes_of(result, 0, result.rank() - 1), {1});
     if (!has_integer_input || !std::holds_alternative<None>(arguments[kInputScales]) ||
