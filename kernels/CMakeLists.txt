@@ -14,6 +14,7 @@ if(hwy_FOUND)
     simd/attention.cpp
     simd/compressed/extensions.cpp
     simd/compressed/finish.cpp
+    simd/compressed/integer_layer.cpp
     simd/compressed/one_row.cpp
     simd/compressed/product.cpp
     simd/compressed/strip.cpp

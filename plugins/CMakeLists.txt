@@ -82,7 +82,8 @@ find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.hpp)
 find_package(OpenMP COMPONENTS CXX)
 if(DNNL_LIBRARY AND DNNL_INCLUDE_DIR AND OpenMP_FOUND AND TARGET ferrule_simd_kernels)
   ferrule_add_plugin(onednn
-    onednn/convolution.cpp onednn/layer.cpp onednn/matrix.cpp onednn/pieces.cpp onednn/plugin.cpp onednn/primitive.cpp)
+    onednn/convolution.cpp onednn/integer_layer.cpp onednn/layer.cpp onednn/matrix.cpp onednn/pieces.cpp
+    onednn/plugin.cpp onednn/primitive.cpp onednn/step.cpp)
   target_include_directories(ferrule_onednn SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
   target_link_libraries(ferrule_onednn PRIVATE ferrule_simd_kernels fmt::fmt ${DNNL_LIBRARY} OpenMP::OpenMP_CXX)
 else()

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/operators/notation.hpp"
+#include "core/operators/promotion.hpp"
 #include "core/passes/passes.hpp"
 #include "core/passes/rewriter.hpp"
 
@@ -125,7 +126,8 @@ Traced plainest_mask(Rewriter& graph, Traced bias) {
   return is_bool ? graph.operand(*choice, 0) : bias;
 }
 
-/// The lowest float16 hides a key by swallowing its score. Attention adds in float32, where that takes the lowest float.
+/// The lowest float16 hides a key by swallowing its score. Attention adds in float32, where that takes the lowest
+/// float.
 Traced in_float32(Traced bias) {
   const Traced wide = bias.widened();
   return where(wide.call("aten.eq.Scalar", {-65504.0}), double{-FLT_MAX}, wide);

@@ -4,6 +4,7 @@
 #include "core/graph/quantization.hpp"
 #include "core/operators/normalization.hpp"
 #include "core/operators/notation.hpp"
+#include "core/operators/promotion.hpp"
 #include "core/passes/passes.hpp"
 #include "core/passes/rewriter.hpp"
 

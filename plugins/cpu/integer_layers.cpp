@@ -1,7 +1,5 @@
 // Convolutions and matrix products as integer nodes, with the clamps and the residual addition behind them.
-#include <cfloat>
-
-#include "kernels/simd/compressed/strip.hpp"
+#include "kernels/simd/compressed/integer_layer.hpp"
 #include "kernels/simd/convolution.hpp"
 #include "kernels/simd/depthwise.hpp"
 #include "kernels/simd/padding.hpp"
@@ -11,89 +9,6 @@
 namespace ferrule::cpu {
 namespace {
 
-template <class T>
-T of_channel(const std::vector<T>& list, int64_t channel) {
-  return list[channel % std::ssize(list)];
-}
-
-void require_bytes(Value input, Value weight, Value result) {
-  plugin::require(size_of(input.dtype()) == 1 && size_of(weight.dtype()) == 1 && size_of(result.dtype()) == 1,
-                  "its integer layers are all in int8 or uint8");
-  plugin::require(weight.is_constant(), "the weight of an integer layer must be constant");
-}
-
-/// The chain's result, with the range that the chain leaves it.
-struct Result {
-  Value value;
-  Quantization quantization;
-};
-
-/// Claims a clamp behind the layer that only narrows the range.
-Result claim_clamp(Visit& visit, const Node& node) {
-  const Quantization own = node.output().quantization();
-  const std::optional<Node> next = visit.sole_user(node.output());
-  const auto bounds = next ? clamp_bounds_of(*next) : std::nullopt;
-  if (!next || !bounds || !next->is_quantized() || next->output().dtype() != node.output().dtype() ||
-      !next->output().quantization().means_the_same_as(own) || !visit.claim(*next))
-    return {node.output(), own};
-  const Quantization after = next->output().quantization();
-  Quantization both = own;
-  for (int64_t* end : {&both.minimum, &both.maximum})
-    *end = std::clamp(*end, after.quantize(bounds->first), after.quantize(bounds->second));
-  return {next->output(), both};
-}
-
-simd::Requantization::Range range_of(const Quantization& quantization) {
-  return {static_cast<float>(quantization.zero_point()), static_cast<float>(quantization.minimum),
-          static_cast<float>(quantization.maximum)};
-}
-
-simd::Requantization requantization_of(Value input, Value weight, const std::optional<Value>& bias,
-                                       const Quantization& to, int64_t channels) {
-  const std::vector<double> weight_scales = weight.quantization().scales;
-  const double ratio = input.quantization().scale() / to.scale();
-  const int64_t padded = channels + simd::kStripBlocks * simd::lane_count();
-  simd::Requantization change{std::vector<int32_t>(padded), std::vector<float>(padded), range_of(to)};
-  for (int64_t channel = 0; channel < channels; ++channel) {
-    change.starts[channel] = bias ? bias->constant<int32_t>()[channel] : 0;
-    change.scales[channel] = static_cast<float>(std::min<double>(ratio * of_channel(weight_scales, channel), FLT_MAX));
-  }
-  return change;
-}
-
-struct Residual {
-  Value value;
-  Result sum;
-};
-
-/// Claims an addition of the layer's result and another tensor of bytes, and a clamp behind that.
-std::optional<Residual> claim_residual(Visit& visit, Value result) {
-  const std::optional<Node> next = visit.sole_user(result);
-  if (!next || next->target() != "aten.add.Tensor" || !next->is_quantized()) return {};
-  const Value other = next->value(next->value("self") == result ? "other" : "self");
-  const Value sum = next->output();
-  if (other == result || other.shape() != result.shape() || !other.is_quantized() || size_of(other.dtype()) != 1 ||
-      size_of(sum.dtype()) != 1 || !visit.claim(*next))
-    return {};
-  return Residual{other, claim_clamp(visit, *next)};
-}
-
-simd::Requantization::Addition addition_of(const Residual& residual, const Quantization& own) {
-  const Quantization other = residual.value.quantization();
-  const double scale = residual.sum.quantization.scale();
-  return {residual.value.dtype(), static_cast<float>(other.zero_point()), static_cast<float>(other.scale() / scale),
-          static_cast<float>(own.scale() / scale), range_of(residual.sum.quantization)};
-}
-
-/// For each output channel, as an int8 weight would have it.
-std::vector<int8_t> zero_points_of(Value weight, int64_t channels) {
-  const std::vector<int64_t> given = weight.quantization().zero_points;
-  std::vector<int8_t> zero_points(channels);
-  for (int64_t channel = 0; channel < channels; ++channel)
-    zero_points[channel] = static_cast<int8_t>(of_channel(given, channel) - lowest_of(weight.dtype()) + INT8_MIN);
-  return zero_points;
-}
-
 /// The weight less its zero points, in its own order.
 std::vector<int16_t> centred(Value weight) {
   const Quantization quantization = weight.quantization();
@@ -102,7 +17,8 @@ std::vector<int16_t> centred(Value weight) {
   std::vector<int16_t> numbers(count);
   for (int64_t start = 0; start < count; start += run) {
     simd::widen(weight.dtype(), weight.constant<std::byte>() + start, run,
-                static_cast<int16_t>(of_channel(quantization.zero_points, start / run)), &numbers[start]);
+                static_cast<int16_t>(quantization.zero_points[start / run % quantization.zero_points.size()]),
+                &numbers[start]);
   }
   return numbers;
 }
@@ -117,31 +33,16 @@ struct IntegerLayer {
   TensorView filters;
 };
 
-/// Quads multiply the stored numbers, so the input's zero point times each column's weights must be taken off.
-void take_off_zero(plugin::Host host, const IntegerLayer& layer, int32_t zero, std::vector<int32_t>& starts) {
-  const int64_t channels = layer.product.groups * layer.product.columns;
-  const auto* sums = static_cast<const int32_t*>(
-      host.pack(layer.weight, "cpu sums" + layout_text(layer.filters), channels * sizeof(int32_t), [&](void* to) {
-        simd::sum_columns(host, layer.filters.at(layer.weight.constant<std::byte>()), static_cast<int32_t*>(to));
-      }));
-  for (int64_t channel = 0; channel < channels; ++channel)
-    starts[channel] = static_cast<int32_t>(starts[channel] - int64_t{zero} * sums[channel]);
-}
-
 void run_layer(Visit& visit, const Node& node, const IntegerLayer& layer, const Settings& settings) {
   const simd::Product& product = layer.product;
-  require_bytes(layer.input, layer.weight, node.output());
+  simd::require_bytes(layer.input, layer.weight, node.output());
   plugin::require(product.depth() > 0, "its weight is empty");
   const size_t input = visit.take(layer.input, layer.order);
   visit.take(layer.weight, layer.weight.order());
-  const Result own = claim_clamp(visit, node);
-  const std::optional<Residual> residual = claim_residual(visit, own.value);
-  const size_t other = residual ? visit.take(residual->value, layer.order) : input;
-  visit.give(residual ? residual->sum.value : own.value, layer.order);
-  if (residual) visit.allow_reuse(residual->sum.value, residual->value);
+  const simd::IntegerEpilogue epilogue = simd::claim_integer_epilogue(visit, node, layer.order);
 
   const int64_t channels = product.groups * product.columns;
-  const std::vector<int8_t> zero_points = zero_points_of(layer.weight, channels);
+  const std::vector<int8_t> zero_points = simd::zero_points_of(layer.weight, channels);
   const bool is_symmetric = std::ranges::count(zero_points, 0) == channels;
   const auto arithmetic =
       is_symmetric && settings.extensions.has_byte_dots ? simd::Arithmetic::kQuads : simd::Arithmetic::kPairs;
@@ -158,16 +59,16 @@ void run_layer(Visit& visit, const Node& node, const IntegerLayer& layer, const 
   const DType dtype = layer.input.dtype();
   const auto zero_point = static_cast<int32_t>(layer.input.quantization().zero_point());
   const int32_t zero = zero_in(arithmetic, dtype, zero_point);
-  simd::Requantization change = requantization_of(layer.input, layer.weight, layer.bias, own.quantization, channels);
-  if (zero != 0) take_off_zero(host, layer, zero, change.starts);
-  if (residual) change.addition = addition_of(*residual, own.quantization);
+  simd::Requantization change = requantization_of(layer.input, layer.weight, layer.bias, epilogue, channels);
+  simd::take_off_zero(host, layer.weight, layer.filters, zero, change.starts);
 
   // Windows overlap, so their image is converted once, as it is padded.
   const bool has_windows = layer.padding.is_needed() || product.segments.size() > 1;
   const simd::CompressedMultiplier multiplier(host, product, layout, has_windows);
   const size_t image_size = layer.padding.image().element_count() * 4 / numbers_in_a_word(arithmetic) + 4;
   visit.run(
-      [=, padding = layer.padding, zero_bits = static_cast<uint8_t>(zero_point)](const Call& call) {
+      [=, padding = layer.padding, residual = epilogue.residual,
+       zero_bits = static_cast<uint8_t>(zero_point)](const Call& call) {
         const auto convert = [&](const std::byte* from, int64_t count, void* to) {
           simd::convert_left(arithmetic, dtype, zero_point, from, count, to);
         };
@@ -177,7 +78,7 @@ void run_layer(Visit& visit, const Node& node, const IntegerLayer& layer, const 
           padding(host, call.input<std::byte>(input), call.scratch<uint8_t>(), convert, static_cast<uint8_t>(zero));
         }
         multiplier({dtype, has_windows ? call.scratch() : call.input(input), &zero_bits}, packed, change,
-                   change.addition ? call.input<std::byte>(other) : nullptr, call.scratch<std::byte>(),
+                   residual ? call.input<std::byte>(*residual) : nullptr, call.scratch<std::byte>(),
                    call.output<std::byte>());
       },
       has_windows ? image_size : multiplier.scratch_size());
@@ -188,16 +89,16 @@ void run_depthwise(Visit& visit, const Node& node, const simd::Depthwise& depthw
   const Value input = node.value("input");
   const Value weight = node.value("weight");
   const int64_t taps = depthwise.rows.taps * depthwise.columns.taps;
-  require_bytes(input, weight, node.output());
+  simd::require_bytes(input, weight, node.output());
   const size_t index = visit.take(input, channels_last_order(4));
   visit.take(weight);
-  const Result result = claim_clamp(visit, node);
+  const simd::IntegerResult result = simd::claim_clamp(visit, node);
   visit.give(result.value, channels_last_order(4));
   visit.estimate(2 * depthwise.cycles());
   if (visit.is_dry_run()) return;
 
   const simd::Requantization change =
-      requantization_of(input, weight, node.optional_value("bias"), result.quantization, depthwise.channels);
+      simd::requantization_of(input, weight, node.optional_value("bias"), {result}, depthwise.channels);
   const std::vector<int16_t> numbers = centred(weight);
   std::vector<float> weights(numbers.size());
   for (int64_t at = 0; at < std::ssize(numbers); ++at)

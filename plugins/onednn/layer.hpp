@@ -19,5 +19,6 @@ struct Layer {
 
 /// Claims the node's epilogue and supplies the step. Declines if oneDNN has no fast kernel for it.
 void run_layer(plugin::Visit& visit, const plugin::Node& node, const Layer& layer);
+void run_integer_layer(plugin::Visit& visit, const plugin::Node& node, const Layer& layer);
 
 }  // namespace ferrule::onednn

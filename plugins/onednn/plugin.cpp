@@ -12,10 +12,13 @@ plugin::Backend create(plugin::Host /*host*/, const plugin::Options& /*options*/
   const dnnl_version_t& version = *dnnl_version();
   plugin::Backend backend{.device = fmt::format("CPU (oneDNN {}.{})", version.major, version.minor),
                           .flags = FERRULE_PROPAGATES_NAN | FERRULE_FORGETS_RELEASED_CONSTANTS,
-                          .priority = -200,
-                          .visitors = {{"aten.convolution.default", {DType::kFloat32}, visit_convolution}}};
-  for (const char* target : plugin::kMatrixProductTargets)
-    backend.visitors.push_back({target, {DType::kFloat32}, visit_matrix_product});
+                          .priority = -200};
+  const auto add = [&](const char* target, void (*visitor)(plugin::Visit&, const plugin::Node&)) {
+    backend.visitors.push_back({target, {DType::kFloat32, DType::kBFloat16}, visitor});
+    backend.visitors.back().quantized_dtypes = {DType::kInt8, DType::kUInt8};
+  };
+  add("aten.convolution.default", visit_convolution);
+  for (const char* target : plugin::kMatrixProductTargets) add(target, visit_matrix_product);
   return backend;
 }
 

@@ -4,6 +4,8 @@
 #include <fmt/ranges.h>
 
 #include <omp.h>
+#include <functional>
+#include <numeric>
 
 #include "ferrule/plugin.hpp"
 
@@ -26,6 +28,17 @@ class OneThread {
  private:
   int before_ = omp_get_max_threads();
 };
+
+dnnl::memory::data_type type_of(DType dtype) {
+  using enum dnnl::memory::data_type;
+  switch (dtype) {
+    case DType::kBFloat16: return bf16;
+    case DType::kInt8: return s8;
+    case DType::kUInt8: return u8;
+    case DType::kInt32: return s32;
+    default: return f32;
+  }
+}
 
 dnnl::primitive_attr attributes_for(bool adds_to_output) {
   dnnl::post_ops steps;
@@ -53,7 +66,7 @@ dnnl::primitive_desc describe_with(const Problem& problem, const Layout& bias, c
   const Layout output = problem.output.layout();
   if (problem.kind == Problem::Kind::kMatrixProduct)
     return describe_as<dnnl::matmul>(attributes, input, problem.weight.layout(), bias, output);
-  const Layout packed(problem.weight.shape, dnnl::memory::data_type::f32, dnnl::memory::format_tag::any);
+  const Layout packed(problem.weight.shape, type_of(problem.weight.dtype), dnnl::memory::format_tag::any);
   const auto convolution = [&]<class Primitive>(std::type_identity<Primitive>, dnnl::algorithm algorithm) {
     const Window& window = problem.window;
     return describe_as<Primitive>(attributes, dnnl::prop_kind::forward_inference, algorithm, input, packed, bias,
@@ -65,6 +78,10 @@ dnnl::primitive_desc describe_with(const Problem& problem, const Layout& bias, c
 }
 
 }  // namespace
+
+Layout View::layout() const { return {shape, type_of(dtype), strides}; }
+
+int64_t View::count() const { return std::reduce(shape.begin(), shape.end(), int64_t{1}, std::multiplies()); }
 
 dnnl::primitive_desc describe(const Problem& problem, const Layout& bias, bool adds_to_output) try {
   const OneThread alone;

@@ -7,20 +7,26 @@
 #include <vector>
 
 #include "ferrule/dim_order.hpp"
+#include "ferrule/dtype.hpp"
 
 namespace ferrule::onednn {
 
 using Dims = dnnl::memory::dims;
 using Layout = dnnl::memory::desc;
 
-/// Where float32 elements lie in a buffer.
+/// Where elements lie in a buffer.
 struct View {
-  static View dense(const Dims& shape, const DimOrder& order) { return {shape, strides_of(shape, order)}; }
+  static View dense(const Dims& shape, const DimOrder& order, DType dtype = DType::kFloat32) {
+    return {shape, strides_of(shape, order), dtype};
+  }
 
-  Layout layout() const { return {shape, dnnl::memory::data_type::f32, strides}; }
+  Layout layout() const;
+  int64_t count() const;
+  size_t byte_offset() const { return offset * size_of(dtype); }
 
   Dims shape;
   Dims strides;
+  DType dtype = DType::kFloat32;
   int64_t offset = 0;
 };
 

@@ -100,6 +100,21 @@ TEST(Recomposing, AttentionTakesInItsScaleAndMasks) {
               ElementsAre("gt", "scaled_dot_product_attention"));
 }
 
+TEST(Recomposing, AttentionAndNormsAreFoundInSixteenBits) {
+  for (const auto& [dtype, tolerance] : {std::pair(DType::kFloat16, 4e-3F), std::pair(DType::kBFloat16, 3e-2F)}) {
+    TestGraph test;
+    const Traced x = test.input({2, 3, 5, 8}, dtype);
+    const Traced wide = x.to(DType::kFloat32);
+    const Traced normed = (wide * (mean(wide * wide, 3, true) + 1e-3).call("aten.rsqrt.default")).to(dtype);
+    const Traced scores = matmul(normed, test.input({2, 3, 6, 8}, dtype).transpose(2, 3)) / 4;
+    const Model model =
+        test.returning({matmul(softmax(scores.to(DType::kFloat32)).to(dtype), test.input({2, 3, 6, 7}, dtype))});
+    host::Program compiled(model, test::registry(), test::on({"cpu"}));
+    EXPECT_THAT(test::operators_of(compiled.model().graph), ElementsAre("rms_norm", "scaled_dot_product_attention"));
+    EXPECT_THAT(test::run(compiled), testing::Pointwise(testing::FloatNear(tolerance), test::run_on_reference(model)));
+  }
+}
+
 TEST(Recomposing, AttentionFollowsItsMasksThroughViews) {
   Heads heads;
   const Traced windows =

@@ -17,6 +17,7 @@ using core::Shape;
 using core::Traced;
 using test::hold_to;
 using test::TestGraph;
+using test::through_integers;
 
 /// At least 1. A sum that cancels is off by a share of its terms, which are about this large. Outliers do not move it.
 float typical_size_of(const std::vector<float>& numbers) {
@@ -41,13 +42,14 @@ size_t count_of_departures(const std::vector<float>& actual, const std::vector<f
 
 /// Checks that cpu alone matches reference, and returns its steps that are more than a change of layout. `allowed`
 /// replaces the tolerance for float32.
-size_t steps_on_cpu(const core::Model& model, float allowed = 0) {
+size_t steps_on_cpu(const core::Model& model, float allowed = 0, const std::string& extensions = "auto") {
   const std::vector<float> expected = test::run_on_reference(model);
   size_t steps = 0;
   int threads = 0;
   test::on_each_instruction_set([&](int64_t target) {
     host::Options options = test::on({"cpu"});
     options.is_strict = true;
+    options.backend_options["cpu"]["extensions"] = extensions;
     options.threads = 3 - threads++ % 3;
     Program compiled(model, test::registry(), options);
     EXPECT_THAT(compiled.plan().tasks.front().backend->info().device, testing::HasSubstr(hwy::TargetName(target)));
@@ -244,11 +246,6 @@ TEST(Cpu, IntegerSumsOfExtremeValuesDoNotSaturate) {
   for (const DType dtype : {DType::kInt8, DType::kUInt8}) {
     for (const int64_t groups : {1, 64}) {
       TestGraph test;
-      const auto through_integers = [&](Traced x, double scale, int64_t zero_point, DType stored) {
-        const std::vector<core::Argument> rest{scale, zero_point, lowest_of(stored), highest_of(stored), stored};
-        return x.call("quantized_decomposed.quantize_per_tensor.default", rest)
-            .call("quantized_decomposed.dequantize_per_tensor.default", rest);
-      };
       // The inputs are all 255 steps from their zero point, and so is nearly every weight.
       const Traced image = through_integers(test.input({1, 64, 9, 9}) + 1000, 1, lowest_of(dtype), dtype);
       const Traced weight = through_integers(test.constant({64, 64 / groups, 3, 3}) * 10 - 260, 1, 127, DType::kInt8);
@@ -258,6 +255,48 @@ TEST(Cpu, IntegerSumsOfExtremeValuesDoNotSaturate) {
       steps_on_cpu(model, static_cast<float>(1.01 * step));
       const Program compiled(model, test::registry(), test::on({"cpu"}));
       EXPECT_EQ(std::ranges::count(compiled.lowering()->graph.nodes, true, &core::Node::is_quantized), 1);
+    }
+  }
+}
+
+TEST(Cpu, AnIntegerLayerTakesInItsResidual) {
+  for (const char* extensions : {"auto", "none", "emulated"}) {
+    TestGraph test;
+    const Traced image = through_integers(test.input({2, 70, 9, 11}), 1.0 / 127, 3, DType::kInt8);
+    const Traced weight = through_integers(test.constant({70, 70, 3, 3}), 1.0 / 127, 0, DType::kInt8);
+    const Traced sums =
+        through_integers(image.call("aten.conv2d.default", {weight, None{}, 1, 1}), 0.25, -9, DType::kInt8);
+    // A quantize, the layer and a dequantize.
+    EXPECT_EQ(steps_on_cpu(test.returning({through_integers(sums + image, 0.25, 5, DType::kInt8)}), 0.26F, extensions),
+              3);
+  }
+}
+
+TEST(Cpu, CompressedWeightsServeOneRowAndMany) {
+  for (const auto& [rows, depth, columns, group] :
+       {std::array<int64_t, 4>{1, 1536, 150, 32}, {1, 200, 9, 200}, {7, 1152, 70, 128}, {101, 96, 67, 6}}) {
+    for (const int variant : {0, 1, 2, 3, 4, 5, 6, 7}) {
+      const bool has_four_bits = (variant & 1) != 0;
+      const bool has_zero_points = (variant & 2) != 0;
+      TestGraph test;
+      const Traced floats = test.input({rows, depth});
+      std::vector<core::Argument> arguments{has_four_bits ? test.integers({columns, depth / 2}, DType::kUInt8, 0, 255)
+                                                          : test.integers({columns, depth}, DType::kInt8, -128, 127),
+                                            test.constant({columns}),
+                                            test.constant({columns, depth / group}),
+                                            None{},
+                                            None{},
+                                            None{},
+                                            DType::kFloat32};
+      if (has_zero_points) arguments[3] = test.integers({columns, depth / group}, DType::kInt8, -8, 7);
+      if (variant >= 4) {
+        arguments[4] = test.constant({rows});
+        arguments[5] = test.integers({rows}, DType::kInt8, -128, 127);
+      }
+      const Traced input = variant >= 4 ? (floats * 127).to(DType::kInt8) : floats;
+      const core::Model model = test.returning({input.call("ferrule.quantized_linear.default", arguments)});
+      for (const char* extensions : {"auto", "emulated"})
+        EXPECT_EQ(steps_on_cpu(model, 0, extensions), variant >= 4 ? 2 : 1) << rows << " rows, variant " << variant;
     }
   }
 }

@@ -12,6 +12,7 @@ namespace {
 using core::Ints;
 using core::Traced;
 using test::TestGraph;
+using test::through_integers;
 
 /// With a NaN in the first input, which must reach just the outputs that it does on the reference backend.
 void expect_right_on_any_thread_count(const core::Model& model, const std::string& layer) {
@@ -68,6 +69,32 @@ TEST(OneDnn, ProductsOfTwoInputsAreCutAlongTheBatchOrTheRows) {
     const Traced left = test.input({batch, 67, 60});
     expect_right_on_any_thread_count(test.returning({left.call("aten.bmm.default", {test.input({batch, 60, 90})})}),
                                      "bmm");
+  }
+}
+
+/// A layer with a residual, whose weights are up to `largest` steps from zero.
+core::Model integer_layer(DType dtype, double largest) {
+  TestGraph test;
+  const Traced image = through_integers(test.input({1, 70, 19, 11}) * 3, 1.0 / 127, lowest_of(dtype) + 90, dtype);
+  const Traced weight = through_integers(test.constant({70, 70, 3, 3}), 1 / largest, 0, DType::kInt8);
+  const Traced sums = image.call("aten.conv2d.default", {weight, test.constant({70}), 1, 1});
+  const int64_t middle = lowest_of(dtype) + 128;
+  return test.returning({through_integers(through_integers(sums, 0.5, middle, dtype) + image, 0.5, middle, dtype)});
+}
+
+TEST(OneDnn, TakesIntegerLayersWhereTheyCannotSaturate) {
+  for (const DType dtype : {DType::kInt8, DType::kUInt8}) {
+    for (const double largest : {64, 127}) {
+      const core::Model model = integer_layer(dtype, largest);
+      host::Options options = test::on({"onednn"});
+      options.threads = 3;
+      Program compiled(model, test::registry(), options);
+      EXPECT_THAT(test::run(compiled), testing::Pointwise(testing::FloatNear(0.51F), test::run_on_reference(model)));
+      EXPECT_THAT(test::placement_of(compiled), testing::Contains("convolution@onednn"));
+      if (largest == 64) {
+        EXPECT_EQ(std::ranges::count(compiled.lowering()->graph.nodes, true, &core::Node::is_quantized), 2);
+      }
+    }
   }
 }
 

@@ -25,6 +25,19 @@ core::Traced TestGraph::constant(core::Shape shape) {
   return builder_.constant(random({DType::kFloat32, std::move(shape)}));
 }
 
+core::Traced TestGraph::integers(core::Shape shape, DType dtype, int64_t low, int64_t high) {
+  core::Tensor tensor = core::Tensor::allocate({dtype, std::move(shape)});
+  for (int64_t index = 0; index < core::element_count(tensor.type.shape); ++index)
+    store_as(dtype, tensor.buffer.mutable_data(), index, std::uniform_int_distribution(low, high)(random_));
+  return builder_.constant(std::move(tensor));
+}
+
+core::Traced through_integers(core::Traced x, double scale, int64_t zero_point, DType stored) {
+  const std::vector<core::Argument> rest{scale, zero_point, lowest_of(stored), highest_of(stored), stored};
+  return x.call("quantized_decomposed.quantize_per_tensor.default", rest)
+      .call("quantized_decomposed.dequantize_per_tensor.default", rest);
+}
+
 core::Model TestGraph::returning(const core::ValueIds& outputs) {
   graph().outputs = outputs;
   return model_;

@@ -23,6 +23,8 @@ class TestGraph {
   /// Both hold random numbers from -1 to 1. The input's are its sample.
   core::Traced input(core::Shape shape, DType dtype = DType::kFloat32);
   core::Traced constant(core::Shape shape);
+  /// A constant of random whole numbers from `low` to `high`.
+  core::Traced integers(core::Shape shape, DType dtype, int64_t low, int64_t high);
 
   core::Model returning(const core::ValueIds& outputs);
 
@@ -33,6 +35,9 @@ class TestGraph {
   core::Builder builder_{model_.graph, 0, "node"};
   std::mt19937 random_{1};  // NOLINT(bugprone-random-generator-seed)
 };
+
+/// Quantizes to the dtype's whole range, and dequantizes again.
+core::Traced through_integers(core::Traced x, double scale, int64_t zero_point, DType stored);
 
 /// The shipped plugins, the tape backend as tape_a and tape_b, and any more that are given.
 std::shared_ptr<const host::Registry> registry(const std::vector<const FerrulePlugin*>& more = {});

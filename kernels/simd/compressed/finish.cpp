@@ -13,8 +13,6 @@ HWY_BEFORE_NAMESPACE();
 namespace ferrule::kernels::simd::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kSumStride = kStripBlocks * kLanes;
-
 /// A float of this size has a whole number in its lowest bits, so adding it rounds.
 constexpr float kRounder = 0x1.8p23F;
 
@@ -50,10 +48,10 @@ template <class Change>
 HWY_INLINE void write_bytes(const StripSums strip, const float* scales, uint8_t* output, const Change& change) {
   const auto* const sums = static_cast<const int32_t*>(strip.sums);
   const auto numbers_at = [&](int64_t row, int64_t column, int64_t count) FERRULE_INLINE {
-    return change(hn::ConvertTo(kTag, load_words(sums + row * kSumStride + column)), load(scales + column),
+    return change(hn::ConvertTo(kTag, load_words(sums + row * strip.sum_stride + column)), load(scales + column),
                   row * strip.output_stride + column, count);
   };
-  if (strip.columns == kSumStride) {
+  if (strip.columns == kStripBlocks * kLanes) {
     for (int64_t row = 0; row < strip.height; ++row) {
       Bundle<kStripBlocks> numbers;
       FERRULE_UNROLL for (int64_t at = 0; at < kStripBlocks; ++at) numbers[at] = numbers_at(row, at * kLanes, kLanes);
@@ -107,7 +105,7 @@ void finish_strip(const StripSums& strip, const float* row_scales, const Finish&
     const float* const residual = finish.from(0, row * strip.output_stride).residual;
     for_each_vector(columns,
                     [&, bias = finish.bias, to = target + row * stride](int64_t at, int64_t count) FERRULE_INLINE {
-                      Vector result = load(sums + row * kSumStride + at) * scale;
+                      Vector result = load(sums + row * strip.sum_stride + at) * scale;
                       if (bias != nullptr) result = result + load(bias + at, count);
                       if (residual != nullptr) result = result + load(residual + at, count);
                       store(clamp(result, bounds.low, bounds.high), to + at, count);

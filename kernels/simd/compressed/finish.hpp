@@ -36,7 +36,8 @@ struct Requantization {
 
 /// The sums of a strip, and their place in the output.
 struct StripSums {
-  void* sums;
+  void* sums;  ///< may be read up to a vector past the end
+  int64_t sum_stride;
   int64_t height;
   int64_t first_column;  ///< counted through all groups
   int64_t columns;

@@ -172,7 +172,7 @@ void CompressedMultiplier::run(const LeftSide& left, const std::byte* packed, co
         strip.starts = starts != nullptr ? starts + counted : nullptr;
         block.height == 1 && starts == nullptr&& steps_.empty() ? multiply_one_row(strip) : multiply(strip);
         finishing(
-            StripSums{sums.data(), block.height, counted,
+            StripSums{sums.data(), kStripBlocks * layout_.lanes, block.height, counted,
                       std::min(kStripBlocks * layout_.lanes, layout_.columns - column), product_.output_row_stride},
             block.first_row,
             block.group * product_.output_group_stride + block.first_row * product_.output_row_stride + column);
