@@ -32,6 +32,7 @@ ferrule_add_layer(core/operators ON ferrule_core_graph SOURCES
   compression.cpp
   convolution.cpp
   creation.cpp
+  decoding.cpp
   distance.cpp
   division.cpp
   einsum.cpp
@@ -65,6 +66,7 @@ ferrule_add_layer(core/generic ON ferrule_core_operators SOURCES
   compress_weights.cpp
   generic_graph.cpp
   input_shapes.cpp
+  join_quantizers.cpp
   size_expression.cpp
   specialize.cpp)
 
@@ -82,6 +84,7 @@ ferrule_add_layer(core/passes ON ferrule_core_generic SOURCES
   quantized/move_quantization.cpp
   recompose_activations.cpp
   recompose_attention.cpp
+  recompose_decoders.cpp
   recompose_layers.cpp
   rewriter.cpp
   simplify.cpp

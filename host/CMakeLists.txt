@@ -59,6 +59,10 @@ ferrule_add_layer(host/program ON ferrule_host_compiler ferrule_core_formats SOU
   shape_cache.cpp
   stored_lowerings.cpp)
 
+ferrule_add_layer(host/generation ON ferrule_host_program SOURCES
+  decoder.cpp
+  sampler.cpp)
+
 ferrule_add_layer(host/inspect ON ferrule_host_program SOURCES
   difference.cpp
   error_bounds.cpp
@@ -103,13 +107,14 @@ ferrule_add_layer(host/conformance/driver ON ferrule_host_inspect_presentation f
 target_link_libraries(ferrule_host_conformance_driver PUBLIC Ferrule::host)
 
 add_library(ferrule_host SHARED
-  api/c_api.cpp api/options.cpp api/program.cpp api/registry.cpp api/runner.cpp api/tensor.cpp)
+  api/c_api.cpp api/generator.cpp api/options.cpp api/program.cpp api/registry.cpp api/runner.cpp api/tensor.cpp)
 add_library(Ferrule::host ALIAS ferrule_host)
 set_target_properties(ferrule_host PROPERTIES OUTPUT_NAME ferrule EXPORT_NAME host SOVERSION 1 INSTALL_RPATH $ORIGIN)
 target_compile_definitions(ferrule_host PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")
 target_compile_features(ferrule_host PUBLIC cxx_std_20)
 target_include_directories(ferrule_host PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
-target_link_libraries(ferrule_host PUBLIC Ferrule::plugin_api PRIVATE ferrule_host_inspect ferrule_host_inspect_presentation)
+target_link_libraries(ferrule_host PUBLIC Ferrule::plugin_api
+  PRIVATE ferrule_host_generation ferrule_host_inspect ferrule_host_inspect_presentation)
 
 # The command has only the public API to work with.
 add_executable(ferrule_cli

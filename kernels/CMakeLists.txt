@@ -25,10 +25,12 @@ if(hwy_FOUND)
     simd/depthwise.cpp
     simd/elementwise.cpp
     simd/integer_product.cpp
+    simd/one_query.cpp
     simd/pooling.cpp
     simd/product.cpp
     simd/quantize.cpp
     simd/reduction.cpp
+    simd/rotary.cpp
     simd/strip.cpp
     simd/winograd.cpp)
   # Each source includes itself, once for each instruction set.

@@ -21,6 +21,7 @@ if(TARGET ferrule_simd_kernels)
     cpu/plugin.cpp
     cpu/quantized_linear.cpp
     cpu/reduction.cpp
+    cpu/rotary.cpp
     cpu/scalar.cpp)
   target_link_libraries(ferrule_cpu PRIVATE ferrule_simd_kernels fmt::fmt)
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <new>
 #include <utility>
 #include <vector>
@@ -47,6 +48,31 @@ Buffer Buffer::allocate(size_t size) {
   });
   std::fill_n(buffer.mutable_data() + size, FERRULE_ALIGNMENT, std::byte{});
   return buffer;
+}
+
+Buffer Buffer::zeros(size_t size) {
+  Buffer buffer;
+  buffer.size_ = size;
+  buffer.readable_size_ = size + FERRULE_ALIGNMENT;
+  claim_memory(size);
+  void* memory = mmap(nullptr, buffer.readable_size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) {
+    release_memory(size);
+    throw PastLimit(fmt::format("out of memory: cannot allocate {} bytes", size));
+  }
+#ifdef MADV_NOHUGEPAGE
+  madvise(memory, buffer.readable_size_, MADV_NOHUGEPAGE);
+#endif
+  buffer.data_.reset(static_cast<std::byte*>(memory), [size](std::byte* data) {
+    munmap(data, size + FERRULE_ALIGNMENT);
+    release_memory(size);
+  });
+  return buffer;
+}
+
+bool Buffer::is_blank() const {
+  constexpr size_t kPage = 4096;
+  return size_ >= kPage && *data() == std::byte{} && std::memcmp(data(), data() + 1, size_ - 1) == 0;
 }
 
 Buffer Buffer::copy_of(std::span<const std::byte> bytes) {

@@ -31,6 +31,8 @@ class Buffer {
 
   /// Aligned and padded as the plugin ABI promises. The contents are arbitrary. Counts towards the memory limit.
   static Buffer allocate(size_t size);
+  /// The same, of zeros. A page of it takes memory only once it is written.
+  static Buffer zeros(size_t size);
   static Buffer copy_of(std::span<const std::byte> bytes);
   /// The memory must outlive the buffer.
   static Buffer borrow(std::span<std::byte> bytes);
@@ -44,6 +46,9 @@ class Buffer {
   size_t size() const { return size_; }
   std::span<const std::byte> bytes() const { return {data(), size_}; }
   std::string_view text() const { return {reinterpret_cast<const char*>(data()), size_}; }
+
+  /// True if it is at least a page of nothing but zeros, which is not worth storing or copying.
+  bool is_blank() const;
 
   /// Throws if the range does not lie inside.
   Buffer slice(size_t offset, size_t size) const;

@@ -39,9 +39,24 @@ Tensor packed(const Tensor& weight, Slabs& slabs) {
   return result;
 }
 
+/// Lets the weights that are all zeros, such as an empty cache, share bytes that take no memory.
+void share_zeros(GenericGraph& graph) {
+  std::vector<Buffer*> blanks;
+  size_t largest = 0;
+  for (GenericWeight& weight : graph.weights) {
+    if (!weight.contents.buffer.is_blank()) continue;
+    largest = std::max(largest, blanks.emplace_back(&weight.contents.buffer)->size());
+    weight.contents.buffer.drop_pages();
+  }
+  if (blanks.empty()) return;
+  const Buffer zeros = Buffer::zeros(largest);
+  for (Buffer* blank : blanks) *blank = zeros.slice(0, blank->size());
+}
+
 }  // namespace
 
 void compress_weights(GenericGraph& graph) {
+  share_zeros(graph);
   // A weight that is written to is state, perhaps through a view.
   const auto writes_bytes = [&](const GenericNode& node) {
     return node.written != kNoValue && graph[node.written].dtype == DType::kInt8;

@@ -125,6 +125,24 @@ Results dequantize_affine(Call& call) {
       .to(dtype);
 }
 
+/// Quantizes each row to int8 over its own range, and dequantizes it again.
+Results round_rows(Call& call) {
+  const Traced x = call.self();
+  check(x.dtype() == DType::kFloat32 && x.rank() >= 1 && x.size(-1) > 1, "cannot round the rows of {}",
+        x.type().to_string());
+  const int64_t least = call.get<int64_t>("quant_min");
+  const int64_t most = call.get<int64_t>("quant_max");
+  check(least >= INT8_MIN && least < most && most <= INT8_MAX, "cannot quantize to the range {} to {}", least, most);
+  check(call.number("eps") >= FLT_MIN && call.number("eps") <= 1, "cannot take {} as its smallest scale",
+        call.number("eps"));
+  return call.keep_whole([&] {
+    const auto [low, high] = range_of(x, {x.rank() - 1});
+    const Traced scale = clamp((high - low) / (most - least), call["eps"]);
+    const Traced zero_point = clamp(least - nearest_whole(low / scale), least, most);
+    return (clamp(nearest_whole(x * reciprocal(scale)) + zero_point, least, most) - zero_point) * scale;
+  });
+}
+
 Results multiply_bytes(Call& call) {
   return expect_integers(call.self())
       .to(DType::kInt32)
@@ -138,7 +156,7 @@ Results choose_per_token(Call& call) {
   Traced largest = abs(expect_float(call.self())).call("aten.amax.default", {-1, true});
   if (largest.dtype() == DType::kFloat16) largest = largest.widened();
   return ValueIds{(clamp(largest, 1e-5) / 127).to(DType::kFloat64),
- full(call.builder(), largest.shape(), 0, DType::kInt64)};
+                  full(call.builder(), largest.shape(), 0, DType::kInt64)};
 }
 
 Results choose_per_token_asymmetric(Call& call) {
@@ -347,6 +365,11 @@ std::vector<Row> compression_operators() {
       {kSpelling, "quantized_decomposed.embedding_2bit.default", kEmbedding, packed_embedding<2>},
       {kSpelling, "quantized_decomposed.embedding_2bit.dtype", kEmbedding, packed_embedding<2>},
 
+      {kComposite,
+       "ferrule.round_rows.default",
+       "Tensor self, int quant_min, int quant_max, float eps",
+       round_rows,
+       {.opset = 2}},
       {kComposite, "ferrule.unpack_int4.default", "Tensor self", unpack_int4, {.opset = 2}},
       {kComposite,
        "ferrule.quantized_linear.default",

@@ -36,6 +36,7 @@ std::vector<Row> arithmetic_operators();
 std::vector<Row> compression_operators();
 std::vector<Row> convolution_operators();
 std::vector<Row> creation_operators();
+std::vector<Row> decoding_operators();
 std::vector<Row> distance_operators();
 std::vector<Row> division_operators();
 std::vector<Row> einsum_operators();

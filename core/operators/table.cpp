@@ -16,7 +16,8 @@ const OperatorTable& builtin_operators() {
           loss_operators,       matrix_operators,     normalization_operators, ordering_operators,
           padding_operators,    pooling_operators,    quantization_operators,  recurrent_operators,
           reduction_operators,  resize_operators,     sampling_operators,      scan_operators,
-          scattering_operators, shape_operators,      strided_operators,       compression_operators}) {
+          scattering_operators, shape_operators,      strided_operators,       compression_operators,
+          decoding_operators}) {
       for (const Row& row : family())
         all.try_emplace(row.name, row.kind, row.name, row.parameters, row.rule, row.traits);
     }

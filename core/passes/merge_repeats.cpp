@@ -2,6 +2,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "core/generic/join_quantizers.hpp"
 #include "core/graph/operator.hpp"
 #include "core/passes/passes.hpp"
 
@@ -30,6 +31,7 @@ void merge_repeats(Graph& graph) {
     });
     const ValueId output = node.outputs.front();
     if (node.op->kind == Operator::Kind::kCustom || node.outputs.size() > 1 || is_result[index_of(output)]) continue;
+    if (node.op->name == kRoundRows) continue;  // It costs less inside each layer than as a step of its own.
     const auto [first, is_new] = known.try_emplace(key_of(*node.op, node.arguments, describe), output);
     if (!is_new) replacements[index_of(output)] = first->second;
   }

@@ -57,6 +57,8 @@ void recompose_linear_layers(Graph& graph);
 void recompose_activations(Graph& graph);
 void recompose_norms(Graph& graph);
 void recompose_attention(Graph& graph);
+/// After recompose_attention: rotary embeddings, heads that share their keys, and attention over a cache.
+void recompose_decoders(Graph& graph);
 
 /// Throws unless the graph is well formed and each node is just what its operator's rule would have made.
 void validate(const Graph& graph);

@@ -21,6 +21,7 @@ void simplify(Graph& graph, const Evaluator& evaluate) {
   recompose_norms(graph);
   recompose_attention(graph);
   merge_views(graph);
+  recompose_decoders(graph);
   // By now a computed weight is a constant too, so a norm can move into it.
   fold_batch_norms(graph);
   fold();

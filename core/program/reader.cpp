@@ -1,5 +1,6 @@
 #include "core/program/reader.hpp"
 
+#include <algorithm>
 #include <bit>
 
 #include "core/operators/table.hpp"
@@ -37,9 +38,14 @@ Reader::Reader(const frl::Program& program, const Buffer& file, size_t table_end
     end = aligned_size(end) + bytes.size();
   }
   check_is_padding(file.slice(end, file.size() - end));
+  if (program.blank_sizes() == nullptr || program.blank_sizes()->size() == 0) return;
+  const std::vector<uint64_t> sizes = list_of(program.blank_sizes());
+  const Buffer zeros = Buffer::zeros(std::ranges::max(sizes));
+  for (const uint64_t size : sizes) blanks_.push_back(zeros.slice(0, size));
 }
 
 const Buffer& Reader::segment(int32_t index) const {
+  if (index < -1 && -2 - int64_t{index} < std::ssize(blanks_)) return blanks_[-2 - int64_t{index}];
   check(index >= 0 && index < std::ssize(segments_), "{}: there is no segment {}", kDamaged, index);
   return segments_[index];
 }

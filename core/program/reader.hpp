@@ -54,6 +54,7 @@ class Reader {
   const OperatorTable* custom_operators_;
   size_t allowance_;
   std::vector<Buffer> segments_;
+  std::vector<Buffer> blanks_;
 };
 
 DType stored_dtype(int64_t code);

@@ -78,7 +78,7 @@ void add_model(Writer& writer, const Model& model) {
       Writer::add_each(model.samples, [&](const Tensor& sample) { return writer.segment_of(sample.buffer); });
   writer.builder.Finish(frl::CreateProgramDirect(writer.builder, &writer.segments, graph, &lowerings, &samples,
                                                  model.sample_problem.c_str(), 0, model.signature.c_str(), generic,
-                                                 &known));
+                                                 &known, &writer.blank_sizes));
 }
 
 }  // namespace

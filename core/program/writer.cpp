@@ -8,7 +8,10 @@ namespace ferrule::core {
 int32_t Writer::segment_of(const Buffer& buffer) {
   const auto [entry, is_new] =
       segment_ids_.try_emplace({buffer.data(), buffer.size()}, static_cast<int32_t>(segments.size()));
-  if (is_new) {
+  if (is_new && buffer.is_blank()) {
+    blank_sizes.push_back(buffer.size());
+    entry->second = -1 - static_cast<int32_t>(blank_sizes.size());
+  } else if (is_new) {
     const uint64_t offset = segments.empty() ? 0 : segments.back().offset() + aligned_size(segments.back().size());
     segments.emplace_back(offset, buffer.size(), checksum(buffer.bytes()));
     contents.push_back(buffer);

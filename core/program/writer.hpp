@@ -47,6 +47,7 @@ class Writer {
   flatbuffers::FlatBufferBuilder builder;
   std::vector<frl::Segment> segments;
   std::vector<Buffer> contents;  ///< of each segment
+  std::vector<uint64_t> blank_sizes;
 
  private:
   std::map<std::pair<const std::byte*, size_t>, int32_t> segment_ids_;

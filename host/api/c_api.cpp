@@ -8,6 +8,7 @@
 #include "core/data/tensor.hpp"
 #include "ferrule/ferrule.h"
 #include "ferrule/ferrule.hpp"
+#include "ferrule/generator.hpp"
 #include "fork_gate.hpp"
 #include "host/inspect/presentation/explanation.hpp"
 
@@ -339,3 +340,46 @@ void ferrule_runner_reset(FerruleRunner* runner) {
 }
 
 void ferrule_runner_cancel(FerruleRunner* runner) { runner->runner.cancel(); }
+
+struct FerruleGenerator {
+  explicit FerruleGenerator(const ferrule::Program& program) : generator(program) {}
+
+  ferrule::Generator generator;
+};
+
+FerruleGenerator* ferrule_generator_new(const FerruleProgram* program) {
+  return handle_of<FerruleGenerator>([&] { return required(program)->program; });
+}
+
+void ferrule_generator_free(FerruleGenerator* generator) { delete generator; }
+
+FerruleStatus ferrule_generator_start(FerruleGenerator* generator, const int64_t* prompt, size_t count,
+                                      const FerruleGenerationOptions* options) {
+  return status_of([&] {
+    ferrule::GenerationOptions chosen;
+    if (options != nullptr) {
+      check(options->struct_size >= sizeof(*options),
+            "set the options' struct_size to sizeof(FerruleGenerationOptions)");
+      chosen = {options->max_new_tokens, options->temperature};
+      if (options->top_k != 0) chosen.top_k = options->top_k;
+      if (options->top_p != 0) chosen.top_p = options->top_p;
+      if (options->seed != nullptr) chosen.seed = *options->seed;
+      if (options->stop_id_count > 0)
+        chosen.stop_ids.assign(required(options->stop_ids), options->stop_ids + options->stop_id_count);
+    }
+    required(generator)->generator.start({count > 0 ? required(prompt) : nullptr, count}, chosen);
+  });
+}
+
+FerruleStatus ferrule_generator_next(FerruleGenerator* generator, int64_t* token) {
+  return status_of([&] {
+    *required(token) = FERRULE_NO_TOKEN;
+    *token = required(generator)->generator.next().value_or(FERRULE_NO_TOKEN);
+  });
+}
+
+FerruleStatus ferrule_generator_reset(FerruleGenerator* generator) {
+  return status_of([&] { required(generator)->generator.reset(); });
+}
+
+void ferrule_generator_cancel(FerruleGenerator* generator) { generator->generator.cancel(); }

@@ -10,6 +10,7 @@
 #include "fork_gate.hpp"
 #include "host/inspect/node_info.hpp"
 #include "host/runtime/task_timer.hpp"
+#include "turn.hpp"
 
 namespace ferrule {
 
@@ -71,22 +72,6 @@ void check_are_apart(const core::Graph& graph, std::span<const Tensor> outputs) 
     }
   }
 }
-
-/// Marks a runner as in use while it exists.
-class Turn {
- public:
-  explicit Turn(std::atomic<bool>& is_busy) : is_busy_(&is_busy) {
-    core::check(!is_busy.exchange(true),
-                "the model is in the middle of another call: one that this handler interrupted, or one on another "
-                "thread, which never ends if the process was forked during it");
-  }
-  Turn(const Turn&) = delete;
-  Turn& operator=(const Turn&) = delete;
-  ~Turn() { *is_busy_ = false; }
-
- private:
-  std::atomic<bool>* is_busy_;
-};
 
 }  // namespace
 

@@ -89,6 +89,14 @@ class CommandLine {
                                           "model.frl -o payloads", extract_payloads);
     extract.add_option("-o,--output", arguments_.output, "The folder to write to")->type_name("DIR")->required();
 
+    // The wheel's command takes this one itself.
+    add_bare_command(
+        "chat", "Talk to a language model (needs the Python package)", "model.frl --tokenizer NAME",
+        [](const Arguments& /*arguments*/) {
+          throw Error("chat is part of the Python package: pip install 'ferrule[chat]', and use its command");
+        })
+        .allow_extras();
+
     add_conformance();
 
     CLI::App& scaffold =

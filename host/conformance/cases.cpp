@@ -5,6 +5,7 @@
 
 #include "core/data/check.hpp"
 #include "core/graph/quantization.hpp"
+#include "core/operators/promotion.hpp"
 #include "host/backends/abi_graph.hpp"
 #include "host/conformance/driver/protocol.hpp"
 #include "host/conformance/kernel_shapes.hpp"
@@ -153,7 +154,8 @@ std::vector<std::string> groups_of(const PluginInfo& subject) {
     for (const KernelShape& shape : kernel_shapes()) {
       if (shape.target != target) continue;
       for (const DType dtype : dtypes) {
-        const bool is_narrow = is_16_bit_float(dtype) || (dtype == DType::kInt8 && target == core::kQuantizedLinear);
+        const bool is_narrow =
+            core::is_16_bit_float(dtype) || (dtype == DType::kInt8 && target == core::kQuantizedLinear);
         if (dtype == DType::kFloat32 || (is_narrow && shape.operators == 1))
           groups.push_back(group_name(family_name(shape), dtype));
       }

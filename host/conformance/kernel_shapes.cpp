@@ -76,6 +76,14 @@ Traced long_attention(CaseMaker& maker) {
                     {key, value, core::None{}, 0.0, query.size(2) == keys});
 }
 
+Traced long_cache(CaseMaker& maker) {
+  const Traced query = data(maker, {1, 6, maker.choose().among<int64_t>({1, 1, 37}), 80});
+  const Traced key = maker.input({1, 2, 200, 80}, Numbers::kSmall);
+  const Traced value = maker.input(key.shape(), Numbers::kSmall);
+  const Traced mask = maker.operand({1, 1, query.size(2), 200}, Numbers::kSmall, DType::kBool);
+  return query.call("ferrule.cache_attention.default", {key, value, mask, 0.1});
+}
+
 /// A batch norm as it is written out, with an activation.
 Traced scale_and_shift(CaseMaker& maker) {
   Traced x = image(maker, 19, 9);
@@ -110,6 +118,7 @@ std::span<const KernelShape> kernel_shapes() {
       {core::kQuantizedLinear, "one_row", grouped_linear<1>},
       {core::kQuantizedLinear, "many_rows", grouped_linear<14>},
       {"aten.scaled_dot_product_attention.default", "many_keys", long_attention},
+      {"ferrule.cache_attention.default", "many_keys", long_cache},
       {"aten.mul.Tensor", "chain", scale_and_shift, 4},
       {"aten.mean.dim", "long_columns", long_columns},
       {"aten._softmax.default", "long_rows", long_softmax},

@@ -255,6 +255,26 @@ Arguments written_out_attention(CaseMaker& maker, Traced query) {
   return {query, key, value, 0.3, mask(query.dtype()), mask(DType::kBool), maker.choose().among({-1e4, -2.0})};
 }
 
+Arguments cache_attention(CaseMaker& maker, Traced query) {
+  const Shape keys{query.size(0), any_divisor(maker, query.size(1)), maker.size(17), query.size(3)};
+  const Traced key = maker.operand(keys, Numbers::kSmall);
+  const Traced value = maker.operand(with_size(keys, 3, maker.size(17)), Numbers::kSmall);
+  Shape flags = with_size(query.shape(), 3, keys[2]);
+  for (size_t dim = 0; dim < 3; ++dim) flags[dim] = maker.choose().flag() ? 1 : flags[dim];
+  return {query, key, value, maker.operand(flags, Numbers::kSmall, DType::kBool), 0.3};
+}
+
+Arguments rotary(CaseMaker& maker, Traced x) {
+  if (x.size(3) % 2 != 0) x = maker.operand(with_size(x.shape(), 3, x.size(3) + 1), Numbers::kFinite);
+  Shape table = x.shape();
+  for (size_t dim = 0; dim < 3; ++dim) table[dim] = maker.choose().flag() ? 1 : table[dim];
+  return {x, maker.operand(table, Numbers::kSmall), maker.operand(table, Numbers::kSmall)};
+}
+
+Arguments round_rows(CaseMaker& maker, Traced x) {
+  return {x, maker.choose().among<int64_t>({-128, -127, 0}), int64_t{127}, maker.choose().among({0x1p-126, 1e-5})};
+}
+
 /// The kernel, stride and padding.
 Arguments pool(CaseMaker& maker, Traced x) {
   const Ints kernel = per_axis(maker, 2, 1, 4);
@@ -445,6 +465,9 @@ const std::map<std::string, Recipe, std::less<>>& recipes() {
         {{"ferrule.quantized_linear.default"}, {quantized_linear, 1, 4, kFinite, false}},
         {{"aten.scaled_dot_product_attention.default"}, {attention, 4, 4, kFinite, false}},
         {{"ferrule.attention.default"}, {written_out_attention, 2, 4, kFinite, false}},
+        {{"ferrule.cache_attention.default"}, {cache_attention, 4, 4, kFinite, false}},
+        {{"ferrule.rotary.default"}, {rotary, 4, 4, kFinite, false}},
+        {{"ferrule.round_rows.default"}, {round_rows, 1, 4, kFinite, false}},
         {{"aten.max_pool2d.default"}, {max_pool, 4, 4}},
         {{"aten.avg_pool2d.default"}, {average_pool, 4, 4}},
         {{"aten._adaptive_avg_pool2d.default"}, {adaptive_pool, 4, 4}},

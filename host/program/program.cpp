@@ -135,10 +135,13 @@ core::Graph Program::graph_at(const core::Shapes& shapes) {
   return reading([&] { return simplified_at(shapes); });
 }
 
+void Program::forget_missing_backends() {
+  if (!may_lack_named_backends_) return;
+  std::erase_if(request_.backends, [&](const std::string& name) { return backends_.registry().find(name) == nullptr; });
+}
+
 PreparedLowering Program::lower_at(const core::Shapes& shapes, bool tunes) {
-  if (may_lack_named_backends_)
-    std::erase_if(request_.backends,
-                  [&](const std::string& name) { return backends_.registry().find(name) == nullptr; });
+  forget_missing_backends();
   if (!tunes) return lower([&] { return simplified_at(shapes); }, backends_, request_);
   const core::Graph graph = simplified_at(shapes);
   Request tuned = request_;
@@ -221,6 +224,21 @@ std::shared_ptr<const Plan> Program::plan_for(const core::Shapes& shapes) {
   if (has_dropped) backends_.forget_unused_packings();
   misses_.add(start);
   return plan;
+}
+
+std::shared_ptr<const Plan> Program::state_plan_for(const core::Shapes& shapes) {
+  const std::scoped_lock lock(lowering_mutex_);
+  if (const auto found = state_plans_.find(shapes); found != state_plans_.end()) return found->second;
+  const auto without_outputs = [&] {
+    core::Graph graph = simplified_at(shapes);
+    graph.outputs.clear();
+    remove_dead_code(graph);
+    return graph;
+  };
+  forget_missing_backends();
+  std::shared_ptr<const Plan> plan = reading([&] { return load_plan(lower(without_outputs, backends_, request_)); });
+  if (memo_) memo_->forget_unused();
+  return state_plans_[shapes] = std::move(plan);
 }
 
 ShapeCacheInfo Program::shape_cache() const {

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <filesystem>
 #include <list>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -34,6 +35,9 @@ class Program {
   /// Lowers and loads the shapes if they are new, which holds up no call for shapes that are not. Counts a hit or a
   /// miss.
   std::shared_ptr<const Plan> plan_for(const core::Shapes& shapes);
+  /// A plan that only brings the state up to date, and has no outputs. It is never dropped.
+  std::shared_ptr<const Plan> state_plan_for(const core::Shapes& shapes);
+  bool allows_new_shapes() const { return model_.generic && backends_.options().allows_new_shapes; }
   /// For a runner that had the plan at hand, and began to look for it at `start`.
   void count_hit(Clock::time_point start) { hits_.add(start); }
   ShapeCacheInfo shape_cache() const;
@@ -84,6 +88,7 @@ class Program {
   // These need the lowering mutex, or the constructor.
   core::Graph simplified_at(const core::Shapes& shapes);
   PreparedLowering lower_at(const core::Shapes& shapes, bool tunes = false);
+  void forget_missing_backends();
   std::shared_ptr<const Plan> load_plan(PreparedLowering lowered);
   void load_ahead();
 
@@ -97,6 +102,7 @@ class Program {
   mutable core::InterruptibleMutex lowering_mutex_;
   mutable std::mutex ahead_mutex_;  ///< Guards the lowerings and plans below. Never held during a call into a plugin.
   std::list<Ahead> ahead_;
+  std::map<core::Shapes, std::shared_ptr<const Plan>> state_plans_;  ///< under the lowering mutex
   ShapeCache cache_;
   Tally hits_;
   Tally misses_;

@@ -12,6 +12,7 @@
 #include <nlohmann/json.hpp>
 
 #include "arrays.hpp"
+#include "ferrule/generator.hpp"
 #include "host/inspect/presentation/capabilities.hpp"
 #include "host/inspect/presentation/explanation.hpp"
 #include "host/inspect/presentation/verification.hpp"
@@ -195,6 +196,23 @@ void bind_runner(nb::module_& module) {
       });
 }
 
+void bind_generator(nb::module_& module) {
+  nb::class_<Generator>(module, "Generator")
+      .def("__init__",
+           [](Generator* self, const Program& program) { without_gil([&] { new (self) Generator(program); }); })
+      .def(
+          "start",
+          [](Generator& generator, const std::vector<int64_t>& prompt, int64_t max_new_tokens, double temperature,
+             std::optional<int64_t> top_k, std::optional<double> top_p, std::optional<uint64_t> seed,
+             const std::vector<int64_t>& stop_ids) {
+            generator.start(prompt, {max_new_tokens, temperature, top_k, top_p, seed, stop_ids});
+          },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg())
+      .def("next", [](Generator& generator) { return without_gil([&] { return generator.next(); }); })
+      .def("tokens", &Generator::tokens)
+      .def("reset", &Generator::reset);
+}
+
 }  // namespace
 }  // namespace ferrule::python
 
@@ -212,5 +230,6 @@ NB_MODULE(_native,
   bind_options(module);
   bind_program(module);
   bind_runner(module);
+  bind_generator(module);
   watch_interpreter();
 }

@@ -147,8 +147,16 @@ void Runner::bind(std::span<const Binding> inputs, std::span<const Binding> outp
 
 void Runner::run_task(size_t index) {
   const Task& task = plan().tasks[index];
-  TaskContext& context = current().contexts[index];
   const auto address_of = [&](ValueId id) { return addresses_[index_of(id)]; };
+  const auto is_in_place = [&](Reuse reuse) {
+    return reuse.is_view && address_of(reuse.input) == address_of(reuse.output);
+  };
+  // A view that shares its input's buffer has nothing to do.
+  if (task.outputs.size() == 1 && std::ranges::any_of(task.reuses, is_in_place) && index != plan().updates.first_task &&
+      index != plan().updates.last_task)
+    return;
+  core::check_interrupt();
+  TaskContext& context = current().contexts[index];
   std::ranges::transform(task.inputs, task_inputs_.begin(), address_of);
   std::ranges::transform(task.outputs, task_outputs_.begin(), address_of);
   const auto fail_unless_stopped = [&](const Error& error, std::optional<uint32_t> handle) {
@@ -157,7 +165,6 @@ void Runner::run_task(size_t index) {
     if (index == plan().updates.first_task) states_.is_half_updated = false;
     core::fail("{}: {}", describe(graph(), task, handle), error.what());
   };
-  core::check_interrupt();
   if (index == plan().updates.first_task) begin_updates();
   try {
     context.run(std::span(task_inputs_).first(task.inputs.size()), std::span(task_outputs_).first(task.outputs.size()),

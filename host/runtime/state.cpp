@@ -42,14 +42,24 @@ StateUpdates plan_updates(const core::Graph& graph, const std::vector<Task>& tas
 
 States::Buffers& States::buffers_of(const core::Graph& graph, const core::State& state) {
   const std::string& name = graph[state.input].name;
-  if (!states_.contains(name)) states_[name] = {state.initial, core::Buffer::copy_of(state.initial.bytes())};
+  if (!states_.contains(name)) {
+    const core::Buffer& initial = state.initial;
+    const bool is_blank = initial.is_blank();
+    states_[name] = {initial, is_blank,
+                     is_blank ? core::Buffer::zeros(initial.size()) : core::Buffer::copy_of(initial.bytes())};
+  }
   core::check(states_[name].current.size() == state.initial.size(), "the state {} changes its size", name);
   return states_[name];
 }
 
 void States::reset() {
-  for (const auto& [name, buffers] : states_)
-    std::ranges::copy(buffers.initial.bytes(), buffers.current.mutable_data());
+  for (auto& [name, buffers] : states_) {
+    if (buffers.starts_blank) {
+      buffers.current = core::Buffer::zeros(buffers.initial.size());
+    } else {
+      std::ranges::copy(buffers.initial.bytes(), buffers.current.mutable_data());
+    }
+  }
   is_half_updated = false;
 }
 

@@ -23,6 +23,7 @@ class States {
  public:
   struct Buffers {
     core::Buffer initial;
+    bool starts_blank;  ///< Its memory is then touched only as it fills.
     core::Buffer current;
     core::Buffer next{};  ///< only for a state that some plan backs up, or cannot update in place
   };

@@ -2,6 +2,8 @@
 // which need no packing, and the softmax needs no sum across a vector.
 #include "kernels/simd/attention.hpp"
 
+#include <cstring>
+
 #include "kernels/simd/sharing.hpp"
 #include "kernels/simd/strip.hpp"
 #include "kernels/simd/transpose.hpp"
@@ -22,6 +24,7 @@ struct Panel {
   int64_t first;
   int64_t count;
   int64_t width;
+  int64_t keys;    ///< how many, from the first on, some query of the panel may see
   float* queries;  ///< [depth, width]
   float* sums;     ///< [value depth, width], weighted relative to the largest score
   float* largest;
@@ -106,9 +109,16 @@ void weigh(const Panel& panel, int64_t at, int64_t keys, int64_t summed_rows, fl
   for (int64_t row = 0; row < summed_rows; ++row) store(load(sums + row * width) * fading, sums + row * width);
 }
 
-/// How many keys, from the first on, some query of the panel may see.
-int64_t visible_keys(const Attention& shape, const Panel& panel) {
-  return shape.is_causal ? std::min(shape.keys, panel.first + panel.count) : shape.keys;
+/// For `count` queries from `first` on. At least 1.
+int64_t visible_keys(const Attention& shape, const AttentionKernel::Buffers& buffers, int64_t head, int64_t first,
+                     int64_t count) {
+  if (!buffers.filled || !shape.flags) return shape.is_causal ? std::min(shape.keys, first + count) : shape.keys;
+  const Attention::Matrices& mask = *shape.flags;
+  const uint8_t* const corner = buffers.flags + mask.starts[head] + first * mask.row_stride;
+  const size_t length = mask.row_stride == 0 ? 1 : count;
+  int64_t keys = std::max<int64_t>(*buffers.filled, 1);
+  while (keys > 1 && std::memchr(corner + (keys - 1) * mask.column_stride, 1, length) == nullptr) --keys;
+  return keys;
 }
 
 /// A weight of zero would not hide a value that is NaN or infinite. Returns how many of a block's keys can be summed by
@@ -143,7 +153,7 @@ void add_where_visible(const AttentionKernel& plan, const Panel& panel, int64_t 
 void attend_to_block(const AttentionKernel& plan, const AttentionKernel::Buffers& buffers, const Panel& panel,
                      int64_t first_key, float* scores) {
   const Attention& shape = plan.shape;
-  const int64_t keys = std::min(plan.block_keys, visible_keys(shape, panel) - first_key);
+  const int64_t keys = std::min(plan.block_keys, panel.keys - first_key);
   multiply({buffers.key + shape.key.starts[panel.head] + first_key * shape.key.row_stride, plan.key_rows.data(), keys,
             plan.key_steps.data(), shape.depth, panel.queries, panel.width, Finish{}, scores, panel.width, scores});
   for (int64_t at = 0; at < panel.width; at += kLanes) {
@@ -175,21 +185,33 @@ void finish(const Attention& shape, const Panel& panel, float* output) {
 void attend(const AttentionKernel& plan, const AttentionKernel::Buffers& buffers, int64_t head, int64_t first,
             int64_t end, float* scratch) {
   const Attention& shape = plan.shape;
-  const auto panel_at = [&](int64_t query) {
+  std::array<Panel, std::max<int64_t>(AttentionKernel::kItemQueries / (2 * kLanes), 1)> room;
+  const std::span panels(room.data(), divide_up(end - first, 2 * kLanes));
+  int64_t keys = 0;
+  for (int64_t query = first; Panel& panel : panels) {
     const int64_t count = std::min(2 * kLanes, end - query);
     const int64_t width = divide_up(count, kLanes) * kLanes;
     float* queries = scratch + 2 * kLanes * plan.block_keys + (query - first) * (shape.depth + shape.value_depth + 2);
     float* largest = queries + (shape.depth + shape.value_depth) * width;
-    return Panel{head, query, count, width, queries, queries + shape.depth * width, largest, largest + width};
-  };
-  for (int64_t query = first; query < end; query += 2 * kLanes) start(shape, buffers.query, panel_at(query));
-  for (int64_t key = 0; key < shape.keys; key += plan.block_keys) {
-    for (int64_t query = first; query < end; query += 2 * kLanes) {
-      const Panel panel = panel_at(query);
-      if (key < visible_keys(shape, panel)) attend_to_block(plan, buffers, panel, key, scratch);
+    panel = {head,
+             query,
+             count,
+             width,
+             visible_keys(shape, buffers, head, query, count),
+             queries,
+             queries + shape.depth * width,
+             largest,
+             largest + width};
+    start(shape, buffers.query, panel);
+    keys = std::max(keys, panel.keys);
+    query += count;
+  }
+  for (int64_t key = 0; key < keys; key += plan.block_keys) {
+    for (const Panel& panel : panels) {
+      if (key < panel.keys) attend_to_block(plan, buffers, panel, key, scratch);
     }
   }
-  for (int64_t query = first; query < end; query += 2 * kLanes) finish(shape, panel_at(query), buffers.output);
+  for (const Panel& panel : panels) finish(shape, panel, buffers.output);
 }
 
 }  // namespace
@@ -203,7 +225,6 @@ HWY_EXPORT(attend);
 
 namespace {
 
-constexpr int64_t kItemQueries = 64;
 constexpr int64_t kMostBlockKeys = 128;
 
 std::vector<int64_t> multiples(int64_t count, int64_t stride) {

@@ -50,7 +50,11 @@ struct AttentionKernel {
     const uint8_t* flags;
     float* scratch;
     float* output;
+    /// If given, no flag is set from this key on. Keys behind the last that a panel of queries sees are then not read.
+    std::optional<int64_t> filled{};
   };
+
+  static constexpr int64_t kItemQueries = 64;
 
   AttentionKernel(plugin::Host services, Attention attention);
 

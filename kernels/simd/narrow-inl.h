@@ -85,6 +85,24 @@ HWY_INLINE void store_whole(Vector floats, BFloat16* to) {
 }
 
 HWY_INLINE Vector load_whole(const float* from) { return load(from); }
+HWY_INLINE void store_whole(Vector floats, float* to) { store(floats, to); }
+
+// These two touch only `count` floats of any width, if that is less than a vector.
+template <class T>
+HWY_INLINE Vector load_some(const T* from, int64_t count) {
+  if (HWY_LIKELY(count >= kLanes)) return load_whole(from);
+  std::array<T, kLanes> lanes{};
+  std::copy_n(from, count, lanes.begin());
+  return load_whole(lanes.data());
+}
+
+template <class T>
+HWY_INLINE void store_some(Vector floats, T* to, int64_t count) {
+  if (HWY_LIKELY(count >= kLanes)) return store_whole(floats, to);
+  std::array<T, kLanes> lanes;
+  store_whole(floats, lanes.data());
+  std::copy_n(lanes.begin(), count, to);
+}
 
 }  // namespace ferrule::kernels::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -1,10 +1,12 @@
 #include "kernels/simd/quantize.hpp"
 
+#include <cmath>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/simd/quantize.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/simd/vector-inl.h"
+#include "kernels/simd/narrow-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::kernels::simd::HWY_NAMESPACE {
@@ -40,6 +42,32 @@ void dequantize_from(const Quantization& quantization, const T* input, float* ou
     store((hn::ConvertTo(kTag, stored) - zero_point) * scale, output + at);
   }
   for (; at < count; ++at) output[at] = quantization.dequantize(input[at]);
+}
+
+RowQuantizer::Choice quantize_over_range(const RowQuantizer& rule, const float* row, int8_t* output) {
+  Vector lows = splat(0);
+  Vector highs = splat(0);
+  Vector poison = splat(0);
+  for_each_vector(rule.length, [&](int64_t at, int64_t count) FERRULE_INLINE {
+    const Vector numbers = load(row + at, count);
+    lows = hn::Min(lows, numbers);
+    highs = hn::Max(highs, numbers);
+    poison = hn::Or(poison, numbers * splat(0));
+  });
+  const float low = hn::GetLane(hn::MinOfLanes(kTag, lows));
+  const float range = hn::GetLane(hn::MaxOfLanes(kTag, highs)) - low;
+  if (!hn::AllFalse(kTag, hn::IsNaN(poison)) || !std::isfinite(range)) {
+    std::fill_n(output, rule.length, 0);
+    return {std::numeric_limits<float>::quiet_NaN(), 0};
+  }
+  const float scale = std::max(range / (rule.maximum - rule.minimum), rule.smallest_scale);
+  const float zero_point = std::clamp(rule.minimum - std::nearbyint(low / scale), rule.minimum, rule.maximum);
+  const Words shift = splat_word(static_cast<int32_t>(zero_point));
+  for_each_vector(rule.length, [&, inverse = splat(1 / scale)](int64_t at, int64_t count) FERRULE_INLINE {
+    const Vector steps = clamp(load(row + at, count) * inverse, rule.minimum - zero_point, rule.maximum - zero_point);
+    store_narrow(hn::BitCast(kWordTag, rounded_bits(steps)) + shift, output + at, count);
+  });
+  return {scale, static_cast<int8_t>(zero_point)};
 }
 
 void quantize_row(const Quantization& quantization, const float* input, DType dtype, void* output, int64_t count) {
@@ -88,6 +116,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ferrule::kernels::simd {
 
+HWY_EXPORT(quantize_over_range);
 HWY_EXPORT(quantize_row);
 HWY_EXPORT(dequantize_row);
 HWY_EXPORT(widen_row);
@@ -95,6 +124,10 @@ HWY_EXPORT(flip_row);
 
 void quantize(const Quantization& quantization, const float* input, DType dtype, void* output, int64_t count) {
   HWY_DYNAMIC_DISPATCH(quantize_row)(quantization, input, dtype, output, count);
+}
+
+RowQuantizer::Choice RowQuantizer::operator()(const float* row, int8_t* output) const {
+  return HWY_DYNAMIC_DISPATCH(quantize_over_range)(*this, row, output);
 }
 
 void dequantize(const Quantization& quantization, DType dtype, const void* input, float* output, int64_t count) {

@@ -12,6 +12,21 @@ namespace ferrule::kernels::simd {
 void quantize(const Quantization& quantization, const float* input, DType dtype, void* output, int64_t count);
 void dequantize(const Quantization& quantization, DType dtype, const void* input, float* output, int64_t count);
 
+/// Quantizes rows to int8, each over its own range, as ferrule.round_rows does.
+struct RowQuantizer {
+  struct Choice {
+    float scale;  ///< NaN if the row is not finite
+    int8_t zero_point;
+  };
+
+  Choice operator()(const float* row, int8_t* output) const;
+
+  int64_t length;
+  float minimum;
+  float maximum;
+  float smallest_scale;
+};
+
 /// Subtracts the zero point from int8 or uint8 numbers.
 void widen(DType dtype, const void* input, int64_t count, int16_t zero_point, int16_t* output);
 

@@ -177,6 +177,14 @@ void multiply_strip(const Strip& strip) {
   activate(*activation, sums.data(), strip.output, strip.columns, strip.height, strip.output_stride);
 }
 
+void gate_rows(const float* gate, float* output, int64_t columns, int64_t height, int64_t stride) {
+  for (int64_t row = 0; row < height; ++row, gate += stride, output += stride) {
+    for_each_vector(columns, [&](int64_t at, int64_t count) FERRULE_INLINE {
+      store(load(output + at, count) * load(gate + at, count), output + at, count);
+    });
+  }
+}
+
 int64_t lanes() { return kLanes; }
 
 }  // namespace
@@ -187,10 +195,20 @@ HWY_AFTER_NAMESPACE();
 namespace ferrule::kernels::simd {
 
 HWY_EXPORT(multiply_strip);
+HWY_EXPORT(gate_rows);
 HWY_EXPORT(lanes);
 
 int64_t lane_count() { return HWY_DYNAMIC_DISPATCH(lanes)(); }
-void multiply(const Strip& strip) { HWY_DYNAMIC_DISPATCH(multiply_strip)(strip); }
+
+void multiply(const Strip& strip) {
+  HWY_DYNAMIC_DISPATCH(multiply_strip)(strip);
+  if (strip.finish.gate != nullptr)
+    apply_gate(strip.finish.gate, strip.output, strip.columns, strip.height, strip.output_stride);
+}
+
+void apply_gate(const float* gate, float* output, int64_t columns, int64_t height, int64_t stride) {
+  HWY_DYNAMIC_DISPATCH(gate_rows)(gate, output, columns, height, stride);
+}
 
 }  // namespace ferrule::kernels::simd
 #endif

@@ -40,15 +40,17 @@ struct Panels {
   int64_t columns_of(int64_t panel, int64_t end) const { return std::min(first(end), columns) - first(panel); }
 };
 
-/// output = activation(sum + bias + residual)
+/// output = activation(sum + bias + residual) * gate
 struct Finish {
   const float* bias = nullptr;      ///< one for each column of each group
   const float* residual = nullptr;  ///< laid out as the output, whose buffer it may be
   std::optional<plugin::Activation> activation;
+  const float* gate = nullptr;  ///< only for matrix products; laid out as the output, in another buffer
 
   /// For the part of the output that starts at this column and element.
   Finish from(int64_t column, int64_t element) const {
-    return {bias != nullptr ? bias + column : nullptr, residual != nullptr ? residual + element : nullptr, activation};
+    return {bias != nullptr ? bias + column : nullptr, residual != nullptr ? residual + element : nullptr, activation,
+            gate != nullptr ? gate + element : nullptr};
   }
 };
 
@@ -71,5 +73,8 @@ struct Strip {
 };
 
 void multiply(const Strip& strip);
+
+/// Multiplies some rows of an output by those of a gate.
+void apply_gate(const float* gate, float* output, int64_t columns, int64_t height, int64_t stride);
 
 }  // namespace ferrule::kernels::simd

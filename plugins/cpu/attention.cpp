@@ -1,7 +1,11 @@
 // Attention, on queries, keys and values as they lie.
 #include "kernels/simd/attention.hpp"
 
+#include <cstring>
+
 #include "float_step.hpp"
+#include "kernels/simd/convert.hpp"
+#include "kernels/simd/one_query.hpp"
 
 namespace ferrule::cpu {
 namespace {
@@ -97,10 +101,104 @@ void visit_written_out(Visit& visit, const Node& node) {
                 {node.optional_value("bias"), node.optional_value("hidden"), node.number<float>("fill"), false, false});
 }
 
+/// The place behind the last flag that is set. It goes in long strides, as most of a cache is often empty.
+int64_t end_of_flags(const uint8_t* flags, int64_t count) {
+  for (int64_t stride = 4096; stride >= 1; stride /= 8) {
+    while (count >= stride && std::memchr(flags + count - stride, 1, stride) == nullptr) count -= stride;
+  }
+  return count;
+}
+
+/// How many keys, from the first on, some query may see. In the mask, only the queries may lie inside the keys.
+int64_t filled_keys(const TensorView& mask) {
+  const int64_t matrix = mask.shape[2] * mask.shape[3];
+  int64_t end = 0;
+  for (int64_t start = 0; start < mask.element_count(); start += matrix)
+    end = std::max(end, end_of_flags(mask.first<uint8_t>() + start, matrix));
+  return simd::divide_up(end, mask.shape[2]);
+}
+
+/// Converts the filled part of each head to where it would lie in a float32 copy. Returns the floats.
+const float* filled_floats(plugin::Host host, const TensorView& cache, int64_t filled, float* copy) {
+  if (cache.dtype == DType::kFloat32) return cache.first<float>();
+  const int64_t count = std::max<int64_t>(filled, 1) * cache.shape[3];
+  host.parallel_for(cache.shape[0] * cache.shape[1], simd::grain_for(count), [&](int64_t begin, int64_t end) {
+    for (int64_t head = begin; head < end; ++head) {
+      const int64_t start = head * cache.shape[2] * cache.shape[3];
+      simd::to_floats(cache.dtype, cache.first<uint16_t>() + start, count, copy + start);
+    }
+  });
+  return copy;
+}
+
+void visit_cache_attention(Visit& visit, const Node& node) {
+  const Value asked = node.value("query");
+  const Value keys = node.value("key");
+  const Value values = node.value("value");
+  plugin::require(keys.element_count() > 0 && asked != keys && asked != values, "its cache is empty, or is its query");
+  const bool has_one_query = asked.size(2) == 1;
+  const Input query(visit, asked, has_one_query ? contiguous_order(4) : with_innermost(asked.order(), 3));
+  const Input key(visit, keys, contiguous_order(4));
+  const Input value(visit, values, contiguous_order(4));
+  const Input flags(visit, node.value("mask"), {0, 1, 3, 2});
+  const Output output(visit, node.output(), {0, 2, 1, 3});
+  if (visit.is_dry_run()) return;
+
+  const plugin::Host host = visit.host();
+  const auto each_head = [&](const Input& input) { return matrices_of(input.view, output.view); };
+  const auto scale = node.number<float>("scale");
+  if (has_one_query) {
+    const simd::OneQuery kernel{keys.dtype(),
+                                keys.size(0) * keys.size(1),
+                                asked.size(1) / keys.size(1),
+                                keys.size(2),
+                                keys.size(3),
+                                values.size(3),
+                                scale,
+                                each_head(flags).starts};
+    return run_on_floats(
+        visit, node, {asked}, node.output(),
+        [=](const Call& call) {
+          kernel(host, {call.input<float>(query.index), call.input(key.index), call.input(value.index),
+                        call.input<uint8_t>(flags.index), filled_keys(flags.in(call)), call.scratch<float>(),
+                        call.output<float>()});
+        },
+        kernel.scratch_floats() * sizeof(float));
+  }
+  const simd::AttentionKernel kernel(host, {asked.size(2),
+                                            keys.size(2),
+                                            keys.size(3),
+                                            values.size(3),
+                                            each_head(query),
+                                            each_head(key),
+                                            each_head(value),
+                                            matrices_of(output.view, output.view),
+                                            {},
+                                            each_head(flags),
+                                            {},
+                                            scale,
+                                            false,
+                                            true});
+  const bool is_narrow = keys.dtype() != DType::kFloat32;
+  const size_t key_copy = kernel.scratch_floats();
+  const size_t value_copy = key_copy + (is_narrow ? simd::in_whole_lines(keys.element_count()) : 0);
+  run_on_floats(
+      visit, node, {asked}, node.output(),
+      [=](const Call& call) {
+        const int64_t filled = filled_keys(flags.in(call));
+        auto* const scratch = call.scratch<float>();
+        kernel({call.input<float>(query.index), filled_floats(host, key.in(call), filled, scratch + key_copy),
+                filled_floats(host, value.in(call), filled, scratch + value_copy), nullptr,
+                call.input<uint8_t>(flags.index), scratch, call.output<float>(), filled});
+      },
+      (value_copy + (is_narrow ? values.element_count() : 0)) * sizeof(float));
+}
+
 }  // namespace
 
 void add_attention_visitors(std::vector<plugin::Visitor>& visitors) {
   visitors.push_back({"aten.scaled_dot_product_attention.default", kUpToFloat32, visit_scaled_dot_product});
+  visitors.push_back({"ferrule.cache_attention.default", kUpToFloat32, visit_cache_attention});
   visitors.push_back({"ferrule.attention.default", kUpToFloat32, visit_written_out});
 }
 

@@ -17,11 +17,23 @@ inline plugin::Epilogue claim_whole_epilogue(Visit& visit, const Node& node) {
   return claim_epilogue(visit, node, [](const plugin::Activation&) { return true; });
 }
 
+/// result = activation(product + residual) * gate
+struct ProductEpilogue : plugin::Epilogue {
+  std::optional<Value> gate{};
+};
+
 /// For a result in C order: a view of it is the same bytes, and need not come between it and its epilogue.
-inline plugin::Epilogue claim_view_and_epilogue(Visit& visit, const Node& node) {
-  const std::optional<Node> next = visit.sole_user(node.output());
+inline ProductEpilogue claim_product_epilogue(Visit& visit, const Node& node) {
+  std::optional<Node> next = visit.sole_user(node.output());
   const bool takes_view = next && next->target() == "aten.view.default" && visit.claim(*next);
-  return claim_whole_epilogue(visit, takes_view ? *next : node);
+  ProductEpilogue epilogue{claim_whole_epilogue(visit, takes_view ? *next : node)};
+  next = visit.sole_user(epilogue.result);
+  if (!epilogue.activation || epilogue.residual || !next || next->target() != "aten.mul.Tensor") return epilogue;
+  const Value other = next->value(next->value("self") == epilogue.result ? "other" : "self");
+  if (other == epilogue.result || other.shape() != epilogue.result.shape() || !visit.claim(*next)) return epilogue;
+  epilogue.gate = other;
+  epilogue.result = next->output();
+  return epilogue;
 }
 
 /// Takes what an epilogue reads. The residual lies in `order`, as the result must.
@@ -31,12 +43,19 @@ class Finisher {
       : bias_(Input::optional(visit, bias)), activation_(epilogue.activation) {
     if (epilogue.residual) residual_.emplace(visit, *epilogue.residual, order);
   }
+  Finisher(Visit& visit, const ProductEpilogue& epilogue, const std::optional<Value>& bias, const DimOrder& order)
+      : Finisher(visit, static_cast<const plugin::Epilogue&>(epilogue), bias, order) {
+    if (epilogue.gate) gate_.emplace(visit, *epilogue.gate, order);
+  }
 
-  simd::Finish in(const Call& call) const { return {floats_of(bias_, call), floats_of(residual_, call), activation_}; }
+  simd::Finish in(const Call& call) const {
+    return {floats_of(bias_, call), floats_of(residual_, call), activation_, floats_of(gate_, call)};
+  }
 
  private:
   std::optional<Input> bias_;
   std::optional<Input> residual_;
+  std::optional<Input> gate_;
   std::optional<plugin::Activation> activation_;
 };
 

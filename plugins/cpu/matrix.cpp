@@ -6,10 +6,10 @@ namespace {
 
 /// The left side may lie in any order. Where the depth is not innermost it is slower to read, and is converted unless
 /// few panels read it.
-DimOrder order_for_left(const plugin::MatrixProduct& operands, const plugin::Epilogue& epilogue) {
+DimOrder order_for_left(const plugin::MatrixProduct& operands, const ProductEpilogue& epilogue) {
   constexpr int64_t kFewColumns = 64;
   const Value left = operands.left;
-  if (epilogue.residual == left) return contiguous_order(left.rank());
+  if (epilogue.residual == left || epilogue.gate == left) return contiguous_order(left.rank());
   if (left == operands.right || operands.sizes.columns <= kFewColumns) return left.order();
   return with_innermost(left.order(), std::ssize(left.shape()) - 1);
 }
@@ -33,7 +33,7 @@ simd::Product product_on(TensorView left, const plugin::MatrixProduct& operands)
 void visit_matrix_product(Visit& visit, const Node& node, const Settings& settings) {
   if (node.is_quantized()) return visit_integer_product(visit, node, settings);
   const plugin::MatrixProduct operands = matrix_product_of(node);
-  const plugin::Epilogue epilogue = claim_view_and_epilogue(visit, node);
+  const ProductEpilogue epilogue = claim_product_epilogue(visit, node);
   const DimOrder order = contiguous_order(epilogue.result.rank());
 
   const Input left(visit, operands.left, order_for_left(operands, epilogue));
@@ -46,7 +46,8 @@ void visit_matrix_product(Visit& visit, const Node& node, const Settings& settin
 
   const Multiplication multiply(visit, product, operands.right, right_side_of(operands), settings);
   run_on_floats(
-      visit, node, {operands.left, unless_constant(operands.right), operands.bias, epilogue.residual}, epilogue.result,
+      visit, node, {operands.left, unless_constant(operands.right), operands.bias, epilogue.residual, epilogue.gate},
+      epilogue.result,
       [=](const Call& call) { multiply(call, call.input<float>(left.index), finisher.in(call), call.output<float>()); },
       multiply.scratch_floats() * sizeof(float));
 }

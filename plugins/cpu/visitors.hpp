@@ -34,6 +34,7 @@ void add_matrix_visitors(std::vector<plugin::Visitor>& visitors, const Settings&
 void add_movement_visitors(std::vector<plugin::Visitor>& visitors);
 void add_quantized_linear_visitors(std::vector<plugin::Visitor>& visitors, const Settings& settings);
 void add_reduction_visitors(std::vector<plugin::Visitor>& visitors);
+void add_rotary_visitors(std::vector<plugin::Visitor>& visitors);
 void add_scalar_visitors(std::vector<plugin::Visitor>& visitors);
 
 /// A clamp, or a binary node other than a division, on int32 or int64.

@@ -1,4 +1,4 @@
-"""Times compressed models on two threads: int8 and cpu.precision=bf16 beside the peers, and 16-bit floats beside float32.
+"""Times int8 and cpu.precision=bf16 beside the peers, and 16-bit floats beside float32, on two threads.
 
 An error is the root of the mean square of the difference from PyTorch's float32 answer, as a share of that answer's.
 """

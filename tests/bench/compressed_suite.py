@@ -1,4 +1,4 @@
-"""The benchmark's models in int8 and in 16-bit floats, for Ferrule and its peers. Needs PyTorch; files are made once."""
+"""The benchmark's models in int8 and 16-bit floats, for Ferrule and its peers. Needs PyTorch; files are made once."""
 
 import warnings
 from collections.abc import Iterator

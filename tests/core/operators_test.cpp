@@ -19,8 +19,15 @@ using testing::ElementsAre;
 
 TEST(Operators, EachRowIsCheckedAgainstPyTorchByAFixture) {
   // PyTorch never writes these.
-  std::set<std::string, std::less<>> used{std::string(kReorder), "ferrule.attention.default", "ferrule.lookup.default",
-                                          "ferrule.narrow_scatter.default", "ferrule.quantized_linear.default", "ferrule.unpack_int4.default"};
+  std::set<std::string, std::less<>> used{std::string(kReorder),
+                                          "ferrule.attention.default",
+                                          "ferrule.lookup.default",
+                                          "ferrule.narrow_scatter.default",
+                                          "ferrule.quantized_linear.default",
+                                          "ferrule.unpack_int4.default",
+                                          "ferrule.round_rows.default",
+                                          "ferrule.rotary.default",
+                                          "ferrule.cache_attention.default"};
   for (const auto& file : std::filesystem::recursive_directory_iterator(FIXTURES)) {
     const std::string folder = file.path().parent_path().filename();
     if (file.path().extension() != ".pt2" || (folder != "operators" && folder != "quantized")) continue;
@@ -28,7 +35,9 @@ TEST(Operators, EachRowIsCheckedAgainstPyTorchByAFixture) {
     for (const ExportedNode& node :
          parse_exported_program(zip.read(zip.names_ending_in("models/model.json").at(0)).text()).nodes) {
       const std::string& target = node.origin.target;
-      if (node.outputs.empty() || node.outputs[0].empty() || target.starts_with("aten._assert") || target.starts_with("export.")) continue;
+      if (node.outputs.empty() || node.outputs[0].empty() || target.starts_with("aten._assert") ||
+          target.starts_with("export."))
+        continue;
       used.insert({find_target(target, {}).op->name, target.substr(0, target.rfind('.'))});
     }
     EXPECT_NO_THROW(validate(import_pt2(Buffer::map(file.path()), {}).graph)) << file;

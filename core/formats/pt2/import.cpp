@@ -13,6 +13,7 @@
 #include "core/formats/zip.hpp"
 #include "core/generic/compress_weights.hpp"
 #include "core/generic/input_shapes.hpp"
+#include "core/generic/join_quantizers.hpp"
 #include "core/generic/specialize.hpp"
 
 namespace ferrule::core {
@@ -139,6 +140,7 @@ Model import_pt2(const Buffer& file, const OperatorTable& custom_operators, std:
     weights[entry.first] = in_context("weight " + entry.first, [&] { return entry.second.gather(); });
   GenericGraph generic = translate(program, weights, custom_operators);
   compress_weights(generic);
+  join_quantizers(generic);
   Model model;
   model.graph = specialize(generic, generic.exported_shapes);
   check_states_are_apart(model.graph, stored);

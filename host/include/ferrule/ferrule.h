@@ -4,7 +4,7 @@
  *   - What a function returns without const is the caller's, to be given to the matching _free, which takes NULL too.
  *     Objects may be freed in any order. What it returns as const lives as long as the object that it came from.
  *   - The library allocates the info structs, which may grow at their ends.
- *   - A registry or a program may be shared between threads; a runner may not.
+ *   - A registry or a program may be shared between threads; a runner or a generator may not.
  */
 #ifndef FERRULE_H
 #define FERRULE_H
@@ -135,6 +135,34 @@ FerruleStatus ferrule_runner_run(FerruleRunner* runner, FerruleTensor* const* in
 void ferrule_runner_reset(FerruleRunner* runner);
 /* From any thread. */
 void ferrule_runner_cancel(FerruleRunner* runner);
+
+/* ---- Generating: see generator.hpp ------------------------------------------------------------------------------ */
+
+typedef struct FerruleGenerator FerruleGenerator;
+
+typedef struct FerruleGenerationOptions {
+  size_t struct_size; /* sizeof(FerruleGenerationOptions) */
+  int64_t max_new_tokens;
+  double temperature;
+  int64_t top_k;        /* 0 for no limit */
+  double top_p;         /* likewise */
+  const uint64_t* seed; /* NULL for a random one */
+  const int64_t* stop_ids;
+  size_t stop_id_count;
+} FerruleGenerationOptions;
+
+#define FERRULE_NO_TOKEN (-1)
+
+FerruleGenerator* ferrule_generator_new(const FerruleProgram* program);
+void ferrule_generator_free(FerruleGenerator* generator);
+/* `options` may be NULL. */
+FerruleStatus ferrule_generator_start(FerruleGenerator* generator, const int64_t* prompt, size_t count,
+                                      const FerruleGenerationOptions* options);
+/* Gives FERRULE_NO_TOKEN if the answer is complete. */
+FerruleStatus ferrule_generator_next(FerruleGenerator* generator, int64_t* token);
+FerruleStatus ferrule_generator_reset(FerruleGenerator* generator);
+/* From any thread. */
+void ferrule_generator_cancel(FerruleGenerator* generator);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

@@ -14,6 +14,10 @@ def main() -> NoReturn:
     # Python ignores these two, and the command would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+    if [word.lower() for word in sys.argv[1:2]] == ["chat"]:
+        from . import _chat
+
+        sys.exit(_chat.main(sys.argv[2:]))
     command = str(installation_prefix() / "bin/ferrule")
     os.execve(command, [command, *sys.argv[1:]], os.environ | {"FERRULE_PLUGIN_PATH": ":".join(paths)})
 

@@ -1,11 +1,12 @@
 """The callable that `load` and `compile` return."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 from . import _native
+from ._conversation import Conversation
 from ._options import Options, checked, native_options, not_stored
 from ._plugins import StrPath, find_plugins
 from ._reports import Explanation, ShapeCacheInfo, TensorInfo, Verification, tensors_of
@@ -26,6 +27,7 @@ class Model:
         title: str = "model",
         forward_order: tuple[str, ...] = (),
         state: State = None,
+        tokens: Sequence[int] = (),
     ) -> None:
         """Use `ferrule.load` or `ferrule.compile`."""
         options = checked(options)
@@ -41,15 +43,34 @@ class Model:
         self.outputs = tensors_of(self._program.outputs())
         self._signature = Signature(self._program.signature(), self.inputs, forward_order)
         self._runners = runners_for(self._program, state)
+        self._conversation = Conversation(self._program, tokens)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Takes the module's arguments, and returns its result with a NumPy array for each tensor."""
         inputs = self._signature.flatten(args, kwargs)
         return self._signature.result_of(inputs, self._runners.run(inputs))
 
+    def generate(
+        self,
+        prompt_ids: Iterable[int],
+        max_new_tokens: int = 256,
+        temperature: float = 0.0,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        seed: int | None = None,
+        stop_ids: Iterable[int] = (),
+    ) -> Iterator[int]:
+        """Adds the prompt to the conversation, and yields the tokens that follow, up to and with one of `stop_ids`.
+
+        A temperature of 0 takes the likeliest token each time. The conversation has a cache of its own, apart from the
+        state of the model's plain calls.
+        """
+        return self._conversation.generate(prompt_ids, max_new_tokens, temperature, top_k, top_p, seed, stop_ids)
+
     def reset(self) -> None:
-        """Sets the buffers that the model changes back to their exported values."""
+        """Sets the buffers that the model changes back to their exported values, and forgets the conversation."""
         self._runners.reset()
+        self._conversation.reset()
 
     def save(self, path: StrPath) -> None:
         """Writes a .frl file, which has the exported state. A failure leaves an earlier file whole."""
@@ -84,14 +105,15 @@ class Model:
         """Shares the weights, which never change, and goes on from this model's state with a state of its own."""
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), _runners=runners_for(self._program, self._runners.state()))
+        twin._conversation = Conversation(self._program, self._conversation.tokens())
         return twin
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self.__copy__()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        state = self._runners.state()
-        return Model, (self._program.serialize(), self._options, self._title, self._forward_order, state)
+        state = self._runners.state(), self._conversation.tokens()
+        return Model, (self._program.serialize(), self._options, self._title, self._forward_order, *state)
 
     def __repr__(self) -> str:
         inputs = ", ".join(f"{tensor.name!r}: {tensor.dtype}{list(tensor.shape)}" for tensor in self.inputs)

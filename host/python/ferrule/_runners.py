@@ -3,7 +3,7 @@
 import os
 import threading
 import weakref
-from typing import Any
+from typing import Any, Protocol
 
 from ._native import Error, Program, Runner
 
@@ -46,7 +46,7 @@ class SharedRunner:
         if state is not None:
             self._runner = Runner(program)
             self._runner.set_state(state)
-        _shared_runners.add(self)
+        forgets_threads_on_fork(self)
 
     def run(self, inputs: list[Any]) -> list[Any]:
         with self._turn:
@@ -69,12 +69,17 @@ class SharedRunner:
         self._turn = threading.RLock()
 
 
-_shared_runners: weakref.WeakSet[SharedRunner] = weakref.WeakSet()
+class _Locked(Protocol):
+    def forget_other_threads(self) -> None: ...
+
+
+_locked: weakref.WeakSet[_Locked] = weakref.WeakSet()
+forgets_threads_on_fork = _locked.add
 
 
 def _after_fork() -> None:
-    for runner in _shared_runners:
-        runner.forget_other_threads()
+    for holder in _locked:
+        holder.forget_other_threads()
 
 
 os.register_at_fork(after_in_child=_after_fork)

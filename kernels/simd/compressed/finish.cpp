@@ -112,6 +112,7 @@ void finish_strip(const StripSums& strip, const float* row_scales, const Finish&
                     });
   }
   if (!only_clamps) activate(activation, sums, output, columns, strip.height, strip.output_stride);
+  if (finish.gate != nullptr) apply_gate(finish.gate, output, columns, strip.height, strip.output_stride);
 }
 
 }  // namespace
