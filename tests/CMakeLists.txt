@@ -41,6 +41,7 @@ add_executable(ferrule_tests
   host/choice_test.cpp
   host/custom_operators_test.cpp
   host/differential_test.cpp
+  host/generator_test.cpp
   host/integer_sums_test.cpp
   host/memory_test.cpp
   host/nan_rules_test.cpp

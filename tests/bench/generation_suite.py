@@ -8,8 +8,8 @@ from pathlib import Path
 import decoders
 import models
 import torch
+from generation_peer import CAPACITY
 
-CAPACITY = 2048
 GGUF_TYPES = {"float32": "F32", "bfloat16": "BF16", "int8": "Q8_0", "8da4w": "Q4_0"}
 GGUF_NAMES = {
     "model.embed_tokens": "token_embd",

@@ -65,31 +65,37 @@ def ferrule_with(ferrule: Path, *arguments: object) -> Contender:
 
 
 @contextmanager
+def served(name: str, script: str, *arguments: object) -> Iterator[tuple[Any, Callable[[object], Any]]]:
+    """Gives the first line that a script prints, and a function that asks it for another. Both are JSON.
+
+    The process is stopped between questions, so that its threads cannot spin while another runtime is timed.
+    """
+    command = map(str, (sys.executable, Path(__file__).with_name(script), name, *arguments))
+    with subprocess.Popen(list(command), stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+
+        def reply() -> Any:
+            if not (line := process.stdout and process.stdout.readline()):
+                sys.exit(f"{name} failed on {arguments[0]}")
+            process.send_signal(signal.SIGSTOP)
+            return json.loads(line)
+
+        def ask(question: object) -> Any:
+            process.send_signal(signal.SIGCONT)
+            print(question, file=process.stdin, flush=True)
+            return reply()
+
+        try:
+            yield reply(), ask
+        finally:
+            process.kill()
+
+
+@contextmanager
 def peer(runtime: str, model: object, inputs: Path, threads: int) -> Iterator[Contender]:
-    """Its process is stopped between rounds, so that its threads cannot spin while another runtime is timed."""
     with tempfile.TemporaryDirectory() as scratch:
         output = Path(scratch) / "output.npy"
-        command = (sys.executable, Path(__file__).with_name("peer.py"), runtime, model, inputs, threads, output)
-        with subprocess.Popen(
-            list(map(str, command)), stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-        ) as process:
-
-            def reply() -> Any:
-                if not (line := process.stdout and process.stdout.readline()):
-                    sys.exit(f"{runtime} failed on {model}")
-                process.send_signal(signal.SIGSTOP)
-                return json.loads(line)
-
-            def next_round() -> float:
-                process.send_signal(signal.SIGCONT)
-                print(file=process.stdin, flush=True)
-                return float(reply())
-
-            try:
-                start_up = reply()
-                yield Contender(np.load(output), start_up, next_round)
-            finally:
-                process.kill()
+        with served(runtime, "peer.py", model, inputs, threads, output) as (start_up, ask):
+            yield Contender(np.load(output), start_up, lambda: float(ask("")))
 
 
 def check_answer(name: str, contender: Contender, folder: Path) -> None:
