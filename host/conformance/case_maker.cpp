@@ -210,8 +210,10 @@ Traced CaseMaker::weight(const Shape& shape, int64_t axis) {
     return add({dtype_, shape}, has_constant_weights_ || choose().flag(), fill_with(Numbers::kSmall, dtype_));
   const DType dtype = dtype_ == DType::kUInt8 && choose().flag() ? DType::kUInt8 : DType::kInt8;
   const int64_t low = lowest_of(dtype);
-  const Traced stored =
-      add({dtype, shape}, has_constant_weights_ || !choose().one_in(5), fill_quantized(low, low + 255));
+  // Models for CPUs whose byte products saturate have weights of seven bits.
+  const int64_t margin = choose().one_in(4) ? 64 : 0;
+  const Traced stored = add({dtype, shape}, has_constant_weights_ || !choose().one_in(5),
+                            fill_quantized(low + margin, low + 255 - margin));
   // The sums should neither vanish nor saturate.
   const double scale =
       0.01 * std::sqrt(static_cast<double>(shape[axis]) / static_cast<double>(core::element_count(shape) + 1));

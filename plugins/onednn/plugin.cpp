@@ -15,7 +15,8 @@ plugin::Backend create(plugin::Host /*host*/, const plugin::Options& /*options*/
                           .priority = -200};
   const auto add = [&](const char* target, void (*visitor)(plugin::Visit&, const plugin::Node&)) {
     backend.visitors.push_back({target, {DType::kFloat32, DType::kBFloat16}, visitor});
-    backend.visitors.back().quantized_dtypes = {DType::kInt8, DType::kUInt8};
+    if (std::string_view(target) != "aten.bmm.default")
+      backend.visitors.back().quantized_dtypes = {DType::kInt8, DType::kUInt8};
   };
   add("aten.convolution.default", visit_convolution);
   for (const char* target : plugin::kMatrixProductTargets) add(target, visit_matrix_product);

@@ -137,7 +137,7 @@ TEST_F(ChangedFile, ANewShapeIsRefusedAndAKnownOneStillRuns) {
   core::Model model = read_model(core::Buffer::map(FIXTURES "/files/decoder.pt2"), *registry);
   auto generic = std::make_shared<core::GenericGraph>(*model.generic);
   const core::Tensor ballast = core::Tensor::allocate({DType::kFloat32, {kWide, kWide}});
-  std::fill_n(ballast.buffer.mutable_data(), ballast.buffer.size(), std::byte{});
+  std::fill_n(ballast.buffer.mutable_data(), ballast.buffer.size(), std::byte{1});
   generic->weights.push_back({static_cast<core::ValueId>(generic->tensors.size()), "ballast", ballast});
   generic->tensors.push_back({"ballast"});
   model.generic = generic;

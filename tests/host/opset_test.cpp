@@ -10,14 +10,14 @@ namespace {
 using core::Traced;
 using testing::ElementsAre;
 
-/// As if set 2 had given ReLU a second operand. A visitor for set 1 would pass over it, and give wrong numbers.
-const core::Operator& relu_of_set_2() {
+/// As if the next set had given ReLU a second operand. An older visitor would pass over it, and give wrong numbers.
+const core::Operator& relu_of_next_set() {
   static const core::Operator op(
       core::Operator::Kind::kComposite, "aten.relu.default", "Tensor self, Tensor other",
       [](core::Call& call) -> core::Results {
         return call.keep_whole([&] { return (call.self() + call["other"]).call("aten.relu.default"); });
       },
-      {.opset = 2});
+      {.opset = FERRULE_OPSET + 1});
   return op;
 }
 
@@ -35,7 +35,7 @@ std::shared_ptr<const Registry> registry_with_frozen_plugin(std::optional<uint32
 core::Model product_then_new_relu() {
   test::TestGraph test;
   const Traced product = test.input({4, 3}).call("aten.mm.default", {test.constant({3, 5})});
-  return test.returning(test.builder().call(relu_of_set_2(), {product, test.input({4, 5})}));
+  return test.returning(test.builder().call(relu_of_next_set(), {product, test.input({4, 5})}));
 }
 
 TEST(Opset, AnOlderPluginGetsThePartsOfANewerOperator) {
@@ -46,19 +46,19 @@ TEST(Opset, AnOlderPluginGetsThePartsOfANewerOperator) {
 }
 
 TEST(Opset, APluginOfThatSetGetsItWhole) {
-  EXPECT_THAT(
-      test::placement_of(Program(product_then_new_relu(), registry_with_frozen_plugin(2), test::on({"example"}))),
-      ElementsAre("mm@example", "relu@example"));
+  EXPECT_THAT(test::placement_of(Program(product_then_new_relu(), registry_with_frozen_plugin(FERRULE_OPSET + 1),
+                                         test::on({"example"}))),
+              ElementsAre("mm@example", "relu@example"));
 }
 
 TEST(Opset, TheReasonNamesBothSets) {
   test::TestGraph test;
-  const core::Model model = test.returning(test.builder().call(relu_of_set_2(), {test.input({4}), test.input({1})}));
+  const core::Model model = test.returning(test.builder().call(relu_of_next_set(), {test.input({4}), test.input({1})}));
   Options options = test::on({"example"});
   options.is_strict = true;
   EXPECT_THAT([&] { Program(model, registry_with_frozen_plugin(), options); },
-              testing::ThrowsMessage<Error>(
-                  testing::HasSubstr("built for operator set 1, and this aten.relu.default needs set 2")));
+              testing::ThrowsMessage<Error>(testing::HasSubstr(fmt::format(
+                  "built for operator set 1, and this aten.relu.default needs set {}", FERRULE_OPSET + 1))));
 }
 
 TEST(Opset, ANewerUserIsHiddenFromAVisitorThatLooksForAChain) {

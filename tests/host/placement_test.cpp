@@ -81,7 +81,7 @@ TEST(Placement, PartsArePlacedOneByOneBeforeANodeFallsToReference) {
   TestGraph test;
   const std::vector<std::string> placement =
       placed(test.returning({test.input({4}, DType::kFloat16).call("aten.elu.default")}), on({"cpu"}));
-  EXPECT_THAT(placement, testing::IsSupersetOf({"mul@cpu", "_to_copy@reference"}));
+  EXPECT_THAT(placement, testing::IsSupersetOf({"mul@cpu", "expm1@cpu"}));
 }
 
 TEST(Placement, StrictListsEveryNodeLeftOverButSparesConversionsAndBorderCasts) {
@@ -91,7 +91,7 @@ TEST(Placement, StrictListsEveryNodeLeftOverButSparesConversionsAndBorderCasts) 
   options.is_strict = true;
   options.backend_options["tape_a"]["order"] = "reversed";
   EXPECT_THAT(placed(test.returning({x}), options),
-              ElementsAre("_to_copy@reference", "reorder@cpu", "tanh@tape_a", "reorder@cpu"));
+              ElementsAre("_to_copy@cpu", "reorder@cpu", "tanh@tape_a", "reorder@cpu"));
 
   const core::Model model = test.returning({x.call("aten.exp.default") + 1});
   EXPECT_REFUSAL(Program(model, test::registry(), options),

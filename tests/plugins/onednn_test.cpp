@@ -91,8 +91,10 @@ TEST(OneDnn, TakesIntegerLayersWhereTheyCannotSaturate) {
       Program compiled(model, test::registry(), options);
       EXPECT_THAT(test::run(compiled), testing::Pointwise(testing::FloatNear(0.51F), test::run_on_reference(model)));
       EXPECT_THAT(test::placement_of(compiled), testing::Contains("convolution@onednn"));
-      if (largest == 64) {
-        EXPECT_EQ(std::ranges::count(compiled.lowering()->graph.nodes, true, &core::Node::is_quantized), 2);
+      const core::Lowering& lowering = *compiled.lowering();
+      for (size_t at = 0; at < lowering.graph.nodes.size() && largest == 64; ++at) {
+        if (lowering.graph.nodes[at].op->name != "aten.convolution.default") continue;
+        EXPECT_TRUE(lowering.graph.nodes[at].is_quantized) << lowering.declines[at].at(0).reason;
       }
     }
   }

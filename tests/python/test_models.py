@@ -102,7 +102,7 @@ def test_plugins_are_listed_and_failures_logged(tmp_path, caplog):
     with caplog.at_level(logging.WARNING, "ferrule"):
         listed = {plugin.name: plugin for plugin in ferrule.plugins(tmp_path)}
     assert (listed["onednn"].execution, listed["tosa"].execution) == ("native", "emulated")
-    assert listed["onednn"].operators["aten.convolution.default"] == ["float32"]
+    assert listed["onednn"].operators["aten.convolution.default"] == ["bfloat16", "float32", "quint8", "qint8"]
     assert "libferrule_junk.so: not a shared library" in caplog.text
     assert "libferrule_crashes_on_load.so: it crashes" in caplog.text
 
