@@ -133,8 +133,8 @@ void Multiplier::multiply_block(const Block& block, const float* left, const flo
     for (int64_t panel = block.first_panel; panel < block.end_panel; ++panel) {
       const int64_t corner = block.group * product_.output_group_stride + panels_.first(panel);
       Finish part = finish.from(block.group * product_.columns + panels_.first(panel), corner);
-      if (step > 0) part = {nullptr, output + corner, finish.activation};
-      if (!is_last) part.activation.reset();
+      if (step > 0) part = {nullptr, output + corner, finish.activation, part.gate};
+      if (!is_last) part = {part.bias, part.residual, {}};
       const float* next = slice_at(panel + 1, step);
       if (panel + 1 == block.end_panel)
         next = is_last ? slice_at(panel + 1 < panels_.count ? panel + 1 : 0, 0)

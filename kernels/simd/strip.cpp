@@ -156,7 +156,10 @@ HWY_INLINE void multiply_rows(const Strip& strip, Target target, std::integer_se
   if (lower > 0) kByHeight[height - 2](strip, target, start, (tiles - lower) * height, lower, ahead);
 }
 
-/// Twelve sums and their operands fill the registers of AVX2.
+/// Twelve sums and their operands fill the registers of AVX2. AVX-512 has room for more, and needs them to live within
+/// the second-level cache's bandwidth; there the rows' pointers are the limit.
+constexpr int64_t tile_rows(int64_t width) { return HWY_TARGET == HWY_AVX3 ? 8 : std::min<int64_t>(12 / width, 6); }
+
 void multiply_strip(const Strip& strip) {
   // An activation reads the sums again, and rows of the output may all fall into a few sets of the cache.
   alignas(64) std::array<float, kMostStripRows * 3 * kLanes> sums;
@@ -165,11 +168,11 @@ void multiply_strip(const Strip& strip) {
   const Target target =
       activation != nullptr ? Target{sums.data(), strip.columns} : Target{strip.output, strip.output_stride};
   if (strip.columns > 2 * kLanes) {
-    multiply_rows<3>(strip, target, std::make_integer_sequence<int64_t, 4>());
+    multiply_rows<3>(strip, target, std::make_integer_sequence<int64_t, tile_rows(3)>());
   } else if (strip.columns > kLanes) {
-    multiply_rows<2>(strip, target, std::make_integer_sequence<int64_t, 6>());
+    multiply_rows<2>(strip, target, std::make_integer_sequence<int64_t, tile_rows(2)>());
   } else {
-    multiply_rows<1>(strip, target, std::make_integer_sequence<int64_t, 6>());
+    multiply_rows<1>(strip, target, std::make_integer_sequence<int64_t, tile_rows(1)>());
   }
   if (activation == nullptr) return;
   if (strip.output_stride == strip.columns)

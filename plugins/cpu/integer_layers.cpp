@@ -4,6 +4,7 @@
 #include "kernels/simd/depthwise.hpp"
 #include "kernels/simd/padding.hpp"
 #include "kernels/simd/quantize.hpp"
+#include "kernels/simd/winograd.hpp"
 #include "multiplication.hpp"
 
 namespace ferrule::cpu {
@@ -31,7 +32,62 @@ struct IntegerLayer {
   simd::Padding padding;
   simd::Product product;
   TensorView filters;
+  std::optional<simd::Winograd> winograd{};
 };
+
+/// Whether float32 sums by Winograd's method stay well within a step of the result, whatever the input.
+bool is_fine_in_floats(const std::vector<int16_t>& weights, const simd::Requantization& change, int64_t channels) {
+  constexpr double kLargestError = 0x1p-16;  // as a share of the largest sum
+  const int64_t depth = std::ssize(weights) / channels;
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    double largest = std::abs(static_cast<double>(change.starts[channel]));
+    for (const int16_t weight : std::span(weights).subspan(channel * depth, depth)) largest += 255 * std::abs(weight);
+    if (largest * kLargestError * change.scales[channel] > 0.25) return false;
+  }
+  return true;
+}
+
+/// Without dot-product instructions, integers that cannot saturate are hardly faster than floats, and Winograd's method
+/// on floats is. Returns false if the layer does not suit it.
+bool run_winograd(Visit& visit, const IntegerLayer& layer, const simd::Winograd& shape,
+                  const simd::IntegerEpilogue& epilogue) {
+  const int64_t channels = layer.weight.size(0);
+  const std::vector<int16_t> weights = centred(layer.weight);
+  const simd::Requantization change = requantization_of(layer.input, layer.weight, layer.bias, epilogue, channels);
+  if (layer.weight.order().front() != 0 || !is_fine_in_floats(weights, change, channels)) return false;
+  const plugin::Host host = visit.host();
+  const std::string name =
+      fmt::format("cpu winograd{} less {}", layout_text(shape.weight), layer.weight.quantization().zero_points);
+  const auto* packed = static_cast<const float*>(
+      host.pack(layer.weight, name + std::to_string(shape.side), shape.packed_size(), [&](void* to) {
+        shape.pack(host, std::vector<float>(weights.begin(), weights.end()).data(), static_cast<float*>(to));
+      }));
+  const simd::WinogradConvolver convolver(host, shape);
+  Quantization in_steps = layer.input.quantization();
+  in_steps.scales = {1};
+  const Conversion conversion{layer.input.dtype(), in_steps};
+  const int64_t count = layer.input.element_count();
+  const int64_t pixels = shape.output.element_count() / channels;
+  const int64_t sums_start = simd::in_whole_lines(count);
+  const int64_t spare_start = sums_start + simd::in_whole_lines(pixels * channels);
+  visit.run(
+      [=, input = visit.index_of(layer.input), residual = epilogue.residual,
+       bias = std::vector<float>(change.starts.begin(), change.starts.end())](const Call& call) {
+        auto* const image = call.scratch<float>();
+        host.parallel_for(count, simd::kGrain, [&](int64_t begin, int64_t end) {
+          conversion.read(call.input(input), begin, end - begin, image + begin);
+        });
+        convolver({image, packed, {bias.data(), nullptr, {}}, image + spare_start, image + sums_start});
+        host.parallel_for(pixels, simd::grain_for(channels), [&](int64_t begin, int64_t end) {
+          const int64_t first = begin * channels;
+          requantize_rows(image + sums_start + first, true, end - begin, channels, change,
+                          residual ? call.input<std::byte>(*residual) + first : nullptr,
+                          call.output<std::byte>() + first);
+        });
+      },
+      (spare_start + convolver.scratch_floats()) * sizeof(float));
+  return true;
+}
 
 void run_layer(Visit& visit, const Node& node, const IntegerLayer& layer, const Settings& settings) {
   const simd::Product& product = layer.product;
@@ -46,8 +102,11 @@ void run_layer(Visit& visit, const Node& node, const IntegerLayer& layer, const 
   const bool is_symmetric = std::ranges::count(zero_points, 0) == channels;
   const auto arithmetic =
       is_symmetric && settings.extensions.has_byte_dots ? simd::Arithmetic::kQuads : simd::Arithmetic::kPairs;
-  visit.estimate(cycles_in(arithmetic, product));
-  if (visit.is_dry_run()) return;
+  const double cycles = cycles_in(arithmetic, product);
+  const bool prefers_floats =
+      arithmetic == simd::Arithmetic::kPairs && layer.winograd && layer.winograd->cycles() < 0.8 * cycles;
+  visit.estimate(prefers_floats ? layer.winograd->cycles() : cycles);
+  if (visit.is_dry_run() || (prefers_floats && run_winograd(visit, layer, *layer.winograd, epilogue))) return;
 
   const plugin::Host host = visit.host();
   simd::WeightLayout layout = layout_for(product, simd::Storage::kInt8, arithmetic, settings.extensions);
@@ -139,11 +198,18 @@ void visit_integer_convolution(Visit& visit, const Node& node, const Settings& s
     const simd::Depthwise depthwise(geometry, view_of(input, order), filters, output);
     if (depthwise.rows.span() <= simd::SlidingDepthwise::kLargestSpan) return run_depthwise(visit, node, depthwise);
   }
+  // Its packed weights are twenty times as large, so only small layers get it.
+  constexpr int64_t kMostWinogradWeights = 128 * 128 * 9;
+  std::optional<simd::Winograd> winograd;
+  if (weight.element_count() <= kMostWinogradWeights)
+    winograd = simd::Winograd::best_for(geometry, float_view_of(input, order), float_view_of(weight, weight.order()),
+                                        float_view_of(node.output(), order));
   const simd::Padding padding(geometry, input.shape(), order);
-  run_layer(visit, node,
-            {input, weight, node.optional_value("bias"), order, padding,
-             simd::product_of(geometry, padding.image(), filters, output), simd::filters_of(geometry, filters)},
-            settings);
+  run_layer(
+      visit, node,
+      {input, weight, node.optional_value("bias"), order, padding,
+       simd::product_of(geometry, padding.image(), filters, output), simd::filters_of(geometry, filters), winograd},
+      settings);
 }
 
 void visit_integer_product(Visit& visit, const Node& node, const Settings& settings) {

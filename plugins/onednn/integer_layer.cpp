@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "kernels/simd/compressed/strip.hpp"
 #include "kernels/simd/padding.hpp"
 #include "kernels/simd/quantize.hpp"
 #include "layer.hpp"
@@ -45,21 +44,6 @@ simd::Padding move_padding_out(Problem& problem) {
   const kernels::TensorView& image = padding.image();
   problem.input = View::dense({image.shape.begin(), image.shape.begin() + image.rank}, order, DType::kUInt8);
   return padding;
-}
-
-/// For the sums from `first` on, which are whole rows of `channels`.
-void requantize_rows(const simd::Requantization& change, int64_t channels, int64_t first, int64_t count, int32_t* sums,
-                     const std::byte* residual, std::byte* output) {
-  constexpr int64_t kRows = 16;
-  const int64_t width = simd::kStripBlocks * simd::lane_count();
-  for (const int64_t end = first + count; first < end; first += kRows * channels) {
-    for (int64_t column = 0; column < channels; column += width) {
-      const int64_t corner = first + column;
-      requantize({sums + corner, channels, std::min(kRows, (end - first) / channels), column,
-                  std::min(width, channels - column), channels},
-                 change, residual != nullptr ? residual + corner : nullptr, output + corner);
-    }
-  }
 }
 
 }  // namespace
@@ -104,8 +88,8 @@ void run_integer_layer(plugin::Visit& visit, const plugin::Node& node, const Lay
     return Step::Buffers{image, change->starts.data(), call.scratch()};
   };
   step.finish = [=, residual = epilogue.residual](const plugin::Call& call, int64_t first, int64_t count) {
-    requantize_rows(*change, channels, first, count, call.scratch<int32_t>(),
-                    residual ? call.input<std::byte>(*residual) : nullptr, call.output<std::byte>());
+    requantize_rows(call.scratch<int32_t>() + first, false, count / channels, channels, *change,
+                    residual ? call.input<std::byte>(*residual) + first : nullptr, call.output<std::byte>() + first);
   };
   supply(visit, std::move(step));
 }

@@ -45,6 +45,8 @@ def greedy(module, prompt, count):
 def test_other_families_match_and_get_the_same_fusions(family, ferrule):
     torch.manual_seed(0)
     module = small(family, "AutoModelForCausalLM", **FAMILIES[family], initializer_range=0.2).eval()
+    for parameter in module.parameters():  # Norms start out all alike.
+        parameter.data += torch.randn_like(parameter) / 20
     prompt = torch.randint(100, (77,)).tolist()
     expected = greedy(module, prompt, 16)
     model = ferrule.compile(decoders.exported(module, 128))

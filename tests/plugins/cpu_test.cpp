@@ -259,10 +259,34 @@ TEST(Cpu, IntegerSumsOfExtremeValuesDoNotSaturate) {
   }
 }
 
+TEST(Cpu, AProductTakesInItsGate) {
+  for (const auto& [rows, depth] : {std::pair<int64_t, int64_t>{1, 70}, {101, 33}, {1, 9000}, {50, 5000}}) {
+    TestGraph test;
+    const Traced product = test.input({rows, depth}).call("aten.linear.default", {test.constant({75, depth}) / 8});
+    EXPECT_EQ(steps_on_cpu(test.returning({test.input({rows, 75}) * product.call("aten.silu.default")})), 1);
+  }
+}
+
+TEST(Cpu, AttentionOverACacheStopsAtTheLastKeyThatItSees) {
+  for (const int64_t queries : {1, 70}) {
+    TestGraph test;
+    const Traced seen = core::arange(test.builder(), 5000).view({1, 1, 1, 5000}) <=
+                        (core::arange(test.builder(), queries) + 130).view({1, 1, queries, 1});
+    const Traced query = test.input({1, 4, queries, 20});
+    const Traced cache = test.input({1, 2, 5000, 20});
+    core::Model model = test.returning({query.call("ferrule.cache_attention.default", {cache, cache, seen, 0.3})});
+    const std::vector<float> expected = test::run_on_reference(model);
+    for (int64_t key = 130 + queries; key < 5000; ++key)
+      store_as(DType::kFloat32, model.samples[1].buffer.mutable_data(), key * 20, NAN);
+    Program compiled(model, test::registry(), test::on({"cpu"}));
+    EXPECT_EQ(count_of_departures(test::run(compiled), expected, 0), 0);
+  }
+}
+
 TEST(Cpu, AnIntegerLayerTakesInItsResidual) {
   for (const char* extensions : {"auto", "none", "emulated"}) {
     TestGraph test;
-    const Traced image = through_integers(test.input({2, 70, 9, 11}), 1.0 / 127, 3, DType::kInt8);
+    const Traced image = through_integers(test.input({2, 70, 19, 21}), 1.0 / 127, 3, DType::kInt8);
     const Traced weight = through_integers(test.constant({70, 70, 3, 3}), 1.0 / 127, 0, DType::kInt8);
     const Traced sums =
         through_integers(image.call("aten.conv2d.default", {weight, None{}, 1, 1}), 0.25, -9, DType::kInt8);

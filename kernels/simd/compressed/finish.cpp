@@ -48,7 +48,8 @@ template <class Change>
 HWY_INLINE void write_bytes(const StripSums strip, const float* scales, uint8_t* output, const Change& change) {
   const auto* const sums = static_cast<const int32_t*>(strip.sums);
   const auto numbers_at = [&](int64_t row, int64_t column, int64_t count) FERRULE_INLINE {
-    return change(hn::ConvertTo(kTag, load_words(sums + row * strip.sum_stride + column)), load(scales + column),
+    const Words words = load_words(sums + row * strip.sum_stride + column);
+    return change(strip.are_floats ? floats_in(words) : hn::ConvertTo(kTag, words), load(scales + column),
                   row * strip.output_stride + column, count);
   };
   if (strip.columns == kStripBlocks * kLanes) {
@@ -127,6 +128,20 @@ HWY_EXPORT(finish_strip);
 
 void requantize(const StripSums& strip, const Requantization& change, const std::byte* residual, std::byte* output) {
   HWY_DYNAMIC_DISPATCH(requantize_strip)(strip, change, residual, output);
+}
+
+void requantize_rows(void* sums, bool are_floats, int64_t rows, int64_t channels, const Requantization& change,
+                     const std::byte* residual, std::byte* output) {
+  constexpr int64_t kRows = 16;
+  const int64_t width = kStripBlocks * lane_count();
+  for (int64_t row = 0; row < rows; row += kRows) {
+    for (int64_t column = 0; column < channels; column += width) {
+      const int64_t corner = row * channels + column;
+      requantize({static_cast<int32_t*>(sums) + corner, channels, std::min(kRows, rows - row), column,
+                  std::min(width, channels - column), channels, are_floats},
+                 change, residual != nullptr ? residual + corner : nullptr, output + corner);
+    }
+  }
 }
 
 void finish_floats(const StripSums& strip, const float* row_scales, const Finish& finish, float* output) {

@@ -42,10 +42,15 @@ struct StripSums {
   int64_t first_column;  ///< counted through all groups
   int64_t columns;
   int64_t output_stride;
+  bool are_floats = false;  ///< for `requantize`, which otherwise takes int32
 };
 
 /// The residual and the output start at the strip's corner.
 void requantize(const StripSums& strip, const Requantization& change, const std::byte* residual, std::byte* output);
+
+/// The same for whole rows of `channels`, which lie side by side in all three.
+void requantize_rows(void* sums, bool are_floats, int64_t rows, int64_t channels, const Requantization& change,
+                     const std::byte* residual, std::byte* output);
 
 /// Multiplies float sums by a scale for each row, if there are any, and finishes them. Spoils the sums.
 void finish_floats(const StripSums& strip, const float* row_scales, const Finish& finish, float* output);
