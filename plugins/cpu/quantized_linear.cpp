@@ -40,8 +40,9 @@ struct Weights {
     const int64_t repeats = group_size() / layout.segment_length;
     source.scales.resize(scales.element_count() * repeats);
     source.zero_points.resize(zero_points ? source.scales.size() : 0);
+    const float* const given = floats.data();
     for (int64_t group = 0, count = scales.element_count(); group < count; ++group) {
-      std::fill_n(&source.scales[group * repeats], repeats, floats.data()[group]);
+      std::fill_n(&source.scales[group * repeats], repeats, given[group]);
       if (zero_points)
         std::fill_n(&source.zero_points[group * repeats], repeats, zero_points->constant<int8_t>()[group]);
     }

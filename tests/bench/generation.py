@@ -92,7 +92,7 @@ def main() -> None:
         parser.error(f"unknown forms: {', '.join(sorted(unknown))}")
     # Any form of the model can go on with this, so a wrong token shows a runtime that is set up wrongly.
     text = transformers.AutoTokenizer.from_pretrained(decoders.CHAT_MODEL).encode(
-        "north, east, south, west, " * (LATE // 4)
+        "The quick brown fox jumps over the lazy dog. " * (LATE // 8)
     )
     print(
         header("Form", "Task", "Ferrule", "llama.cpp", "ONNX Runtime GenAI", "Times as fast", "Range over the rounds")

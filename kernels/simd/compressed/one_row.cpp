@@ -20,7 +20,7 @@ HWY_NOINLINE void multiply_row_as(const CompressedStrip& strip) {
   const int64_t run_words = layout.run_words();
   const bool has_scales = layout.has_scales;
   const int64_t scale_size = has_scales ? kVectorSize : 0;
-  const auto ahead = static_cast<uintptr_t>(kStripBlocks * layout.block_size());
+  const int64_t block_size = layout.block_size();
 
   std::array<const std::byte*, kStripBlocks> blocks;
   std::array<const int8_t*, kStripBlocks> zero_points;
@@ -30,12 +30,22 @@ HWY_NOINLINE void multiply_row_as(const CompressedStrip& strip) {
     zero_points[block] = strip.zero_points_of_block(std::min(block, strip.blocks - 1));
     totals[block] = splat(0);
   }
+  // Past the end of each block, the prefetching goes on in the next strip's.
+  constexpr int64_t kAhead = 1024;
+  const auto fetch_ahead_of = [&](int64_t at) FERRULE_INLINE {
+    const int64_t place = at + kAhead + (at + kAhead < block_size ? 0 : (kStripBlocks - 1) * block_size);
+    FERRULE_UNROLL for (int64_t block = 0; block < kStripBlocks; ++block) {
+      prefetch(reinterpret_cast<uintptr_t>(blocks[block]) + place);
+    }
+  };
+  for (int64_t at = -kAhead; at < 0 && strip.is_first; at += 64) fetch_ahead_of(at);
   [[maybe_unused]] Words zeros = hn::Zero(kWordTag);
   if constexpr (Form::kIsQuads) zeros = Form::zeros_for(strip.zero_points[0]);
   const std::byte* left = strip.left + strip.rows[0];
   int64_t at = 0;
   for (int64_t run = 0, runs = layout.runs(); run < runs; ++run, at += scale_size) {
     const int64_t run_end = at + run_words * kVectorSize;
+    if (has_scales) fetch_ahead_of(run_end);
     std::array<Words, kStripBlocks> spreads;
     FERRULE_UNROLL for (int64_t block = 0; block < kStripBlocks; ++block) {
       spreads[block] = Packing::template spread<Form>(zero_points[block], run);
@@ -48,9 +58,7 @@ HWY_NOINLINE void multiply_row_as(const CompressedStrip& strip) {
       }
       for (const int64_t end = std::min(run_end, at + kMostExactWords * kVectorSize); at < end;
            at += kVectorSize, left += 4 * kSteps) {
-        FERRULE_UNROLL for (int64_t block = 0; block < kStripBlocks; ++block) {
-          prefetch(reinterpret_cast<uintptr_t>(blocks[block] + at) + ahead);
-        }
+        fetch_ahead_of(at);
         for_each_constant<kSteps>([&](auto step) FERRULE_INLINE {
           const Words factor = broadcast_word(left + 4 * step);
           FERRULE_UNROLL for (int64_t block = 0; block < kStripBlocks; ++block) {

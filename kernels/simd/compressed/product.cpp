@@ -33,13 +33,18 @@ int64_t row_size_of(const WeightLayout& layout, bool is_converted) {
 }
 
 /// Few enough rows to stay in the second-level cache while the weights pass, and enough work to be worth handing out.
-Blocking::Size largest_block(const Product& product, const WeightLayout& layout) {
+Blocking::Size largest_block(const Product& product, const WeightLayout& layout, int64_t panel_blocks) {
   constexpr int64_t kCachedWords = 65536;
   constexpr int64_t kFewestRows = 48;
   constexpr int64_t kFewestSteps = 8192;  // of one row against one strip
   const int64_t rows = std::clamp(kCachedWords / layout.steps(), kFewestRows, kMostCompressedRows);
   const int64_t steps = std::min(rows, product.rows.element_count()) * layout.steps();
-  return {rows, std::max<int64_t>(kFewestSteps / steps, 1)};
+  return {rows, std::max<int64_t>(kFewestSteps / steps, 1) * kStripBlocks / panel_blocks};
+}
+
+double cycles_to_fetch(const WeightLayout& layout) {
+  constexpr double kBytesInACycle = 4;
+  return static_cast<double>(layout.size()) / kBytesInACycle;
 }
 
 }  // namespace
@@ -83,9 +88,11 @@ CompressedMultiplier::CompressedMultiplier(plugin::Host host, const Product& pro
       layout_(layout),
       is_one_stretch_(is_one_stretch(product, layout)),
       row_size_(row_size_of(layout, is_converted)),
-      workers_(workers_for(host, cycles_in(layout.arithmetic, product))),
-      blocking_(product.groups, {product.rows.element_count(), divide_up(layout.blocks(), kStripBlocks)},
-                largest_block(product, layout), workers_) {
+      workers_(workers_for(host, std::max(cycles_in(layout.arithmetic, product), cycles_to_fetch(layout)))),
+      // One row waits for memory, so the threads get equal shares of the weights even if that splits a strip.
+      panel_blocks_(product.rows.element_count() == 1 ? 1 : kStripBlocks),
+      blocking_(product.groups, {product.rows.element_count(), divide_up(layout.blocks(), panel_blocks_)},
+                largest_block(product, layout, panel_blocks_), workers_) {
   if (row_size_ > 0 || is_one_stretch_) return;
   // A word of weights may have a whole step of padding, which reads the segment's last word again.
   const int64_t numbers = numbers_in_a_word(layout.arithmetic);
@@ -163,17 +170,19 @@ void CompressedMultiplier::run(const LeftSide& left, const std::byte* packed, co
     while (const std::optional<int64_t> item = items.next()) {
       const Block block = blocking_[*item];
       if (const std::pair place{block.group, block.first_row}; std::exchange(taken, place) != place) take_rows(block);
-      for (int64_t first = block.first_panel * kStripBlocks; first < block.end_panel * kStripBlocks;
-           first += kStripBlocks) {
+      const int64_t begin = block.first_panel * panel_blocks_;
+      const int64_t end = std::min(block.end_panel * panel_blocks_, blocks);
+      for (int64_t first = begin; first < end; first += kStripBlocks) {
         const int64_t column = first * layout_.lanes;
         const int64_t counted = block.group * layout_.columns + column;
         strip.first_block = block.group * blocks + first;
-        strip.blocks = std::min(kStripBlocks, blocks - first);
+        strip.blocks = std::min(kStripBlocks, end - first);
+        strip.is_first = first == begin;
         strip.starts = starts != nullptr ? starts + counted : nullptr;
         block.height == 1 && starts == nullptr&& steps_.empty() ? multiply_one_row(strip) : multiply(strip);
         finishing(
             StripSums{sums.data(), kStripBlocks * layout_.lanes, block.height, counted,
-                      std::min(kStripBlocks * layout_.lanes, layout_.columns - column), product_.output_row_stride},
+                      std::min(strip.blocks * layout_.lanes, layout_.columns - column), product_.output_row_stride},
             block.first_row,
             block.group * product_.output_group_stride + block.first_row * product_.output_row_stride + column);
       }

@@ -69,6 +69,7 @@ class CompressedMultiplier {
   int64_t row_size_;            ///< of a converted row in scratch memory, or 0 if rows are read where they lie
   std::vector<int64_t> steps_;  ///< for those, unless a row is one stretch
   int64_t workers_;
+  int64_t panel_blocks_;  ///< in each of the blocking's panels
   Blocking blocking_;
 };
 

@@ -29,6 +29,7 @@ struct CompressedStrip {
   const int32_t* starts;
   /// Room for [kMostCompressedRows, kStripBlocks * lanes]. They are int32 for integers without scales, else floats.
   void* sums;
+  bool is_first = false;  ///< True if no earlier strip has begun to fetch these weights.
 
   const std::byte* block(int64_t index) const { return packed + (first_block + index) * layout.block_size(); }
   const int8_t* zero_points_of_block(int64_t index) const {

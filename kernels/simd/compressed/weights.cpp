@@ -74,11 +74,46 @@ uint32_t* pack_segment(const WeightLayout& layout, const std::array<int, 8>& shi
   return words + lanes;
 }
 
+/// For a column whose weights follow each other in whole words, as a linear layer's do: each byte of four goes to its
+/// place in the word by a table.
+class WordShuffle {
+ public:
+  WordShuffle(const WeightLayout& layout, const WeightSource& source)
+      : bytes_(static_cast<const uint8_t*>(source.numbers.data)), width_(width_of(layout.storage)) {
+    const std::array<int, 8> shifts = shifts_of(layout);
+    const uint32_t flip = source.numbers.dtype == DType::kUInt8 ? 0x80 : 0;
+    for (int bit = 0; bit < 32; bit += 4) {
+      for (uint32_t byte = 0; byte < 256; ++byte)
+        tables_[bit / 8][byte] |= (((byte ^ flip) >> bit % 8) & 15U) << (shifts[bit / width_] + bit % width_);
+    }
+  }
+
+  static bool suits(const WeightLayout& layout, const WeightSource& source, const std::vector<int64_t>& offsets) {
+    const int source_width = source.is_nibbles ? 4 : 8 * static_cast<int>(size_of(source.numbers.dtype));
+    return source_width == width_of(layout.storage) && layout.segment_length % layout.weights_in_a_word() == 0 &&
+           std::ranges::adjacent_find(offsets, [](int64_t at, int64_t next) { return next != at + 1; }) ==
+               offsets.end();
+  }
+
+  uint32_t* operator()(int64_t start, int64_t count, int64_t lanes, uint32_t* words) const {
+    for (const uint8_t *from = bytes_ + start * width_ / 8, *end = from + 4 * count; from != end;
+         from += 4, words += lanes)
+      *words = tables_[0][from[0]] | tables_[1][from[1]] | tables_[2][from[2]] | tables_[3][from[3]];
+    return words;
+  }
+
+ private:
+  const uint8_t* bytes_;
+  int width_;
+  std::array<std::array<uint32_t, 256>, 4> tables_{};
+};
+
 template <class Read>
 void pack_block(const WeightLayout& layout, const WeightSource& source, const std::vector<int64_t>& offsets,
-                const Read& read, int64_t block, std::byte* packed) {
+                const Read& read, const std::optional<WordShuffle>& shuffle, int64_t block, std::byte* packed) {
   const int64_t lanes = layout.lanes;
   const int64_t runs = layout.runs();
+  const int64_t segment_words = layout.segment_words();
   const int64_t group = block / layout.blocks();
   const int64_t first = block % layout.blocks() * lanes;
   const std::array<int, 8> shifts = shifts_of(layout);
@@ -93,6 +128,7 @@ void pack_block(const WeightLayout& layout, const WeightSource& source, const st
 
   for (int64_t lane = 0; lane < std::min(lanes, layout.columns - first); ++lane) {
     uint32_t* words = start + lane;
+    const int64_t column = start_of(source.numbers, group, first + lane);
     for (int64_t segment = 0; segment < layout.segments; ++segment) {
       const int64_t run = layout.has_scales ? segment : 0;
       const int64_t place = (group * layout.columns + first + lane) * runs + run;
@@ -101,8 +137,9 @@ void pack_block(const WeightLayout& layout, const WeightSource& source, const st
         zero_points[(block * runs + run) * lanes + lane] = source.zero_points[place];
         padding = static_cast<uint32_t>(source.zero_points[place]) & ((1U << width_of(layout.storage)) - 1);
       }
-      words = pack_words(layout, shifts, read, start_of(source.numbers, group, first + lane),
-                         &offsets[segment * layout.segment_length], padding, words);
+      const int64_t* const places = &offsets[segment * layout.segment_length];
+      words = shuffle ? (*shuffle)(column + *places, segment_words, lanes, words)
+                      : pack_words(layout, shifts, read, column, places, padding, words);
       if (layout.has_scales) *std::exchange(words, words + lanes) = std::bit_cast<uint32_t>(source.scales[place]);
     }
   }
@@ -122,9 +159,12 @@ std::string WeightLayout::name() const {
 
 void pack(plugin::Host host, const WeightLayout& layout, const WeightSource& source, std::byte* packed) {
   const std::vector<int64_t> offsets = offsets_in_a_column(source.numbers);
+  std::optional<WordShuffle> shuffle;
+  if (WordShuffle::suits(layout, source, offsets)) shuffle.emplace(layout, source);
   with_reader(source, [&](const auto& read) {
     host.parallel_for(layout.groups * layout.blocks(), grain_for(layout.block_size()), [&](int64_t begin, int64_t end) {
-      for (int64_t block = begin; block < end; ++block) pack_block(layout, source, offsets, read, block, packed);
+      for (int64_t block = begin; block < end; ++block)
+        pack_block(layout, source, offsets, read, shuffle, block, packed);
     });
   });
 }
