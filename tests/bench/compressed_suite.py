@@ -16,7 +16,7 @@ from onnxruntime import quantization
 DYNAMIC = ("minilm",)
 
 
-class Samples(quantization.CalibrationDataReader):  # type: ignore[misc]
+class Samples(quantization.CalibrationDataReader):
     def __init__(self, model: Path, samples: list[suite.Inputs]) -> None:
         names = [port.name for port in onnx.load(model).graph.input]
         self.feeds: Iterator[dict[str, Any]] = (
