@@ -54,8 +54,10 @@ double Sampler::keep_top_p() {
   std::ranges::make_heap(candidates_, kIsLessLikely);
   auto kept = candidates_.end();
   double sum = 0;
-  for (; kept != candidates_.begin() && sum < top_p_ * total; sum += (--kept)->weight)
-    std::pop_heap(candidates_.begin(), kept, kIsLessLikely);
+  while (kept != candidates_.begin() && sum < top_p_ * total) {
+    std::pop_heap(candidates_.begin(), kept--, kIsLessLikely);
+    sum += kept->weight;
+  }
   candidates_.erase(candidates_.begin(), kept);
   return sum;
 }

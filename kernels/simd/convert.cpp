@@ -16,7 +16,7 @@ constexpr bool kIsNarrowInteger = std::is_integral_v<T> && sizeof(T) <= 2 && !st
 // These two convert whole vectors, where the dtype has a way to, and return how many numbers that made.
 template <class T>
 int64_t read_vectors(const T* input, int64_t count, float* output) {
-  int64_t at = 0;
+  int64_t at = 0;  // NOLINT(misc-const-correctness): not for every dtype
   if constexpr (std::is_class_v<T>) {
     for (; at + kLanes <= count; at += kLanes) store(load_whole(input + at), output + at);
   } else if constexpr (kIsNarrowInteger<T>) {
@@ -29,7 +29,7 @@ int64_t read_vectors(const T* input, int64_t count, float* output) {
 
 template <class T>
 int64_t write_vectors(const float* input, int64_t count, T* output) {
-  int64_t at = 0;
+  int64_t at = 0;  // NOLINT(misc-const-correctness): not for every dtype
   if constexpr (std::is_class_v<T>) {
     for (; at + kLanes <= count; at += kLanes) store_whole(load(input + at), output + at);
   } else if constexpr (kIsNarrowInteger<T>) {

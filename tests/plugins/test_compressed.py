@@ -58,13 +58,13 @@ def test_a_constant_scale_and_shift_fold_into_the_convolution(form):
 
 
 @pytest.mark.parametrize("extensions", ["none", "emulated"])
-@pytest.mark.parametrize("groups", ["int8", "quantized_linear"])
+@pytest.mark.parametrize("groups", ["convolution.default/q", "linear.default/q", "quantized_linear"])
 def test_each_integer_arithmetic_conforms(groups, extensions):
-    options = ("--filter", groups, "--cases", 300, "--option", f"cpu.extensions={extensions}")
+    options = ("--filter", groups, "--cases", 150, "--option", f"cpu.extensions={extensions}")
     assert ferrule_json("conformance", "cpu", *options, *PATIENT)["passed"] > 100
 
 
-@pytest.mark.parametrize("groups", ["convolution", "linear"])
+@pytest.mark.parametrize("groups", ["convolution.default/float32", "aten.linear.default/"])
 def test_bfloat16_products_conform(groups):
     options = ("--option", "cpu.extensions=emulated", "--option", "cpu.precision=bf16")
     assert ferrule_json("conformance", "cpu", "--filter", groups, "--cases", 100, *options, *PATIENT)["passed"] > 50

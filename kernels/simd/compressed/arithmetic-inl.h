@@ -191,17 +191,19 @@ struct Quads : Form<Arithmetic::kQuads, kWidthOfDots<IsEmulated>> {
     if constexpr (IsEmulated) {
       sum.main = emulate(sum.main, left, right);
     } else {
+#if FERRULE_HAS_BYTE_DOTS
       auto total = sum.main.raw;
 #if HWY_TARGET == HWY_AVX3
       asm volatile("vpdpbusd %2, %1, %0" : "+v"(total) : "v"(left.raw), "v"(right.raw));
 #elif HWY_TARGET == HWY_AVX2
       asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(total) : "x"(left.raw), "x"(right.raw));
-#elif HWY_TARGET == HWY_NEON && defined(__ARM_FEATURE_DOTPROD)
+#elif defined(__ARM_FEATURE_DOTPROD)
       asm("sdot %0.4s, %1.16b, %2.16b" : "+w"(total) : "w"(left.raw), "w"(right.raw));
-#elif HWY_TARGET == HWY_NEON
+#else
       asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(total) : "w"(left.raw), "w"(right.raw));
 #endif
       sum.main = Words{total};
+#endif
     }
   }
 
@@ -282,11 +284,11 @@ struct BFloat16Pairs : Form<Arithmetic::kBFloat16Pairs, kWidthOfDots<IsEmulated>
     if constexpr (IsEmulated) {
       sum.main = emulate(sum.main, left, right);
     } else {
-      auto total = sum.main.raw;
 #if HWY_TARGET == HWY_AVX3
+      auto total = sum.main.raw;
       asm volatile("vdpbf16ps %2, %1, %0" : "+v"(total) : "v"(left.raw), "v"(right.raw));
-#endif
       sum.main = Words{total};
+#endif
     }
   }
 
@@ -299,6 +301,7 @@ struct BFloat16Pairs : Form<Arithmetic::kBFloat16Pairs, kWidthOfDots<IsEmulated>
 /// Calls `body(form)` with the layout's arithmetic.
 template <class Body>
 HWY_INLINE void with_form(const WeightLayout& layout, const Body& body) {
+  // NOLINTBEGIN(bugprone-branch-clone): an instruction set without dot products has only their emulation
   switch (layout.arithmetic) {
     case Arithmetic::kFloats: return body(Floats());
     case Arithmetic::kPairs: return body(Pairs());
@@ -307,6 +310,7 @@ HWY_INLINE void with_form(const WeightLayout& layout, const Body& body) {
     case Arithmetic::kBFloat16Pairs:
       return layout.is_emulated ? body(BFloat16Pairs<true>()) : body(BFloat16Pairs<HWY_TARGET != HWY_AVX3>());
   }
+  // NOLINTEND(bugprone-branch-clone)
 }
 
 template <Storage Stored, bool HasZeroPoints>

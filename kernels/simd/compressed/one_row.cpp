@@ -39,6 +39,7 @@ HWY_NOINLINE void multiply_row_as(const CompressedStrip& strip) {
     }
   };
   for (int64_t at = -kAhead; at < 0 && strip.is_first; at += 64) fetch_ahead_of(at);
+  // NOLINTNEXTLINE(misc-const-correctness): only quads change it
   [[maybe_unused]] Words zeros = hn::Zero(kWordTag);
   if constexpr (Form::kIsQuads) zeros = Form::zeros_for(strip.zero_points[0]);
   const std::byte* left = strip.left + strip.rows[0];

@@ -181,7 +181,7 @@ HWY_NOINLINE void unpack_block(const CompressedStrip& strip, int64_t block, cons
   for (int64_t piece = 0; piece < pieces.count; ++piece, run += run_size) {
     const Words spread = Packing::template spread<Form>(zero_points, pieces.first_run + piece);
     const Vector scale = has_scales ? floats_in(load_words(run + run_size - kVectorSize)) : splat(1);
-    Sum sum = Form::start(hn::Zero(kWordTag));
+    Sum sum = Form::start(hn::Zero(kWordTag));  // NOLINT(misc-const-correctness): only quads change it
     const std::byte* words = run + pieces.first_word * kVectorSize;
     for (const std::byte* end = words + pieces.words * kVectorSize; words != end; words += kVectorSize) {
       std::array<Words, Packing::template kSteps<Form>> steps;
