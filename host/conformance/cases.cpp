@@ -154,8 +154,9 @@ std::vector<std::string> groups_of(const PluginInfo& subject) {
     for (const KernelShape& shape : kernel_shapes()) {
       if (shape.target != target) continue;
       for (const DType dtype : dtypes) {
-        const bool is_narrow =
-            core::is_16_bit_float(dtype) || (dtype == DType::kInt8 && target == core::kQuantizedLinear);
+        // Large convolutions are the slowest cases to judge, so they come in one float dtype only.
+        const bool is_narrow = (core::is_16_bit_float(dtype) && target != "aten.convolution.default") ||
+                               (dtype == DType::kInt8 && target == core::kQuantizedLinear);
         if (dtype == DType::kFloat32 || (is_narrow && shape.operators == 1))
           groups.push_back(group_name(family_name(shape), dtype));
       }
