@@ -15,7 +15,9 @@ ferrule_add_layer(host/backends ON ferrule_core_program ferrule_host_system rang
   backend.cpp
   backend_set.cpp
   custom_operators.cpp
+  device.cpp
   names.cpp
+  packed_constants.cpp
   payloads.cpp
   plugin_files.cpp
   plugin_library.cpp
@@ -31,11 +33,14 @@ target_compile_definitions(ferrule_host_backends PRIVATE BOOST_DLL_USE_STD_FS)
 target_link_libraries(ferrule_host_backends PRIVATE Boost::headers Threads::Threads ${CMAKE_DL_LIBS})
 
 ferrule_add_layer(host/runtime ON ferrule_host_backends SOURCES
+  arenas.cpp
+  binding.cpp
   memory_plan.cpp
   plan.cpp
   runner.cpp
   state.cpp
-  task.cpp)
+  task.cpp
+  transfers.cpp)
 
 ferrule_add_layer(host/compiler ON ferrule_host_runtime SOURCES
   candidates.cpp
@@ -43,6 +48,7 @@ ferrule_add_layer(host/compiler ON ferrule_host_runtime SOURCES
   folding.cpp
   grouping.cpp
   integer_nodes.cpp
+  islands.cpp
   layouts.cpp
   lowering.cpp
   nan_rules.cpp
@@ -72,6 +78,7 @@ ferrule_add_layer(host/inspect ON ferrule_host_program SOURCES
   inspector.cpp
   node_info.cpp
   oracle.cpp
+  profile.cpp
   verify.cpp)
 target_link_libraries(ferrule_host_inspect PRIVATE nlohmann_json::nlohmann_json)
 
@@ -94,10 +101,13 @@ ferrule_add_layer(host/conformance ON ferrule_host_inspect SOURCES
   cases.cpp
   exports.cpp
   floats.cpp
+  guarded_device.cpp
   guarded_memory.cpp
   guarded_run.cpp
   kernel_shapes.cpp
+  payload_checks.cpp
   recipes.cpp
+  state_check.cpp
   subject.cpp)
 
 # The command's side of the conformance kit, which never loads a plugin.
@@ -107,7 +117,7 @@ ferrule_add_layer(host/conformance/driver ON ferrule_host_inspect_presentation f
 target_link_libraries(ferrule_host_conformance_driver PUBLIC Ferrule::host)
 
 add_library(ferrule_host SHARED
-  api/c_api.cpp api/generator.cpp api/options.cpp api/program.cpp api/registry.cpp api/runner.cpp api/tensor.cpp)
+  api/c_api.cpp api/device.cpp api/generator.cpp api/options.cpp api/program.cpp api/registry.cpp api/runner.cpp api/tensor.cpp)
 add_library(Ferrule::host ALIAS ferrule_host)
 set_target_properties(ferrule_host PROPERTIES OUTPUT_NAME ferrule EXPORT_NAME host SOVERSION 1 INSTALL_RPATH $ORIGIN)
 target_compile_definitions(ferrule_host PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")

@@ -20,9 +20,13 @@ target_link_libraries(ferrule_fuzz PRIVATE ferrule_fuzz_targets nlohmann_json::n
 # Clang would put the C++ library ahead of the sanitizer, which must come first.
 target_link_options(ferrule_fuzz PRIVATE -fsanitize=fuzzer -rdynamic -nostdlib++)
 
-add_executable(ferrule_thread_tests host/thread_pool_test.cpp host/threads_test.cpp)
+add_library(ferrule_test_graphs STATIC support/graphs.cpp)
+target_compile_options(ferrule_test_graphs PRIVATE -O0)
+target_link_libraries(ferrule_test_graphs PUBLIC ferrule_host_conformance PRIVATE ferrule_tape_backend)
+
+add_executable(ferrule_thread_tests host/differential_test.cpp host/thread_pool_test.cpp host/threads_test.cpp)
 target_compile_options(ferrule_thread_tests PRIVATE -O0)
-target_link_libraries(ferrule_thread_tests PRIVATE ferrule_host_backends Ferrule::host GTest::gmock_main)
+target_link_libraries(ferrule_thread_tests PRIVATE ferrule_test_graphs Ferrule::host GTest::gmock_main)
 
 add_executable(ferrule_tests
   conformance/recipes_test.cpp
@@ -40,7 +44,7 @@ add_executable(ferrule_tests
   host/changed_file_test.cpp
   host/choice_test.cpp
   host/custom_operators_test.cpp
-  host/differential_test.cpp
+  host/device_test.cpp
   host/generator_test.cpp
   host/integer_sums_test.cpp
   host/memory_test.cpp
@@ -55,13 +59,12 @@ add_executable(ferrule_tests
   plugins/onednn_test.cpp
   plugins/winograd_test.cpp
   plugins/xnnpack_test.cpp
-  support/graphs.cpp
   support/main.cpp)
 add_dependencies(ferrule_tests ferrule_thread_tests)
 # Optimising the tests' own code would double their build time and save nothing.
 target_compile_options(ferrule_tests PRIVATE -O0)
 target_link_libraries(ferrule_tests PRIVATE
-  ferrule_fuzz_targets ferrule_simd_kernels ferrule_tape_backend Ferrule::host GTest::gmock rapidcheck)
+  ferrule_fuzz_targets ferrule_simd_kernels ferrule_test_graphs Ferrule::host GTest::gmock rapidcheck)
 
 add_executable(ferrule_write_cases support/write_cases.cpp)
 target_link_libraries(ferrule_write_cases PRIVATE ferrule_host_conformance)
@@ -87,9 +90,17 @@ endfunction()
 add_test_plugin(example example ../plugin_api/example/example.c)
 add_test_plugin(frozen frozen ../plugin_api/example/example.c)
 target_include_directories(ferrule_frozen BEFORE PRIVATE abi/1.0)
-add_test_plugin(acme acme ../plugin_api/template/plugin.cpp)
+add_test_plugin(acme acme ../plugin_api/template/step/plugin.cpp)
+add_test_plugin(simulated simulated plugins/simulated.cpp NAME="simulated" KIND="step")
+add_test_plugin(simulated_graph simulated plugins/simulated.cpp NAME="simulated_graph" KIND="graph")
+add_test_plugin(faulty_device faulty_device conformance/faulty_device.cpp)
+# The tutorials' tests build these two as a stranger would. They are targets so that the lint sees them.
+ferrule_add_plugin(graph_template ../plugin_api/template/graph/plugin.cpp)
+ferrule_add_plugin(device_template ../plugin_api/template/device/plugin.cpp)
 add_test_plugin(tape tape plugins/tape_plugin.cpp HALF="whole")
 target_link_libraries(ferrule_tape PRIVATE ferrule_tape_backend)
+
+add_dependencies(ferrule_thread_tests ferrule_simulated ferrule_simulated_graph)
 
 foreach(variant shorter longer wrong_major refusing)
   add_test_plugin(${variant} other_versions abi/other_version.c VARIANT="${variant}")
@@ -100,7 +111,8 @@ foreach(fault
     overruns_output overruns_scratch overreads_plain_input writes_input keeps_node keeps_buffer races drifts
     crashes crashes_in_visitor crashes_on_load exits_on_load hangs_on_load exits hangs fails_to_run changes_its_mind declines_silently
     claims_int32 misspells_operator declares_nothing extra_symbol missing_symbol answers_any_extension
-    blurs_small_numbers declares_half payload_none payload_needs_its_process payload_unchecked)
+    blurs_small_numbers declares_half payload_none payload_needs_its_process payload_unchecked
+    payload_trusts_sizes payload_trusts_ids)
   add_test_plugin(${fault} faulty conformance/faulty.c FAULT="${fault}" FAULT_${fault})
 endforeach()
 foreach(fault layer_none layer_spreads_outliers layer_fills_zeros layer_counts_inexactly)

@@ -127,6 +127,12 @@ bool has_type(const Argument& argument, Type type) {
 
 }  // namespace
 
+std::string Parameter::type_for_visitors() const {
+  constexpr std::array kNames{"Tensor", "Tensor[]", "Tensor",  "Scalar", "bool",      "int",
+                              "float",  "int[]",    "float[]", "str",    "ScalarType"};
+  return std::string(kNames.at(static_cast<size_t>(type))) + (is_optional ? "?" : "");
+}
+
 Argument Parameter::coerce(Argument argument) const {
   if (is_optional && holds<None>(argument)) return argument;
   if (const auto* integer = std::get_if<int64_t>(&argument)) {

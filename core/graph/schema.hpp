@@ -34,6 +34,8 @@ struct Parameter {
 
   /// Returns the argument in this parameter's own type, or throws.
   Argument coerce(Argument argument) const;
+  /// The type once a rule has run, which makes each operand a tensor and gives each list its full length.
+  std::string type_for_visitors() const;
 };
 
 /// Also takes a whole schema, "name(parameters) -> results".

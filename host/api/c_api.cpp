@@ -88,7 +88,8 @@ struct FerruleListing {
             FerruleOperatorInfo{op.target.c_str(), bits_of(op.dtypes), bits_of(op.quantized_dtypes)}));
       plugin_infos.push_back({plugin.name.c_str(), plugin.version.c_str(), plugin.path.c_str(), plugin.device.c_str(),
                               static_cast<int32_t>(plugin.execution), static_cast<FerruleDType>(plugin.precision),
-                              plugin.propagates_nan, plugin.is_graph_backend, list.size(), list.data()});
+                              plugin.propagates_nan, plugin.is_graph_backend, list.size(), list.data(),
+                              plugin.has_device_memory});
     }
     for (const ferrule::PluginFailure& failure : failures)
       failure_infos.push_back({failure.path.c_str(), failure.reason.c_str()});
@@ -128,12 +129,20 @@ struct FerruleTensor {
   FerruleTensorInfo info = info_of("", tensor.dtype(), tensor.shape());
 };
 
+struct FerruleDeviceMemory {
+  explicit FerruleDeviceMemory(ferrule::Device made) : device(std::move(made)) {}
+
+  ferrule::Device device;
+  FerruleDeviceInfo info{device.name().c_str(), device.dlpack_type(), device.dlpack_index()};
+};
+
 struct FerruleProgram {
   explicit FerruleProgram(ferrule::Program made) : program(std::move(made)) {}
 
   ferrule::Program program;
   std::vector<FerruleTensorInfo> inputs = infos_of(program.inputs());
   std::vector<FerruleTensorInfo> outputs = infos_of(program.outputs());
+  std::vector<FerruleDeviceMemory> devices{program.devices().begin(), program.devices().end()};
   mutable std::mutex explanation_mutex;
   mutable std::string explanation;
 };
@@ -256,7 +265,9 @@ FerruleStatus ferrule_tensor_save(const FerruleTensor* tensor, const char* path)
 
 void ferrule_tensor_free(FerruleTensor* tensor) { delete tensor; }
 const FerruleTensorInfo* ferrule_tensor_info(const FerruleTensor* tensor) { return &tensor->info; }
-void* ferrule_tensor_data(const FerruleTensor* tensor) { return tensor->tensor.data(); }
+void* ferrule_tensor_data(const FerruleTensor* tensor) {
+  return tensor->tensor.device() ? nullptr : tensor->tensor.data();
+}
 
 FerruleProgram* ferrule_compile(const FerruleRegistry* registry, const char* path, const FerruleOptions* options) {
   return handle_of<FerruleProgram>([&] {
@@ -307,6 +318,33 @@ const char* ferrule_program_explain(const FerruleProgram* program) {
 
 FerruleStatus ferrule_program_save(const FerruleProgram* program, const char* path) {
   return status_of([&] { required(program)->program.save(required(path)); });
+}
+
+const FerruleDeviceMemory* ferrule_program_device(const FerruleProgram* program, size_t index) {
+  return item_or_null(program->devices, index);
+}
+
+const FerruleDeviceInfo* ferrule_device_info(const FerruleDeviceMemory* device) { return &device->info; }
+
+FerruleTensor* ferrule_device_tensor_new(const FerruleDeviceMemory* device, FerruleDType dtype, const int64_t* shape,
+                                         size_t rank, void* buffer, size_t offset) {
+  return handle_of<FerruleTensor>([&] {
+    check(ferrule::is_dtype(dtype), "there is no dtype {}", dtype);
+    const auto type = static_cast<ferrule::DType>(dtype);
+    return buffer == nullptr ? required(device)->device.allocate(type, {shape, shape + rank})
+                             : required(device)->device.borrow(type, {shape, shape + rank}, buffer, offset);
+  });
+}
+
+FerruleTensor* ferrule_tensor_to(const FerruleTensor* tensor, const FerruleDeviceMemory* device) {
+  return handle_of<FerruleTensor>([&] {
+    return device == nullptr ? required(tensor)->tensor.to_host() : required(tensor)->tensor.to(device->device);
+  });
+}
+
+void* ferrule_tensor_buffer(const FerruleTensor* tensor, size_t* offset) {
+  if (offset != nullptr) *offset = tensor->tensor.offset();
+  return tensor->tensor.buffer();
 }
 
 FerruleRunner* ferrule_runner_new(const FerruleProgram* program) {

@@ -57,6 +57,7 @@ Program Access::make_program(core::Model model, const Registry& registry, const 
   impl->outputs = infos_of(graph, graph.outputs);
   impl->signature = impl->model().signature.empty() ? flat_signature_of(graph) : impl->model().signature;
   for (const core::InputWrite& write : graph.input_writes) impl->inputs[write.input].is_written = true;
+  for (const host::Device* device : impl->host::Program::devices()) impl->devices.push_back(make_device(*device));
   if (const auto& generic = impl->model().generic) {
     const auto free_dims = free_dims_of(*generic);
     for (const auto& [input, dims] : ranges::views::zip(impl->inputs, free_dims)) {
@@ -105,16 +106,20 @@ std::vector<Tensor> Program::sample_inputs() const {
   std::vector<Tensor> samples;
   samples.reserve(model.samples.size());
   for (const auto& [type, buffer] : model.samples)
-    samples.push_back(Access::make_tensor({type, core::Buffer::copy_of(buffer.bytes())}));
+    samples.push_back(Access::make_tensor(core::Tensor{type, core::Buffer::copy_of(buffer.bytes())}));
   return samples;
 }
 
 std::vector<NodeInfo> Program::explain() const {
   const ForkGate::Pass pass;
-  return host::describe_nodes(*impl_->lowering());
+  const auto lowering = impl_->lowering();
+  std::vector<NodeInfo> nodes = host::describe_nodes(*lowering);
+  for (auto& [node, transfer] : impl_->transfers(*lowering)) nodes[node].transfers.push_back(std::move(transfer));
+  return nodes;
 }
 
 const std::string& Program::signature() const { return impl_->signature; }
+const std::vector<Device>& Program::devices() const { return impl_->devices; }
 bool Program::has_state() const { return !impl_->model().graph.states.empty(); }
 
 Verification Program::verify(std::span<const Tensor> inputs, const VerifyOptions& options) const {

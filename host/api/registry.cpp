@@ -1,7 +1,9 @@
+#include <algorithm>
 #include <array>
 
 #include "access.hpp"
 #include "core/data/atomic_file.hpp"
+#include "core/operators/table.hpp"
 #include "fork_gate.hpp"
 #include "host/backends/names.hpp"
 
@@ -27,9 +29,7 @@ Registry Registry::screened(std::chrono::milliseconds time_limit) const {
 
 std::vector<PluginInfo> Registry::plugins() const {
   const ForkGate::Pass pass;
-  std::vector<PluginInfo> found;
-  for (const host::Registry::Entry& entry : impl_->open_all()) found.push_back(entry.defaults);
-  return found;
+  return impl_->list().plugins;
 }
 
 PluginInfo Registry::plugin(std::string_view name, const Options& options) const {
@@ -40,8 +40,23 @@ PluginInfo Registry::plugin(std::string_view name, const Options& options) const
 
 std::vector<PluginFailure> Registry::failures() const {
   const ForkGate::Pass pass;
+  return impl_->list().failures;
+}
+
+std::vector<OperatorSignature> Registry::signatures() const {
+  const ForkGate::Pass pass;
   impl_->open_all();
-  return impl_->failures();
+  std::vector<OperatorSignature> found;
+  for (const core::OperatorTable* table : {&core::builtin_operators(), &impl_->custom_operators()}) {
+    for (const auto& [target, op] : *table) {
+      if (op.kind == core::Operator::Kind::kSpelling || op.traits.is_opaque) continue;
+      OperatorSignature& signature = found.emplace_back(OperatorSignature{target, {}});
+      for (const core::Parameter& parameter : op.parameters)
+        signature.arguments.push_back({parameter.name, parameter.type_for_visitors()});
+    }
+  }
+  std::ranges::stable_sort(found, {}, &OperatorSignature::target);
+  return found;
 }
 
 }  // namespace ferrule

@@ -8,8 +8,7 @@
 #include "core/data/check.hpp"
 #include "core/data/interrupt.hpp"
 #include "fork_gate.hpp"
-#include "host/inspect/node_info.hpp"
-#include "host/runtime/task_timer.hpp"
+#include "host/inspect/profile.hpp"
 #include "turn.hpp"
 
 namespace ferrule {
@@ -30,18 +29,16 @@ namespace {
 void bind(const char* role, const core::Graph& graph, const core::ValueIds& ids, std::span<const Tensor> given,
           std::vector<host::Binding>& bindings) {
   for (size_t index = 0; index < given.size(); ++index) {
-    const auto& [type, data, owner] = *Access::impl(given[index]);
-    check_type(role, graph[ids[index]], type);
-    bindings[index] = {data, owner.has_value()};
+    check_type(role, graph[ids[index]], Access::impl(given[index])->type);
+    bindings[index] = Access::impl(given[index])->binding;
   }
 }
 
+host::Address address_of(const Tensor& tensor) { return Access::impl(tensor)->binding.address(); }
+
 bool overlap(const Tensor& left, const Tensor& right) {
-  const auto bytes_of = [](const Tensor& tensor) {
-    const auto& [type, data, owner] = *Access::impl(tensor);
-    return std::span<const std::byte>(data, type.byte_count());
-  };
-  return host::overlap(bytes_of(left), bytes_of(right));
+  return host::overlap(address_of(left), Access::impl(left)->type.byte_count(), address_of(right),
+                       Access::impl(right)->type.byte_count());
 }
 
 /// The graph reads every input as it was before the call, where PyTorch would see a write through the other name. And
@@ -55,7 +52,7 @@ void check_overlaps(const core::Graph& graph, std::span<const Tensor> inputs, st
                   graph[graph.inputs[other]].name);
     }
     for (size_t output = 0; output < outputs.size(); ++output) {
-      const bool is_same = graph.outputs[output] == value && outputs[output].data() == inputs[written].data();
+      const bool is_same = graph.outputs[output] == value && address_of(outputs[output]) == address_of(inputs[written]);
       core::check(is_same || !overlap(inputs[written], outputs[output]),
                   "the model writes to the input {}, so that must not share memory with output {}", name, output);
     }
@@ -66,7 +63,7 @@ void check_are_apart(const core::Graph& graph, std::span<const Tensor> outputs) 
   for (size_t second = 1; second < outputs.size(); ++second) {
     for (size_t first = 0; first < second; ++first) {
       const bool is_same =
-          graph.outputs[first] == graph.outputs[second] && outputs[first].data() == outputs[second].data();
+          graph.outputs[first] == graph.outputs[second] && address_of(outputs[first]) == address_of(outputs[second]);
       core::check(is_same || !overlap(outputs[first], outputs[second]), "outputs {} and {} must not share memory",
                   first, second);
     }
@@ -129,12 +126,15 @@ struct Runner::Impl {
     runner.run(inputs, outputs);
   }
 
-  std::vector<Tensor> run(std::span<const Tensor> given) {
+  std::vector<Tensor> run(std::span<const Tensor> given, const Device* device = nullptr) {
     const core::Graph& graph = runner.plan().graph();
     std::vector<Tensor> results;
     results.reserve(graph.outputs.size());
-    for (const core::ValueId output : graph.outputs)
-      results.push_back(Access::make_tensor(core::Tensor::allocate(graph[output].type)));
+    for (const core::ValueId output : graph.outputs) {
+      const core::TensorType& type = graph[output].type;
+      results.push_back(device != nullptr ? device->allocate(type.dtype, type.shape)
+                                          : Access::make_tensor(core::Tensor::allocate(type)));
+    }
     run_into(given, results);
     return results;
   }
@@ -159,6 +159,12 @@ std::vector<Tensor> Runner::run(std::span<const Tensor> inputs) {
   return impl_->run(inputs);
 }
 
+std::vector<Tensor> Runner::run_to(const Device& device, std::span<const Tensor> inputs) {
+  const Turn turn(impl_->is_busy);
+  impl_->select(inputs);
+  return impl_->run(inputs, &device);
+}
+
 void Runner::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
   const Turn turn(impl_->is_busy);
   const core::Graph& graph = impl_->select(inputs);
@@ -171,23 +177,7 @@ std::vector<StepProfile> Runner::profile(std::span<const Tensor> inputs, size_t 
   const Turn turn(impl_->is_busy);
   impl_->select(inputs);
   const std::vector<Tensor> outputs = impl_->run(inputs);
-  const host::Plan& plan = impl_->runner.plan();
-  const std::vector<NodeInfo> nodes = host::describe_nodes(*plan.lowering);
-  std::vector<StepProfile> steps;
-  steps.reserve(plan.tasks.size());
-  for (const host::Task& task : plan.tasks)
-    steps.push_back({{nodes.begin() + task.nodes.begin, nodes.begin() + task.nodes.end}, {}, {}});
-  host::TaskTimer timer(plan);
-  const std::vector<host::Interval>& times = timer.times;
-  const auto origin = host::Interval::Clock::now();
-  for (size_t call = 0; call < calls; ++call) {
-    impl_->runner.run(impl_->inputs, impl_->outputs, &timer);
-    for (size_t step = 0; step < steps.size(); ++step) {
-      steps[step].starts.push_back(host::seconds_between(origin, times[step].start));
-      steps[step].durations.push_back(host::seconds_between(times[step].start, times[step].end));
-    }
-  }
-  return steps;
+  return host::profile(impl_->runner, impl_->inputs, impl_->outputs, calls);
 }
 
 std::vector<Tensor> Runner::state() const {
@@ -196,10 +186,10 @@ std::vector<Tensor> Runner::state() const {
   const core::Graph& graph = impl_->exported_graph();
   std::vector<Tensor> copies;
   copies.reserve(graph.states.size());
-  for (const core::State& state : graph.states) {
-    const core::Buffer& current = impl_->runner.states().buffers_of(graph, state).current;
-    copies.push_back(Access::make_tensor({graph[state.input].type, core::Buffer::copy_of(current.bytes())}));
-  }
+  host::States& states = impl_->runner.states();
+  for (const core::State& state : graph.states)
+    copies.push_back(
+        Access::make_tensor(core::Tensor{graph[state.input].type, states.read(states.buffers_of(graph, state))}));
   return copies;
 }
 
@@ -210,11 +200,10 @@ void Runner::set_state(std::span<const Tensor> state) {
               state.size());
   for (size_t index = 0; index < state.size(); ++index)
     check_type("state", graph[graph.states[index].input], Access::impl(state[index])->type);
-  for (size_t index = 0; index < state.size(); ++index) {
-    const core::Buffer& current = impl_->runner.states().buffers_of(graph, graph.states[index]).current;
-    std::copy_n(Access::impl(state[index])->data, current.size(), current.mutable_data());
-  }
-  impl_->runner.states().is_half_updated = false;
+  host::States& states = impl_->runner.states();
+  for (size_t index = 0; index < state.size(); ++index)
+    states.write(states.buffers_of(graph, graph.states[index]), address_of(state[index]));
+  states.is_half_updated = false;
 }
 
 void Runner::reset() {

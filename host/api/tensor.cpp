@@ -12,14 +12,14 @@ Tensor::Tensor(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 
 Tensor::Tensor(DType dtype, std::vector<int64_t> shape)
     : Tensor(Access::make_tensor(core::Tensor::allocate({dtype, std::move(shape)}))) {
-  std::fill_n(impl_->data, impl_->type.byte_count(), std::byte{});
+  std::fill_n(impl_->binding.data, impl_->type.byte_count(), std::byte{});
 }
 
 Tensor Tensor::borrow(DType dtype, std::vector<int64_t> shape, void* data) {
   core::check_shape(shape);
   core::check(data != nullptr || core::element_count(shape) == 0, "a tensor's memory must not be null");
   core::check(reinterpret_cast<uintptr_t>(data) % size_of(dtype) == 0, "the memory is not aligned for {}", dtype);
-  return Tensor(std::make_shared<Impl>(Impl{{dtype, std::move(shape)}, static_cast<std::byte*>(data), {}}));
+  return Tensor(std::make_shared<Impl>(Impl{{dtype, std::move(shape)}, {static_cast<std::byte*>(data), false}}));
 }
 
 Tensor Tensor::load(const std::filesystem::path& path) {
@@ -44,7 +44,12 @@ void Tensor::save_each(const std::map<std::filesystem::path, Tensor>& tensors) {
 DType Tensor::dtype() const { return impl_->type.dtype; }
 const std::vector<int64_t>& Tensor::shape() const { return impl_->type.shape; }
 int64_t Tensor::element_count() const { return core::element_count(shape()); }
-void* Tensor::data() const { return impl_->data; }
+
+void* Tensor::data() const {
+  if (impl_->device)
+    core::fail("the tensor is on the device of {}; copy it with to_host() first", impl_->device->name());
+  return impl_->binding.data;
+}
 
 Tensor Tensor::to(DType dtype) const {
   core::Tensor source = Access::as_core(*this);
@@ -56,6 +61,7 @@ Tensor Tensor::to(DType dtype) const {
 
 Tensor Tensor::fitted_to(const TensorInfo& input) const {
   if (dtype() == input.dtype || is_float(dtype()) != is_float(input.dtype)) return *this;
+  if (impl_->device) return to_host().fitted_to(input);
   Tensor converted = to(input.dtype);
   if (dtype() == DType::kBool) return converted;
   const auto is_kept = [&](int64_t index) {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <optional>
 #include <string>
 
 #include "ferrule/error.hpp"
@@ -25,6 +26,10 @@ class ErrorSlot {
   std::string message() {
     text_.back() = '\0';
     return has_message() ? text_.data() : "the plugin gave no reason";
+  }
+
+  std::optional<uint32_t> debug_handle() const {
+    return abi_.has_debug_handle != 0 ? std::optional(abi_.debug_handle) : std::nullopt;
   }
 
   void throw_unless_ok(FerruleStatus status) {

@@ -25,7 +25,10 @@ Backend::Instance::~Instance() {
 }
 
 Backend::Backend(const PluginLibrary& library, const OptionValues& options, Services& services)
-    : services_(&services), opset_(library.abi.opset), abi_memory_(library.abi_memory) {
+    : services_(&services),
+      opset_(library.abi.opset),
+      abi_minor_(library.abi.abi_minor),
+      abi_memory_(library.abi_memory) {
   for (const auto& [key, value] : options) find_option(library, key);
   std::vector<const char*> values;
   for (const OptionInfo& option : library.options) {
@@ -70,6 +73,10 @@ void Backend::read_capabilities() {
     executor_ = read_struct(*abi.executor);
     check(executor_->load != nullptr, "its graph executor lacks the load function");
   }
+  if (const void* device = abi.extension == nullptr ? nullptr : abi.extension(abi.state, FERRULE_EXTENSION_DEVICE);
+      device != nullptr && abi_minor_ >= 1)
+    device_ = &Device::of(*static_cast<const FerruleDevice*>(device), name());
+  info_.has_device_memory = device_ != nullptr;
   info_.device = text_or_empty(abi.device);
   info_.execution = abi.execution == FERRULE_EXECUTES_NATIVELY ? Execution::kNative : Execution::kEmulated;
   if (abi.execution == FERRULE_EXECUTES_ELSEWHERE || (compiler_ && !executor_)) info_.execution = Execution::kElsewhere;

@@ -40,6 +40,8 @@ class Backend {
   /// Whether it takes the operator in any dtype.
   bool declares(std::string_view target) const;
 
+  /// Null if it works in host memory.
+  const Device* device() const { return device_; }
   const std::optional<FerruleGraphCompiler>& compiler() const { return compiler_; }
   const std::optional<FerruleGraphExecutor>& executor() const { return executor_; }
 
@@ -60,9 +62,11 @@ class Backend {
 
   Services* services_;
   uint32_t opset_;
+  uint32_t abi_minor_;
   std::pmr::memory_resource* abi_memory_;
   Instance instance_;
   PluginInfo info_;
+  const Device* device_ = nullptr;
   OptionValues compile_time_options_;
   std::map<std::string, Visitor, std::less<>> visitors_;
   std::optional<FerruleGraphCompiler> compiler_;

@@ -39,6 +39,14 @@ const Backend& BackendSet::get(const std::string& name) {
   return backends_.try_emplace(name, registry_->at(name).library, values, services_).first->second;
 }
 
+std::vector<const Device*> BackendSet::devices() const {
+  std::vector<const Device*> found;
+  for (const auto& [name, backend] : backends_) {
+    if (backend.device() != nullptr) found.push_back(backend.device());
+  }
+  return found;
+}
+
 /// A stored program opens the plugins that it does not use only now, after its failures have been reported.
 const std::list<Registry::Entry>& BackendSet::open_all_plugins() {
   const size_t reported = registry_->failures().size();

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,7 +22,10 @@ class BackendSet {
   const Registry& registry() const { return *registry_; }
   const Options& options() const { return options_; }
   void warn(std::string_view message) { services_.log(LogLevel::kWarning, message); }
-
+  /// Unless there has been a warning on that subject.
+  void warn_once(std::string subject, std::string_view message) {
+    if (warned_of_.insert(std::move(subject)).second) warn(message);
+  }
   void inform(std::string_view message) { services_.log(LogLevel::kInfo, message); }
   /// One with the same options, which shares nothing with this.
   BackendSet another() const { return {registry_, options_}; }
@@ -31,13 +35,17 @@ class BackendSet {
   /// Opens every plugin, and warns of the failures that are new.
   const std::list<Registry::Entry>& open_all_plugins();
   /// Frees the packed forms of the constants that are gone.
-  void forget_unused_packings() { services_.forget_unused_packings(); }
+  void forget_unused_packings() { services_.packed_constants().forget_unused(); }
+  PackedConstants& packed_constants() { return services_.packed_constants(); }
+  /// Of the backends that have been made.
+  std::vector<const Device*> devices() const;
 
  private:
   std::shared_ptr<const Registry> registry_;
   Options options_;
   Services services_;
   std::map<std::string, Backend> backends_;
+  std::set<std::string> warned_of_;
 };
 
 /// Spells each option as its plugin does. Throws for an unknown backend, or for two values of one option.

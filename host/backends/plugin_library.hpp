@@ -17,6 +17,8 @@ struct PluginLibrary {
   /// Checks what an entry point returned.
   static PluginLibrary from_abi(const FerrulePlugin* described, std::filesystem::path path);
 
+  bool is_only_when_named() const { return (abi.flags & FERRULE_ONLY_WHEN_NAMED) != 0; }
+
   std::string name;
   std::string version;
   std::filesystem::path path;

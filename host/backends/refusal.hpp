@@ -14,6 +14,7 @@ struct Refusal {
     kUnexplained,      ///< likewise, but with no message
     kVisitorFault,     ///< The visitor failed, or broke a rule of the ABI.
     kUnsafe,           ///< The host holds the node back, because it could give a wrong number there.
+    kTooFar,           ///< Reaching its device would cost more than the work there saves.
     kLoweringFailure,  ///< Its dry run took the node before, and then it could not lower it.
   };
 

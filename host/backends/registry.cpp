@@ -47,6 +47,10 @@ void Registry::Opened::add(PluginLibrary library) {
     failures.push_back({library.path, fmt::format("shadowed by {}", earlier->library.path.string()), true});
     return;
   }
+  if (library.is_only_when_named()) {
+    entries.push_back({std::move(library), {}});
+    return;
+  }
   const auto defaults = std::make_shared<const DefaultBackend>(library);
   // Built-in operators are looked up first, and of two declarations the first stays.
   if (core::OperatorTable declared = custom_operators_of(defaults); !declared.empty())
@@ -105,6 +109,19 @@ const Registry::Entry& Registry::at(std::string_view name) const {
   const auto name_of = [](const Entry& entry) { return entry.library.name; };
   core::fail("unknown backend '{}'; the installed ones are: {}", name,
              fmt::join(open_all() | ranges::views::transform(name_of), ", "));
+}
+
+Registry::Listing Registry::list() const {
+  const std::list<Entry>& entries = open_all();
+  Listing listing{{}, failures()};
+  for (const auto& [library, defaults] : entries) {
+    try {
+      listing.plugins.push_back(library.is_only_when_named() ? DefaultBackend(library).backend.info() : defaults);
+    } catch (const Error& error) {
+      listing.failures.push_back({library.path, error.what()});
+    }
+  }
+  return listing;
 }
 
 std::vector<PluginFailure> Registry::failures() const {

@@ -18,7 +18,7 @@ class Registry {
  public:
   struct Entry {
     PluginLibrary library;
-    PluginInfo defaults;
+    PluginInfo defaults;  ///< empty for a plugin that is made only when named
   };
 
   explicit Registry(PluginFiles files = {});
@@ -34,6 +34,13 @@ class Registry {
   const Entry* find(std::string_view name) const;
   /// Likewise, but throws for an unknown name, and says why its file failed or lists what there is.
   const Entry& at(std::string_view name) const;
+
+  /// Every plugin with its default options, and every failure. Only this makes the backends that wait to be named.
+  struct Listing {
+    std::vector<PluginInfo> plugins;
+    std::vector<PluginFailure> failures;
+  };
+  Listing list() const;
 
   /// These two know only the files that have been opened.
   std::vector<PluginFailure> failures() const;

@@ -8,7 +8,7 @@
 
 #include "core/data/check.hpp"
 #include "core/data/machine.hpp"
-#include "core/graph/operator.hpp"
+#include "host/backends/abi_call.hpp"
 #include "host/backends/abi_graph.hpp"
 #include "host/backends/thread_pool.hpp"
 
@@ -29,6 +29,11 @@ void log_from_plugin(const FerruleHost* host, int32_t level, const char* message
   services_of(host).log(static_cast<LogLevel>(std::clamp(level, FERRULE_LOG_DEBUG, FERRULE_LOG_WARNING)), message);
 }
 
+PackedConstants::Fill filling(FerruleStatus (*fill)(void*, void*), void* user) {
+  if (fill == nullptr) return {};
+  return [=](void* packed) { core::check(fill(user, packed) == FERRULE_OK, "packing a constant failed"); };
+}
+
 }  // namespace
 
 Services::Services(const Options& options) : cores_(core::usable_cores()), log_(options.log) {
@@ -39,6 +44,7 @@ Services::Services(const Options& options) : cores_(core::usable_cores()), log_(
   abi_.log = &log_from_plugin;
   abi_.parallel_for = &parallel_for;
   abi_.pack = &pack;
+  abi_.pack_on_device = &pack_on_device;
   abi_.release_constant = &release_constant;
   abi_.extension = [](const FerruleHost*, const char*) -> const void* { return nullptr; };
 }
@@ -51,11 +57,6 @@ void Services::log(LogLevel level, std::string_view message) {
     // Escaped, because it may hold names from the model.
     fmt::print(stderr, "ferrule: warning: {:?}\n", message);
   }
-}
-
-void Services::forget_unused_packings() {
-  const std::scoped_lock lock(packed_mutex_);
-  std::erase_if(packed_, [](const auto& entry) { return entry.second.original.expired(); });
 }
 
 std::set<const void*> Services::take_released() {
@@ -81,28 +82,29 @@ void Services::parallel_for(const FerruleHost* host, int64_t count, int64_t grai
 
 const void* Services::pack(const FerruleHost* host, const FerruleValue* constant, const char* packing, uint64_t size,
                            FerruleStatus (*fill)(void*, void*), void* user) noexcept {
-  Services& self = services_of(host);
-  const core::Value& value = AbiGraph::source_of(*constant);
-  if (!value.constant) return nullptr;
   try {
-    const std::scoped_lock lock(self.packed_mutex_);
-    std::string view;
-    core::append_to_key(value.type.dtype, view);
-    core::append_to_key(value.type.shape, view);
-    core::append_to_key(value.order, view);
-    const PackingKey key{value.constant->data(), std::move(view), packing, size};
-    const auto found = self.packed_.find(key);
-    if (found != self.packed_.end() && !found->second.original.expired()) {
-      release_constant(host, constant);
-      return found->second.bytes.data();
-    }
-    const core::Buffer bytes = self.slabs_.allocate(size);
-    if (fill(user, bytes.mutable_data()) != FERRULE_OK) return nullptr;
-    self.packed_[key] = {value.constant->lifetime(), bytes};
+    const Memory form =
+        services_of(host).packed_.form_of(AbiGraph::source_of(*constant), nullptr, packing, size, filling(fill, user));
     release_constant(host, constant);
-    return bytes.data();
+    return form.address.data;
   } catch (const std::exception&) {
     return nullptr;
+  }
+}
+
+FerruleStatus Services::pack_on_device(const FerruleHost* host, const FerruleDevice* device,
+                                       const FerruleValue* constant, const char* packing, uint64_t size,
+                                       FerruleStatus (*fill)(void*, void*), void* user, void** buffer, uint64_t* offset,
+                                       FerruleError* error) noexcept {
+  try {
+    const Memory form = services_of(host).packed_.form_of(AbiGraph::source_of(*constant), &Device::of(*device, ""),
+                                                          text_or_empty(packing), size, filling(fill, user));
+    release_constant(host, constant);
+    *buffer = form.address.data;
+    *offset = form.address.offset;
+    return FERRULE_OK;
+  } catch (const std::exception& failure) {
+    return ferrule_report(error, FERRULE_FAILED, "%s", failure.what());
   }
 }
 

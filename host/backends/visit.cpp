@@ -47,6 +47,10 @@ class Visit {
     abi.declare_view = [](const FerruleVisit* visit, const FerruleValue* output, const FerruleValue* input) noexcept {
       self(visit).claim_.reuses.push_back({ValueId{output->id}, ValueId{input->id}, true});
     };
+    abi.keep_on_host = [](const FerruleVisit* visit, const FerruleValue* value) noexcept {
+      self(visit).expect(!self(visit).backend_.info().is_graph_backend, "kept a value on the host, as only a step can");
+      self(visit).claim_.on_host.push_back(ValueId{value->id});
+    };
     abi.estimate = [](const FerruleVisit* visit, double cycles) noexcept {
       self(visit).expect(cycles >= 0, "gave an estimate that is negative or no number");
       self(visit).claim_.cycles = cycles;
@@ -161,6 +165,15 @@ class Visit {
     };
     std::ranges::for_each(claim_.inputs, settle_order);
     std::ranges::for_each(last.outputs, settle_order);
+    if (const Device* device = backend_.device()) {
+      const auto check_fits = [&](ValueId id) {
+        if (graph_[id].type.byte_count() <= device->abi.largest_buffer || contains(claim_.on_host, id)) return;
+        refusal_ = {Cause::kDeclined, fmt::format("{} is larger than its device's largest buffer, of {} bytes",
+                                                  graph_[id].name, device->abi.largest_buffer)};
+      };
+      std::ranges::for_each(claim_.inputs, check_fits);
+      std::ranges::for_each(last.outputs, check_fits);
+    }
     for (const auto& [output, input, is_view] : claim_.reuses) {
       expect(contains(last.outputs, output) && contains(claim_.inputs, input),
              "allowed reuse between values that are not its own");

@@ -38,6 +38,7 @@ struct Claim {
   core::ValueIds inputs;  ///< as FerruleCall will hold them
   std::vector<std::pair<core::ValueId, DimOrder>> orders;
   std::vector<Reuse> reuses;
+  core::ValueIds on_host;        ///< the operands that a device's step has in host memory
   std::optional<double> cycles;  ///< its estimate
 };
 

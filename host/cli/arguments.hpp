@@ -16,6 +16,7 @@ inline constexpr const char* kShapeForm = "NAME=1x128";
 struct Arguments {
   std::string model;
   std::string name;  ///< of a plugin
+  std::string kind = "step";
   std::vector<std::string> plugin_folders;
   std::vector<std::string> backends;
   std::vector<std::string> options;  ///< BACKEND.KEY=VALUE
@@ -34,6 +35,7 @@ struct Arguments {
   bool profiles = false;
   bool forbids_new_shapes = false;
   bool wants_json = false;
+  bool wants_signatures = false;
 
   std::string filter;
   std::string replay;

@@ -1,5 +1,6 @@
 // The commands `plugins` and `ops`.
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "commands.hpp"
 #include "host/inspect/presentation/capabilities.hpp"
@@ -22,6 +23,26 @@ std::vector<PluginInfo> chosen_plugins(const Registry& registry, const Arguments
   plugins.reserve(names.size());
   for (const std::string& name : names) plugins.push_back(registry.plugin(name, options_of(arguments)));
   return plugins;
+}
+
+void list_signatures(const Arguments& arguments) {
+  const Registry registry = find_plugins(arguments).screened();
+  std::set<std::string> declared;
+  for (const std::string& name : arguments.backends) {
+    for (const OperatorInfo& op : registry.plugin(name, options_of(arguments)).operators) declared.insert(op.target);
+  }
+  Json json{{"signatures", Json::object()}};
+  for (const auto& [target, listed] : registry.signatures()) {
+    if (!arguments.backends.empty() && !declared.contains(target)) continue;
+    Json& entry = json["signatures"][target] = Json::array();
+    std::vector<std::string> words;
+    for (const auto& [name, type] : listed) {
+      entry.push_back({{"name", name}, {"type", type}});
+      words.push_back(fmt::format("{} {}", type, name));
+    }
+    if (!arguments.wants_json) say(fmt::format("{}({})", target, fmt::join(words, ", ")));
+  }
+  if (arguments.wants_json) say_json(json);
 }
 
 }  // namespace
@@ -53,6 +74,7 @@ void list_plugins(const Arguments& arguments) {
 }
 
 void list_operators(const Arguments& arguments) {
+  if (arguments.wants_signatures) return list_signatures(arguments);
   Json json{{"backends", Json::object()}};
   for (const PluginInfo& plugin : chosen_plugins(find_plugins(arguments).screened(), arguments)) {
     json["backends"][plugin.name] = presentation::operators_json(plugin);

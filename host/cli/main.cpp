@@ -47,6 +47,8 @@ class CommandLine {
 
     CLI::App& ops = add_command("ops", "List the operators and dtypes of each backend", "onednn cpu", list_operators);
     ops.add_option("BACKEND", arguments_.backends, "The backends to list (default: all)")->delimiter(',');
+    ops.add_flag("--signatures", arguments_.wants_signatures,
+                 "List each operator's arguments as a visitor sees them (default: of all that can be offered)");
     add_json(ops);
 
     CLI::App& explain = add_model_command("explain", "Show where each node goes, and why not elsewhere",
@@ -99,9 +101,13 @@ class CommandLine {
 
     add_conformance();
 
-    CLI::App& scaffold =
-        add_bare_command("new-plugin", "Write a small backend project to start from", "acme", write_new_plugin);
+    CLI::App& scaffold = add_bare_command("new-plugin", "Write a small backend project to start from",
+                                          "acme --kind graph", write_new_plugin);
     scaffold.add_option("NAME", arguments_.name, "The backend's name, and the new folder's")->required();
+    scaffold
+        .add_option("--kind", arguments_.kind,
+                    "step runs single nodes (the default), graph compiles partitions, device has its own memory")
+        ->transform(CLI::IsMember({"step", "graph", "device"}, CLI::ignore_case));
   }
 
   int run(int argc, char** argv) {

@@ -16,7 +16,9 @@ void write_new_plugin(const Arguments& arguments) {
         "'{}' cannot name a plugin: use lower-case letters, digits and underscores, starting with a letter", name));
   }
   const fs::path prefix = installation_prefix();
-  const fs::directory_iterator templates(prefix / "share/ferrule/template");
+  const fs::path folder = prefix / "share/ferrule/template";
+  std::vector<fs::path> templates{fs::directory_iterator(folder / arguments.kind), {}};
+  templates.insert(templates.end(), {folder / "CMakeLists.txt", folder / "README.md"});
   if (fs::exists(name)) throw Error(fmt::format("{} exists already", name));
   fs::create_directory(name);
   for (const fs::path& source : templates) {

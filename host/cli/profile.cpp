@@ -24,6 +24,16 @@ const NodeInfo& main_node_of(const StepProfile& step) {
   return *std::ranges::max_element(step.nodes, {}, &NodeInfo::operations);
 }
 
+/// The steps, with each partition that its backend has timed in its parts.
+std::vector<StepProfile> finest_of(const std::vector<StepProfile>& steps) {
+  std::vector<StepProfile> finest;
+  for (const StepProfile& step : steps) {
+    if (step.parts.empty()) finest.push_back(step);
+    finest.insert(finest.end(), step.parts.begin(), step.parts.end());
+  }
+  return finest;
+}
+
 Row row_of(const StepProfile& step) {
   Row row{main_node_of(step).name, 1e3 * median_of(step.durations), 0, 1};
   for (const NodeInfo& node : step.nodes) row.operations += node.operations;
@@ -65,9 +75,10 @@ struct Table {
 };
 
 std::vector<Table> tables_of(const std::vector<StepProfile>& steps) {
+  const std::vector<StepProfile> finest = finest_of(steps);
   return {{"backends", "BACKEND", grouped(steps, [](const NodeInfo& node) { return std::array{node.backend}; })},
-          {"operators", "OPERATOR", grouped(steps, [](const NodeInfo& node) { return std::array{node.target}; })},
-          {"modules", "MODULE", grouped(steps, modules_around)}};
+          {"operators", "OPERATOR", grouped(finest, [](const NodeInfo& node) { return std::array{node.target}; })},
+          {"modules", "MODULE", grouped(finest, modules_around)}};
 }
 
 Json details_of(const StepProfile& step) {
@@ -83,13 +94,22 @@ Json details_of(const StepProfile& step) {
 
 Json json_of(const Row& row) { return {{"name", row.name}, {"ms", row.milliseconds}, {"gflops", row.gigaflops()}}; }
 
+Json json_of(const StepProfile& step) {
+  Json json = json_of(row_of(step));
+  json.update(details_of(step));
+  for (const StepProfile& part : step.parts) json["parts"].push_back(json_of(part));
+  return json;
+}
+
 }  // namespace
 
 void say_profile(const std::vector<StepProfile>& steps) {
   constexpr size_t kShown = 15;
   double total = 0;
   std::multimap<double, const StepProfile*, std::greater<>> slowest;
-  for (const StepProfile& step : steps) total += slowest.emplace(row_of(step).milliseconds, &step)->first;
+  const std::vector<StepProfile> finest = finest_of(steps);
+  for (const StepProfile& step : steps) total += row_of(step).milliseconds;
+  for (const StepProfile& step : finest) slowest.emplace(row_of(step).milliseconds, &step);
   const auto cells_of = [&](const Row& row) -> std::vector<std::string> {
     return {fmt::format("{:8.3f}", row.milliseconds),
             fmt::format("{:4.1f}%", total > 0 ? 100 * row.milliseconds / total : 0),
@@ -114,6 +134,7 @@ void say_profile(const std::vector<StepProfile>& steps) {
     const NodeInfo& node = main_node_of(*step);
     std::vector<std::string>& cells = lines.emplace_back(cells_of(row_of(*step)));
     if (step->nodes.size() > 1) cells.back() += fmt::format(" +{}", step->nodes.size() - 1);
+    if (!node.transfers.empty()) cells.back() += fmt::format(" ({})", node.target);
     cells.insert(cells.end(), {node.backend, type_text(step->nodes.back().output), node.module_path});
   }
   if (!lines.empty()) say_first(lines, {"NODE", "BACKEND", "RESULT", "MODULE"});
@@ -121,7 +142,7 @@ void say_profile(const std::vector<StepProfile>& steps) {
 
 Json profile_json(const std::vector<StepProfile>& steps) {
   Json json{{"steps", Json::array()}};
-  for (const StepProfile& step : steps) json["steps"].emplace_back(json_of(row_of(step))).update(details_of(step));
+  for (const StepProfile& step : steps) json["steps"].push_back(json_of(step));
   for (const auto& [key, title, rows] : tables_of(steps)) {
     json[key] = Json::array();
     for (const Row& row : rows) json[key].push_back(json_of(row));
@@ -132,8 +153,10 @@ Json profile_json(const std::vector<StepProfile>& steps) {
 void write_trace(const std::vector<StepProfile>& steps, const std::filesystem::path& path) {
   constexpr size_t kMostCalls = 10;
   Json events = Json::array();
+  std::vector<StepProfile> slices = steps;
+  for (const StepProfile& step : steps) slices.insert(slices.end(), step.parts.begin(), step.parts.end());
   for (size_t call = 0; !steps.empty() && call < std::min(steps.front().starts.size(), kMostCalls); ++call) {
-    for (const StepProfile& step : steps) {
+    for (const StepProfile& step : slices) {
       const NodeInfo& node = main_node_of(step);
       events.push_back({{"name", node.name},
                         {"cat", node.backend},

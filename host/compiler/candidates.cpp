@@ -16,11 +16,14 @@ Candidates fallbacks_of(BackendSet& backends) {
 }
 
 Candidates candidates_for(const core::Graph& graph, BackendSet& backends, const Request& request) {
-  Candidates found{.backends = {},
-                   .is_strict = backends.options().is_strict,
-                   .is_default = request.backends.empty(),
-                   .goes_by_estimates = request.backends.empty() && request.preference.first.empty(),
-                   .on_refusal = backends.options().on_refusal};
+  Candidates found{
+      .backends = {},
+      .is_strict = backends.options().is_strict,
+      .is_default = request.backends.empty(),
+      .goes_by_estimates = request.backends.empty() && request.preference.first.empty(),
+      .weighs_transfers = request.weighs_transfers && request.preference.first.empty() && !backends.options().is_strict,
+      .on_refusal = backends.options().on_refusal,
+      .set = &backends};
   std::vector<const Backend*>& order = found.backends;
   const auto add = [&](const Backend* backend) {
     if (std::ranges::count(order, backend) == 0) order.push_back(backend);
@@ -35,6 +38,8 @@ Candidates candidates_for(const core::Graph& graph, BackendSet& backends, const 
   }
   found.preferred = order.size();
   std::ranges::for_each(fallbacks_of(backends).backends, add);
+  // Without the fallbacks, an island may have nowhere else to go.
+  if (backends.registry().find(kReferenceBackend) == nullptr) found.weighs_transfers = false;
   core::check(!order.empty(), "no backend that runs here was found; `ferrule plugins` lists what failed to load");
 
   std::ranges::stable_partition(order,

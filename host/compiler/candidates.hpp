@@ -20,6 +20,7 @@ struct Request {
   std::vector<core::Pin> pins{};
   Preference preference{};
   core::WeightMemo* memo = nullptr;  ///< only for a model that will be lowered at several shapes
+  bool weighs_transfers = true;      ///< False to test a backend on work that is too small to be worth its device.
 };
 
 struct Candidates {
@@ -32,7 +33,9 @@ struct Candidates {
   bool is_strict = false;
   bool is_default = false;  ///< True if the user named no backend.
   bool goes_by_estimates = false;
+  bool weighs_transfers = false;
   decltype(Options::on_refusal) on_refusal{};
+  BackendSet* set = nullptr;  ///< for warnings
 };
 
 /// The named backends with cpu and reference behind them; with no names, the native ones by priority.

@@ -19,19 +19,23 @@ class Layouts {
 
   LaidOutChoices run() && {
     std::vector<uint32_t> producers_handles(graph_.values.size());
+    givers_.resize(graph_.values.size());
     for (Step& step : std::exchange(result_.steps, {})) {
       for (const size_t index : step.claim.nodes) {
         core::Node& node = graph_.nodes[index];
         for_each_input(node, [&](ValueId& input) {
           if (std::ranges::count(step.claim.inputs, input) > 0)
-            input = in_order(input, step.claim.order_of(input), node.debug_handle);
+            input = in_order(input, step.claim.order_of(input), node.debug_handle, step.backend);
         });
-        for (const ValueId output : node.outputs) producers_handles[index_of(output)] = node.debug_handle;
+        for (const ValueId output : node.outputs) {
+          producers_handles[index_of(output)] = node.debug_handle;
+          givers_[index_of(output)] = step.backend;
+        }
       }
       result_.steps.push_back(std::move(step));
     }
     for_each_result(graph_, [&](ValueId& id) {
-      id = in_order(id, contiguous_order(graph_[id].order.size()), producers_handles[index_of(id)]);
+      id = in_order(id, contiguous_order(graph_[id].order.size()), producers_handles[index_of(id)], {});
     });
     if (!left_over_.empty()) refuse_nodes(result_, left_over_, gate_.candidates().is_strict);
     return std::move(result_);
@@ -39,7 +43,7 @@ class Layouts {
 
  private:
   /// The value itself if it lies that way already, else a conversion of it, made once.
-  ValueId in_order(ValueId id, const DimOrder& order, uint32_t debug_handle) {
+  ValueId in_order(ValueId id, const DimOrder& order, uint32_t debug_handle, std::optional<size_t> reader) {
     const core::Value& value = graph_[id];
     if (value.lies_in(order)) return id;
     const auto [entry, is_new] = conversions_.try_emplace({id, order}, id);
@@ -56,7 +60,7 @@ class Layouts {
     }
     graph_[converted].order = order;
     graph_[converted].quantization = value.quantization;
-    if (!value.constant) place_conversion(graph_.nodes.size() - 1);
+    if (!value.constant) place_conversion(graph_.nodes.size() - 1, backends_for(id, reader));
     return converted;
   }
 
@@ -70,13 +74,28 @@ class Layouts {
     return memo_ != nullptr ? memo_->reordered(value, order, reorder) : reorder();
   }
 
+  /// A conversion causes no transfer of its own: a device that has the value or wants it goes first, and no other is
+  /// asked.
+  std::vector<size_t> backends_for(ValueId value, std::optional<size_t> reader) const {
+    const Candidates& candidates = gate_.candidates();
+    const auto has_device = [&](size_t backend) { return candidates.backends[backend]->device() != nullptr; };
+    std::vector<size_t> backends;
+    for (const std::optional<size_t> near : {reader, givers_[index_of(value)]}) {
+      if (near && has_device(*near) && std::ranges::count(backends, *near) == 0) backends.push_back(*near);
+    }
+    for (size_t backend = 0; backend < candidates.backends.size() - candidates.only_pinned; ++backend) {
+      if (!has_device(backend)) backends.push_back(backend);
+    }
+    return backends;
+  }
+
   /// It may fall back even when placement is strict.
-  void place_conversion(size_t node) {
+  void place_conversion(size_t node, const std::vector<size_t>& backends) {
     const Candidates& candidates = gate_.candidates();
     std::vector<core::Decline>& declines = result_.declines.emplace_back();
     // A conversion starts no chain, so it is shown with no users.
     const core::Uses no_users = core::Uses::none(graph_);
-    for (size_t backend = 0; backend < candidates.backends.size() - candidates.only_pinned; ++backend) {
+    for (const size_t backend : backends) {
       Verdict verdict = gate_.ask(backend, no_users, node, [](size_t) { return false; });
       if (auto* claim = std::get_if<Claim>(&verdict)) return result_.steps.push_back({backend, std::move(*claim)});
       auto& refusal = std::get<Refusal>(verdict);
@@ -91,6 +110,7 @@ class Layouts {
   const Gate& gate_;
   core::WeightMemo* memo_;
   std::map<std::pair<ValueId, DimOrder>, ValueId> conversions_;
+  std::vector<std::optional<size_t>> givers_;  ///< the backend of each value that a step gives
   std::vector<size_t> left_over_;
 };
 

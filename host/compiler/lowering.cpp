@@ -7,7 +7,7 @@
 #include "host/backends/payloads.hpp"
 #include "host/compiler/folding.hpp"
 #include "host/compiler/integer_nodes.hpp"
-#include "host/compiler/placement.hpp"
+#include "host/compiler/islands.hpp"
 
 namespace ferrule::host {
 namespace {
@@ -24,13 +24,16 @@ struct Attempt {
   std::vector<Failure> failures;
 };
 
-core::Lowering place(core::Graph graph, const Candidates& candidates, const Bans& bans, const core::Evaluator& evaluate,
-                     core::WeightMemo* memo) {
+LaidOutChoices lay_out(core::Graph graph, const Candidates& candidates, const Bans& bans,
+                       const core::Evaluator& evaluate, core::WeightMemo* memo) {
   check_tensors_fit(graph);
   const IntegerDeclines integer_declines = choose_integer_nodes(graph, candidates, bans, evaluate);
   const Gate gate(graph, candidates, bans);
-  Choices choices = choose(std::move(graph), gate, evaluate, integer_declines);
-  core::Lowering lowering = partition(assign_layouts(std::move(choices), gate, memo), candidates);
+  return assign_layouts(choose(std::move(graph), gate, evaluate, integer_declines), gate, memo);
+}
+
+core::Lowering finish_placing(LaidOutChoices choices, const Candidates& candidates, core::WeightMemo* memo) {
+  core::Lowering lowering = partition(std::move(choices), candidates);
   check_tensors_fit(lowering.graph);
   if (memo != nullptr) memo->share_tables(lowering.graph);
   return lowering;
@@ -86,13 +89,21 @@ PreparedLowering lower_with_one_retry(const std::function<core::Lowering(const B
 
 PreparedLowering lower(const std::function<core::Graph()>& make_graph, BackendSet& backends, const Request& request) {
   const core::Evaluator evaluate = evaluator_for(backends, request.memo);
-  const auto placed_with = [&](const Bans& bans) {
-    core::Graph graph = make_graph();
-    const Candidates candidates = candidates_for(graph, backends, request);
-    core::Lowering lowering = place(std::move(graph), candidates, bans, evaluate, request.memo);
-    lowering.named_backends = request.backends;
-    lowering.pins = request.pins;
-    return lowering;
+  const auto placed_with = [&](Bans bans) {
+    // The nodes of a banned island may form one on the next device, so there can be several rounds.
+    constexpr int kMostRounds = 4;
+    for (int round = 1;; ++round) {
+      core::Graph graph = make_graph();
+      const Candidates candidates = candidates_for(graph, backends, request);
+      LaidOutChoices choices = lay_out(std::move(graph), candidates, bans, evaluate, request.memo);
+      const size_t known = bans.size();
+      if (round < kMostRounds) bans.merge(ban_costly_islands(choices, candidates));
+      if (bans.size() > known) continue;
+      core::Lowering lowering = finish_placing(std::move(choices), candidates, request.memo);
+      lowering.named_backends = request.backends;
+      lowering.pins = request.pins;
+      return lowering;
+    }
   };
   return lower_with_one_retry(placed_with, backends);
 }
@@ -103,7 +114,11 @@ PreparedLowering lower(const core::Graph& graph, BackendSet& backends, const Req
 
 PreparedLowering lower_on_fallbacks(const core::Graph& graph, BackendSet& backends) {
   const Candidates fallbacks = fallbacks_of(backends);
-  return lower_with_one_retry([&](const Bans& bans) { return place(graph, fallbacks, bans, {}, nullptr); }, backends);
+  return lower_with_one_retry(
+      [&](const Bans& bans) {
+        return finish_placing(lay_out(graph, fallbacks, bans, {}, nullptr), fallbacks, nullptr);
+      },
+      backends);
 }
 
 }  // namespace ferrule::host

@@ -11,7 +11,8 @@ namespace ferrule::host {
 /// throws.
 PreparedLowering lower(const core::Graph& graph, BackendSet& backends, const Request& request = {});
 
-/// The same for a graph that is cheaper to make again than to copy. It is made a second time only after a failure.
+/// The same for a graph that is cheaper to make again than to copy. It is made again only after a failure, or for
+/// islands that are not worth their transfers.
 PreparedLowering lower(const std::function<core::Graph()>& make_graph, BackendSet& backends, const Request& request);
 
 /// On cpu and reference, with no work on constants: for the graphs that are that work.

@@ -26,7 +26,15 @@ Verdict Gate::ask(size_t backend, const core::Uses& uses, size_t node,
   const auto is_claimable = [&](size_t other) {
     return may_claim(other) && !objection_to(backend, graph, graph.nodes[other]);
   };
-  return visit(candidate, {uses, node, std::cref(is_claimable)});
+  Verdict verdict = visit(candidate, {uses, node, std::cref(is_claimable)});
+  if (const auto* refusal = std::get_if<Refusal>(&verdict);
+      refusal != nullptr && refusal->cause == Refusal::Cause::kVisitorFault && candidates_.set != nullptr) {
+    const core::Node& offered = graph.nodes[node];
+    candidates_.set->warn_once(candidate.name() + ' ' + offered.op->name,
+                               fmt::format("{} does not get {} ({}), because {}", candidate.name(),
+                                           graph.describe(offered), offered.op->name, refusal->reason));
+  }
+  return verdict;
 }
 
 void Gate::report(size_t backend, const core::Node& node, const Refusal& refusal) const {

@@ -36,15 +36,17 @@ struct Trial {
     TaskTimer timer(plan);
     const std::vector<Interval>& times = timer.times;
     const size_t inputs = plan.graph().inputs.size();
-    const auto call = [&] {
-      runner.run(std::span(bindings).first(inputs), std::span(bindings).subspan(inputs), &timer);
-      return times.empty() ? kTurnSeconds : seconds_between(times.front().start, times.back().end);
+    const auto call = [&](TaskTimer* watcher) {
+      const auto start = Interval::Clock::now();
+      runner.run(std::span(bindings).first(inputs), std::span(bindings).subspan(inputs), watcher);
+      return seconds_between(start, Interval::Clock::now());
     };
-    call();
+    call(nullptr);
     std::vector<double> calls;
     double spent = 0;
-    while (spent < kTurnSeconds && calls.size() < kMostCalls) spent += calls.emplace_back(call());
+    while (spent < kTurnSeconds && calls.size() < kMostCalls) spent += calls.emplace_back(call(nullptr));
     turns.push_back(median_of(calls));
+    call(&timer);  // Apart from the others, as it makes the host wait for a device after each task.
     for (size_t task = 0; task < times.size(); ++task)
       task_seconds[task].push_back(seconds_between(times[task].start, times[task].end));
   }

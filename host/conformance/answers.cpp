@@ -7,6 +7,12 @@
 
 namespace ferrule::conformance {
 
+bool are_identical(std::span<const core::Tensor> left, std::span<const core::Tensor> right) {
+  return std::ranges::equal(left, right, [](const core::Tensor& one, const core::Tensor& other) {
+    return one.buffer.text() == other.buffer.text();
+  });
+}
+
 void check_answers(const host::Oracle& oracle, std::span<const core::Tensor> actual, const char* kind,
                    std::string_view when, std::byte unwritten) {
   for (size_t output = 0; output < oracle.expected().size(); ++output) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <span>
 #include <vector>
 
@@ -7,7 +8,7 @@
 
 namespace ferrule::conformance {
 
-/// Runs a plan as a Runner does, but gives every task new, guarded buffers in every run.
+/// Runs a plan as a Runner does, but gives every task new, guarded buffers in every run, and waits before and after it.
 class GuardedRunner {
  public:
   struct Manner {
@@ -15,6 +16,8 @@ class GuardedRunner {
     /// Uses the freedoms that the backend grants: outputs in the buffers of inputs, and buffers with no padding.
     bool takes_liberties = false;
   };
+  /// What each value holds.
+  using Contents = std::map<core::ValueId, core::Buffer>;
 
   explicit GuardedRunner(const host::Plan& plan);
 
@@ -22,7 +25,10 @@ class GuardedRunner {
   std::vector<core::Tensor> run(std::span<const core::Tensor> inputs, Manner manner);
 
  private:
+  void run_task(size_t index, Manner manner, Contents& contents);
+
   const host::Plan* plan_;
+  host::Queues queues_;
   std::vector<host::TaskContext> contexts_;
 };
 

@@ -8,15 +8,20 @@
 #include <utility>
 
 #include "core/data/check.hpp"
+#include "core/data/limits.hpp"
 #include "core/operators/table.hpp"
 #include "core/program/program_file.hpp"
 #include "host/compiler/lowering.hpp"
 #include "host/conformance/answers.hpp"
 #include "host/conformance/cases.hpp"
+#include "host/conformance/driver/protocol.hpp"
 #include "host/conformance/exports.hpp"
 #include "host/conformance/fault.hpp"
+#include "host/conformance/guarded_device.hpp"
 #include "host/conformance/guarded_memory.hpp"
 #include "host/conformance/guarded_run.hpp"
+#include "host/conformance/payload_checks.hpp"
+#include "host/conformance/state_check.hpp"
 
 namespace ferrule::conformance {
 namespace {
@@ -46,10 +51,11 @@ fs::path locate(const std::string& plugin, const std::vector<fs::path>& folders)
   return host::Registry(host::find_plugin_files(folders, Registry::Search::kNamedOnly)).at(plugin).library.path;
 }
 
-bool are_identical(const Tensors& left, const Tensors& right) {
-  return std::ranges::equal(left, right, [](const core::Tensor& one, const core::Tensor& other) {
-    return one.buffer.text() == other.buffer.text();
-  });
+/// The checks that load a case again are for those whose tensors are small.
+bool is_small(const Case& test) {
+  constexpr size_t kMostBytes = 16 << 10;
+  return std::ranges::all_of(test.graph.values,
+                             [](const core::Value& value) { return value.type.byte_count() <= kMostBytes; });
 }
 
 bool has_oracle(const Case& test) {
@@ -73,11 +79,14 @@ void check_refusal(const host::Refusal& refusal) {
   expect(refusal.cause != kUnexplained, "decline without a reason", "a visitor declined and left the message empty");
 }
 
-/// Two runners on different inputs, each of which must keep giving what it gave alone.
-void check_runners_at_once(const host::Plan& plan, const Case& test) {
+/// Two runners on different inputs, each of which must keep giving what it gave alone. On a device, the first must also
+/// give what a run gave that waited for each step.
+void check_runners_at_once(const host::Plan& plan, const Case& test, const Tensors* with_waits) {
   using Clock = std::chrono::steady_clock;
   std::array<host::Runner, 2> runners{host::Runner(plan), host::Runner(plan)};
   const std::array<Tensors, 2> alone{runners[0].run(test.inputs[0]), runners[1].run(test.inputs[1])};
+  expect(with_waits == nullptr || are_identical(alone[0], *with_waits), "missing wait",
+         "its results change if the host waits only at the end of the call, so it does not keep to its queue's order");
   const auto is_steady = [&](size_t side) { return are_identical(runners[side].run(test.inputs[side]), alone[side]); };
 
   // One runner works without a break and the other in bursts. If the threads have to share a core, each waking of the
@@ -105,24 +114,6 @@ void check_runners_at_once(const host::Plan& plan, const Case& test) {
   throw Fault("race", "a runner's results change while another runner of the same program is at work");
 }
 
-void check_truncations(const core::Uses& uses, const host::Backend& backend, core::NodeRange nodes,
-                       const core::Payload& payload) {
-  for (const size_t quarters : {0, 1, 2, 3}) {
-    const size_t size = payload.bytes.size() * quarters / 4;
-    if (size == payload.bytes.size()) continue;
-    GuardedBuffer part(size, true, kFill);
-    std::ranges::copy(payload.bytes.bytes().first(size), part.data());
-    part.make_read_only();
-    try {
-      load_payload(backend, uses, nodes, {payload.version, core::Buffer::borrow(part.bytes())});
-    } catch (const Error&) {
-      continue;
-    }
-    throw Fault("accepts a truncated payload",
-                fmt::format("it loaded the first {} of {} bytes", size, payload.bytes.size()));
-  }
-}
-
 }  // namespace
 
 Subject::Subject(const std::string& plugin, const std::vector<fs::path>& folders, host::Options options,
@@ -146,7 +137,9 @@ Subject::Subject(const std::string& plugin, const std::vector<fs::path>& folders
   options_.backends = {name};
   // A failure to lower is caught as a refusal, so its warning would only be noise.
   options_.log = [](LogLevel, std::string_view) {};
-  info_ = host::BackendSet(registry_, options_).get(name).info();
+  host::BackendSet backends(registry_, options_);
+  info_ = backends.get(name).info();
+  device_ = backends.get(name).device();
 }
 
 Subject::Findings Subject::inspect() const {
@@ -169,6 +162,12 @@ Subject::Findings Subject::inspect() const {
   if (abi.extension != nullptr && abi.extension(abi.state, "ferrule.no-such-extension") != nullptr) {
     findings.faults.emplace_back("answers an unknown extension", "it must return NULL for an id that it does not know");
   }
+  if (device_ != nullptr && info_.execution != Execution::kElsewhere) {
+    announce_("copying to and from its device");
+    blaming("wrong transfer", [&] { check_transfers(*device_); });
+    if (!allocated_bytes(device_))
+      findings.notes.emplace_back("its device does not count its bytes, so leaks are not found");
+  }
   if (info_.execution == Execution::kElsewhere)
     findings.notes.emplace_back("it does not execute here, so cases were lowered but not run");
   for (const OperatorInfo& declared : info_.operators) {
@@ -184,6 +183,16 @@ Subject::Findings Subject::inspect() const {
 }
 
 Trial Subject::run(const Case& test, const fs::path& program) const {
+  const std::optional<uint64_t> before = allocated_bytes(device_);
+  Trial trial = try_out(test, program);
+  const std::optional<uint64_t> after = allocated_bytes(device_);
+  expect(after <= before, "leaks device memory",
+         "{} bytes are still allocated when the program and its runners are gone",
+         after.value_or(0) - before.value_or(0));
+  return trial;
+}
+
+Trial Subject::try_out(const Case& test, const fs::path& program) const {
   Trial trial;
   host::Options options = options_;
   options.on_refusal = [&](std::string_view backend, std::string_view target, const host::Refusal& refusal) {
@@ -196,7 +205,7 @@ Trial Subject::run(const Case& test, const fs::path& program) const {
   host::BackendSet backends(registry_, options);
   host::PreparedLowering lowered;
   try {
-    lowered = lower(test.graph, backends, {.backends = options.backends});
+    lowered = lower(test.graph, backends, {.backends = options.backends, .weighs_transfers = false});
   } catch (const Error&) {
     if (has_oracle(test)) throw;
     return trial;  // No other backend can take a custom node that the plugin declines.
@@ -231,7 +240,12 @@ Trial Subject::run(const Case& test, const fs::path& program) const {
     run_and_check("running in place or on plain buffers", 0, {kFill, true},
                   "with outputs in the inputs' buffers, or on plain buffers, ");
     announce_("running two runners at once");
-    check_runners_at_once(plan, test);
+    check_runners_at_once(plan, test, device_ != nullptr ? &first : nullptr);
+    if (answers.empty() || !is_small(test)) return;
+    announce_("running with state");
+    check_as_state(plan, test.inputs[0], backends, [&](auto inputs, auto outputs, std::string_view when) {
+      check_answers({test.graph, inputs, test.depth, info_, reference}, outputs, "wrong state", when, kFill);
+    });
   });
   expect(constants_of(test.graph) == constants, "writes to an input", "it changed a constant");
 
@@ -253,11 +267,14 @@ void Subject::reload(const Case& test, const fs::path& program) const {
     check_answers({test.graph, test.inputs[0], test.depth, info_, reference}, outputs, kKind, "", kFill);
 
   announce_("loading a truncated payload");
-  const core::Uses uses(lowering->graph);
-  for (const core::Partition& partition : lowering->partitions) {
-    if (partition.payload)
-      check_truncations(uses, backends.get(partition.backend), partition.nodes(), *partition.payload);
-  }
+  check_truncations(*lowering, backends);
+  if (!is_small(test)) return;
+  announce_(kDamagedStage);
+  // A backend takes the limit when it is made, and must refuse a changed size that would need more.
+  core::set_memory_limit(size_t{64} << 20U);
+  host::BackendSet frugal(registry_, options_);
+  core::set_memory_limit(0);
+  check_changed_words(*lowering, test.inputs[0], frugal);
 }
 
 }  // namespace ferrule::conformance

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "host/backends/device.hpp"
 #include "host/backends/options.hpp"
 #include "host/backends/registry.hpp"
 #include "host/conformance/case_maker.hpp"
@@ -44,6 +45,9 @@ class Subject {
   void reload(const Case& test, const std::filesystem::path& program) const;
 
  private:
+  Trial try_out(const Case& test, const std::filesystem::path& program) const;
+
+  const host::Device* device_ = nullptr;
   std::shared_ptr<host::Registry> registry_ = std::make_shared<host::Registry>();  ///< the plugin and reference
   std::shared_ptr<host::Registry> oracle_ = std::make_shared<host::Registry>();    ///< reference alone
   host::Options options_;

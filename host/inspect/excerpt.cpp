@@ -35,8 +35,8 @@ core::ValueIds append_copy(core::Builder& builder, core::Node node, const core::
 
 }  // namespace
 
-core::Tensor in_c_order(const core::Value& value, std::span<const std::byte> memory) {
-  return core::Tensor::gather(core::Buffer::copy_of(memory), value.type, strides_of(value.type.shape, value.order));
+core::Tensor in_c_order(const core::Value& value, const core::Buffer& memory) {
+  return core::Tensor::gather(memory, value.type, strides_of(value.type.shape, value.order));
 }
 
 Excerpt::Excerpt(const core::Uses& uses, core::NodeRange nodes, Borders borders) : border_(border_of(uses, nodes)) {
@@ -82,9 +82,10 @@ std::vector<core::Tensor> Excerpt::inputs_from(const Values& values) const {
 
 std::optional<PreparedLowering> Excerpt::lower_on(const std::string& backend, BackendSet& backends) const {
   const std::string reference(kReferenceBackend);
-  PreparedLowering lowered =
-      lower(graph_, backends,
-            {.backends = {backend, reference}, .preference = {.first_choices = {{kBorderHandle, reference}}}});
+  PreparedLowering lowered = lower(graph_, backends,
+                                   {.backends = {backend, reference},
+                                    .preference = {.first_choices = {{kBorderHandle, reference}}},
+                                    .weighs_transfers = false});
   const core::Lowering& lowering = *lowered.lowering;
   bool has_nodes = false;
   for (const core::Partition& partition : lowering.partitions) {

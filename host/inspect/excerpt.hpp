@@ -12,8 +12,8 @@ namespace ferrule::host {
 /// What some values of a lowering held, each in C order.
 using Values = std::map<core::ValueId, core::Tensor>;
 
-/// A copy of a value's elements, from its own order into C order.
-core::Tensor in_c_order(const core::Value& value, std::span<const std::byte> memory);
+/// A value's elements, from its own order into C order.
+core::Tensor in_c_order(const core::Value& value, const core::Buffer& memory);
 
 /// Consecutive nodes of a lowering as a model of their own, which any backend can be offered. Integer nodes become
 /// their float patterns again, and each input is first brought into the order that it had.

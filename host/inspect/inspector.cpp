@@ -16,14 +16,18 @@ using core::ValueId;
 using Cause = Departure::Cause;
 using Fit = Oracle::Fit;
 
-/// Whether the value lies in memory that one of the others has too.
+/// True if the operand lies in memory that one of the others has too.
 bool shares_memory(const Runner& runner, ValueId id, const core::ValueIds& others) {
-  const std::span<const std::byte> own = runner.memory_of(id);
+  const auto size_of = [&](ValueId operand) { return runner.plan().value_of(operand).type.byte_count(); };
   return std::ranges::any_of(others, [&](ValueId other) {
-    const std::span<const std::byte> theirs = runner.memory_of(other);
-    return std::less()(own.data(), theirs.data() + theirs.size()) &&
-           std::less()(theirs.data(), own.data() + own.size());
+    return overlap(runner.address_of(id), size_of(id), runner.address_of(other), size_of(other));
   });
+}
+
+/// A copy of an operand of the task, in C order.
+core::Tensor read(Runner& runner, ValueId id) {
+  const core::Value& value = runner.plan().value_of(id);
+  return in_c_order(value, runner.queues().read(runner.address_of(id), value.type.byte_count()));
 }
 
 /// The lowest number in [low, high) for which the test holds, or else `high`, if it goes on holding from there.
@@ -50,21 +54,24 @@ bool has_reference(const core::Graph& graph, NodeRange nodes) {
 Inspector::Inspector(const Plan& plan, BackendSet& backends, std::optional<double> minimum_snr)
     : plan_(plan), graph_(plan.graph()), uses_(graph_), backends_(backends), minimum_snr_(minimum_snr) {}
 
-void Inspector::before(const Runner& runner, const Task& task) {
+void Inspector::before(Runner& runner, const Task& task) {
   inputs_.clear();
-  if (departure_ || task.backend->name() == kReferenceBackend) return;
-  for (const ValueId id : border_of(uses_, task.nodes).inputs)
-    inputs_[id] = in_c_order(graph_[id], runner.memory_of(id));
+  if (departure_ || task.is_transfer() || task.backend->name() == kReferenceBackend) return;
+  for (const ValueId id : task.inputs) {
+    if (!plan_.value_of(id).constant) inputs_[plan_.locations.original_of(id)] = read(runner, id);
+  }
   // An element that is never written must not be right by chance.
   for (const ValueId id : task.outputs) {
-    if (!shares_memory(runner, id, task.inputs)) std::ranges::fill(runner.memory_of(id), std::byte{0x5B});
+    const std::vector<std::byte> marks(graph_[id].type.byte_count(), std::byte{0x5B});
+    if (!shares_memory(runner, id, task.inputs))
+      runner.queues().copy(on_host(marks.data()), runner.address_of(id), marks.size());
   }
 }
 
-void Inspector::after(const Runner& runner, const Task& task) {
-  if (departure_ || task.backend->name() == kReferenceBackend) return;
+void Inspector::after(Runner& runner, const Task& task) {
+  if (departure_ || task.is_transfer() || task.backend->name() == kReferenceBackend) return;
   Values outputs;
-  for (const ValueId id : task.outputs) outputs[id] = in_c_order(graph_[id], runner.memory_of(id));
+  for (const ValueId id : task.outputs) outputs[id] = read(runner, id);
   const auto partition = std::ranges::find_if(
       plan_.lowering->partitions, [&](const core::Partition& other) { return other.nodes().end >= task.nodes.end; });
   if (partition->payload && partition->steps.size() > 1) {
@@ -72,10 +79,11 @@ void Inspector::after(const Runner& runner, const Task& task) {
   } else {
     inspect_step(task.nodes, *task.backend, inputs_, outputs);
   }
-  for (const auto& [id, given] : inputs_) {
-    if (departure_ || shares_memory(runner, id, task.outputs)) continue;
+  for (const ValueId id : task.inputs) {
+    const core::Value& value = plan_.value_of(id);
+    if (departure_ || value.constant || shares_memory(runner, id, task.outputs)) continue;
     const auto [change, has_changed] =
-        compare(graph_[id], in_c_order(graph_[id], runner.memory_of(id)), given, [](int64_t) { return true; });
+        compare(value, read(runner, id), inputs_.at(plan_.locations.original_of(id)), [](int64_t) { return true; });
     if (has_changed) departure_ = finding_of(Cause::kChangesInput, task.nodes, *task.backend, inputs_, change);
   }
 }

@@ -24,8 +24,8 @@ class Inspector : public Runner::Watcher {
   /// `backends` is for running nodes on their own. With `minimum_snr`, that decides in place of the tolerances.
   Inspector(const Plan& plan, BackendSet& backends, std::optional<double> minimum_snr);
 
-  void before(const Runner& runner, const Task& task) override;
-  void after(const Runner& runner, const Task& task) override;
+  void before(Runner& runner, const Task& task) override;
+  void after(Runner& runner, const Task& task) override;
 
   /// The first. Nothing is judged after it.
   const std::optional<Finding>& departure() const { return departure_; }

@@ -52,7 +52,8 @@ bool write_reproducer(const Finding& finding, const core::Graph& whole, BackendS
   std::optional<PreparedLowering> taken = excerpt.lower_on(finding.backend, backends);
   PreparedLowering lowered =
       taken ? std::move(*taken)
-            : lower(excerpt.graph(), backends, {.backends = {finding.backend, std::string(kReferenceBackend)}});
+            : lower(excerpt.graph(), backends,
+                    {.backends = {finding.backend, std::string(kReferenceBackend)}, .weighs_transfers = false});
   const core::Model model{excerpt.graph(), {*lowered.lowering}, excerpt.inputs_from(finding.inputs), ""};
   write_program(options.reproducer, model);
 

@@ -42,6 +42,7 @@ Program::Program(core::Model model, const std::shared_ptr<const Registry>& regis
     }
   });
   if (memo_) memo_->forget_all_unused();
+  devices_ = backends_.devices();
   set_up_cache();
 }
 
@@ -71,7 +72,7 @@ void Program::lower_ahead() {
       ahead_.push_back({shapes, lower_at(shapes, backends_.options().tunes)});
       continue;
     }
-    check_is_installed(*found, backends_.registry());
+    check_is_installed(*found, backends_);
     if (const std::string flaw = flaw_of(*found, model_, backends_); flaw.empty()) {
       ahead_.push_back({shapes, {std::make_shared<core::Lowering>(std::move(*found)), {}}, true});
     } else {
@@ -239,6 +240,12 @@ std::shared_ptr<const Plan> Program::state_plan_for(const core::Shapes& shapes) 
   std::shared_ptr<const Plan> plan = reading([&] { return load_plan(lower(without_outputs, backends_, request_)); });
   if (memo_) memo_->forget_unused();
   return state_plans_[shapes] = std::move(plan);
+}
+
+std::vector<std::pair<size_t, Transfer>> Program::transfers(const core::Lowering& lowering) {
+  if (devices_.empty()) return {};
+  const std::scoped_lock lock(lowering_mutex_);
+  return reading([&] { return transfers_of(lowering, backends_); });
 }
 
 ShapeCacheInfo Program::shape_cache() const {

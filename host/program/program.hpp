@@ -42,6 +42,11 @@ class Program {
   void count_hit(Clock::time_point start) { hits_.add(start); }
   ShapeCacheInfo shape_cache() const;
 
+  /// Those of the backends that were made for the first lowerings.
+  const std::vector<const Device*>& devices() const { return devices_; }
+  /// For one of its lowerings: see transfers_of.
+  std::vector<std::pair<size_t, Transfer>> transfers(const core::Lowering& lowering);
+
   /// Writes what was lowered ahead.
   void save(const std::filesystem::path& path) const;
   std::vector<std::byte> serialize() const;
@@ -98,6 +103,7 @@ class Program {
   Request request_;
   bool may_lack_named_backends_ = false;  ///< They were named for a stored program, perhaps on another machine.
   BackendSet backends_;
+  std::vector<const Device*> devices_;
   /// Guards the plugins' serial calls and the memo. Taken before any other.
   mutable core::InterruptibleMutex lowering_mutex_;
   mutable std::mutex ahead_mutex_;  ///< Guards the lowerings and plans below. Never held during a call into a plugin.

@@ -42,13 +42,18 @@ Options with_stored_options(Options options, const core::Model& model, const Reg
   return options;
 }
 
-void check_is_installed(const core::Lowering& stored, const Registry& registry) {
+void check_is_installed(const core::Lowering& stored, BackendSet& backends) {
   for (const core::Partition& partition : stored.partitions) {
     core::check(
-        registry.find(partition.backend) != nullptr,
+        backends.registry().find(partition.backend) != nullptr,
         "the program was compiled for the backend {}, which is not installed; add its plugin, or use --backends to "
         "place the model anew",
         partition.backend);
+    try {
+      backends.get(partition.backend);
+    } catch (const Error& error) {
+      core::fail("{}; use --backends to place the model anew", error.what());
+    }
   }
 }
 

@@ -14,7 +14,8 @@ bool keeps_lowerings(const core::Model& model, const Options& options);
 /// Adds the stored compile-time options that the user did not set and the installed plugins still have.
 Options with_stored_options(Options options, const core::Model& model, const Registry& registry);
 
-void check_is_installed(const core::Lowering& stored, const Registry& registry);
+/// Makes its backends, or throws.
+void check_is_installed(const core::Lowering& stored, BackendSet& backends);
 
 /// The first release placed some nodes where they can give wrong numbers. Says why one of the model's lowerings must be
 /// made anew for that, or nothing. Its backends must be installed.

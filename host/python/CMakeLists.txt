@@ -12,7 +12,7 @@ foreach(module ${modules})
 endforeach()
 
 nanobind_add_module(ferrule_python NB_DOMAIN ferrule NOMINSIZE PROTECT_STACK NB_SUPPRESS_WARNINGS
-  arrays.cpp interpreter.cpp module.cpp)
+  arrays.cpp devices.cpp interpreter.cpp module.cpp)
 set_target_properties(ferrule_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN/lib)
 target_link_libraries(ferrule_python PRIVATE Ferrule::host ferrule_host_inspect_presentation)
 

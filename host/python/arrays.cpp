@@ -7,10 +7,10 @@
 #include <functional>
 #include <span>
 
+#include "devices.hpp"
 #include "host/inspect/presentation/text.hpp"
 
 namespace ferrule::python {
-namespace {
 
 namespace nb = nanobind;
 
@@ -23,21 +23,19 @@ nb::dlpack::dtype dlpack_dtype(DType dtype) {
   return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * size_of(dtype)), 1};
 }
 
-DType dtype_of(const Array& array, const TensorInfo& input) {
+DType dtype_of(nb::dlpack::dtype dtype, const TensorInfo& input) {
   for (const DTypeInfo& known : kDTypeTable) {
-    if (dlpack_dtype(known.dtype) == array.dtype()) return known.dtype;
+    if (dlpack_dtype(known.dtype) == dtype) return known.dtype;
   }
   throw Error(
       fmt::format("the input {} must be {}, but has a dtype that Ferrule lacks", input.name, name_of(input.dtype)));
 }
 
+namespace {
+
 bool is_dense(const Array& array) {
-  int64_t stride = 1;
-  for (size_t dim = array.ndim(); dim-- > 0;) {
-    if (array.shape(dim) != 1 && array.stride(dim) != stride) return array.size() == 0;
-    stride *= static_cast<int64_t>(array.shape(dim));
-  }
-  return reinterpret_cast<uintptr_t>(array.data()) % array.itemsize() == 0;
+  return is_in_c_order(array) &&
+         (array.size() == 0 || reinterpret_cast<uintptr_t>(array.data()) % array.itemsize() == 0);
 }
 
 /// Calls the function with the address of each element in C order. The elements need not be aligned.
@@ -73,7 +71,7 @@ bool reaches_into(const Array& array, const Array& dense) {
 }
 
 Tensor tensor_of(const Array& array, const TensorInfo& input) {
-  const DType dtype = dtype_of(array, input);
+  const DType dtype = dtype_of(array.dtype(), input);
   const std::vector<int64_t> shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
   if (array.size() > 0 && is_dense(array)) return Tensor::borrow(dtype, shape, const_cast<void*>(array.data()));
   Tensor copy(dtype, shape);
@@ -92,6 +90,13 @@ Inputs::Inputs(const nb::list& objects, const std::vector<TensorInfo>& expected)
   for (const TensorInfo& input : expected) {
     const nb::handle object = objects[arrays_.size()];
     Array& array = arrays_.emplace_back();
+    std::optional<Tensor>& on_device = on_devices_.emplace_back();
+    if (nb::isinstance<DeviceTensor>(object)) {
+      if (on_device.emplace(nb::cast<const DeviceTensor&>(object).tensor).dtype() != input.dtype && input.is_written)
+        throw Error(
+            fmt::format("the model writes to the input {}, so that must be {}", input.name, name_of(input.dtype)));
+      continue;
+    }
     if (!nb::try_cast(object, array, false) || (array.data() == nullptr && array.size() > 0)) {
       const std::string message =
           fmt::format("the input {} must be a NumPy array of numbers or a DLPack tensor on the CPU", input.name);
@@ -99,7 +104,7 @@ Inputs::Inputs(const nb::list& objects, const std::vector<TensorInfo>& expected)
     }
     nb::ndarray<nb::device::cpu> writable;
     if (input.is_written &&
-        !(nb::try_cast(object, writable, false) && is_dense(array) && dtype_of(array, input) == input.dtype))
+        !(nb::try_cast(object, writable, false) && is_dense(array) && dtype_of(array.dtype(), input) == input.dtype))
       throw Error(fmt::format("the model writes to the input {}, so that must be a writable {} array in C order",
                               input.name, name_of(input.dtype)));
   }
@@ -110,19 +115,27 @@ void Inputs::check_overlaps() const {
   const std::vector<TensorInfo>& inputs = *expected_;
   for (size_t written = 0; written < inputs.size(); ++written) {
     for (size_t other = 0; inputs[written].is_written && other < inputs.size(); ++other) {
-      if (other != written && reaches_into(arrays_[other], arrays_[written]))
+      if (other != written && !on_devices_[other] && !on_devices_[written] &&
+          reaches_into(arrays_[other], arrays_[written]))
         throw Error(fmt::format("the model writes to the input {}, so that must not share memory with the input {}",
                                 inputs[written].name, inputs[other].name));
     }
   }
 }
 
-std::vector<Tensor> Inputs::tensors() const {
-  check_overlaps();
+std::vector<Tensor> Inputs::as_given() const {
   std::vector<Tensor> tensors;
   tensors.reserve(arrays_.size());
-  for (const TensorInfo& input : *expected_)
-    tensors.push_back(tensor_of(arrays_[tensors.size()], input).fitted_to(input));
+  for (const std::optional<Tensor>& on_device : on_devices_)
+    tensors.push_back(on_device ? *on_device : tensor_of(arrays_[tensors.size()], (*expected_)[tensors.size()]));
+  return tensors;
+}
+
+std::vector<Tensor> Inputs::tensors() const {
+  check_overlaps();
+  std::vector<Tensor> tensors = as_given();
+  for (size_t index = 0; index < tensors.size(); ++index)
+    tensors[index] = tensors[index].fitted_to((*expected_)[index]);
   return tensors;
 }
 

@@ -12,6 +12,7 @@
 #include <nlohmann/json.hpp>
 
 #include "arrays.hpp"
+#include "devices.hpp"
 #include "ferrule/generator.hpp"
 #include "host/inspect/presentation/capabilities.hpp"
 #include "host/inspect/presentation/explanation.hpp"
@@ -167,6 +168,15 @@ void bind_program(nb::module_& module) {
                                   json_text(presentation::verification_json(found)));
           },
           nb::arg(), nb::arg().none(), nb::arg().none())
+      .def("devices", &Program::devices, nb::rv_policy::copy)
+      .def("run_to",
+           [](const Program& program, Runner& runner, const nb::list& arrays, const Device& device) {
+             const Inputs inputs(arrays, program.inputs());
+             nb::list results;
+             for (const Tensor& result : without_gil([&] { return runner.run_to(device, inputs.tensors()); }))
+               results.append(DeviceTensor{result});
+             return results;
+           })
       .def("run", [](const Program& program, Runner& runner, const nb::list& arrays) {
         const Inputs inputs(arrays, program.inputs());
         return arrays_of(without_gil([&] { return runner.run(inputs.tensors()); }));
@@ -226,6 +236,7 @@ NB_MODULE(_native,
   module.def("set_memory_limit", &ferrule::set_memory_limit,
              "The most bytes that tensors may take. 0 means all the memory that the process may use.");
   bind_error(module);
+  bind_devices(module);
   bind_registry(module);
   bind_options(module);
   bind_program(module);

@@ -10,16 +10,49 @@ namespace ferrule::host {
 
 using core::ValueId;
 
-bool may_share(const core::Graph& graph, const Task& task, Reuse reuse) {
+bool may_share(const core::Graph& graph, const Locations& locations, const Task& task, Reuse reuse) {
   return std::ranges::count(task.inputs, reuse.input) == 1 &&
-         graph[reuse.input].type.byte_count() == graph[reuse.output].type.byte_count();
+         locations.device_of(reuse.input) == locations.device_of(reuse.output) &&
+         graph[locations.original_of(reuse.input)].type.byte_count() == graph[reuse.output].type.byte_count();
 }
 
 namespace {
 
+using Place = MemoryPlan::Place;
+
+class Arenas {
+ public:
+  Arenas() { arenas_.push_back({nullptr, RangeAllocator()}); }
+
+  Place allocate(const Device* device, size_t bytes) {
+    auto found = std::ranges::find_if(arenas_, [&](const Arena& arena) {
+      return arena.device == device && (device == nullptr || arena.ranges.has_room(bytes, device->abi.largest_buffer));
+    });
+    if (found == arenas_.end()) found = arenas_.insert(found, {device, RangeAllocator(device->abi.alignment)});
+    return {static_cast<size_t>(found - arenas_.begin()), found->ranges.allocate(bytes)};
+  }
+
+  void release(Place place, size_t bytes) { arenas_[place.arena].ranges.release(place.offset, bytes); }
+
+  std::vector<MemoryPlan::Arena> sizes() const {
+    std::vector<MemoryPlan::Arena> all;
+    all.reserve(arenas_.size());
+    for (const auto& [device, ranges] : arenas_) all.push_back({device, ranges.size()});
+    return all;
+  }
+
+ private:
+  struct Arena {
+    const Device* device;
+    RangeAllocator ranges;
+  };
+
+  std::vector<Arena> arenas_;
+};
+
 /// Follows the state from each last use to the output that may take over its buffer. Empty unless that leads to its new
 /// value.
-core::ValueIds update_in_place(const core::Graph& graph, const std::vector<Task>& tasks,
+core::ValueIds update_in_place(const core::Graph& graph, const Locations& locations, const std::vector<Task>& tasks,
                                const std::vector<size_t>& last_use, const core::State& state,
                                const std::set<ValueId>& taken) {
   core::ValueIds chain{state.input};
@@ -27,7 +60,8 @@ core::ValueIds update_in_place(const core::Graph& graph, const std::vector<Task>
     if (last_use[index_of(chain.back())] == tasks.size()) return {};
     const Task& task = tasks[last_use[index_of(chain.back())]];
     const auto reuse = std::ranges::find(task.reuses, chain.back(), &Reuse::input);
-    if (reuse == task.reuses.end() || !may_share(graph, task, *reuse) || taken.contains(reuse->output)) return {};
+    if (reuse == task.reuses.end() || !may_share(graph, locations, task, *reuse) || taken.contains(reuse->output))
+      return {};
     chain.push_back(reuse->output);
   }
   return chain;
@@ -35,61 +69,66 @@ core::ValueIds update_in_place(const core::Graph& graph, const std::vector<Task>
 
 }  // namespace
 
-MemoryPlan plan_memory(const core::Graph& graph, const std::vector<Task>& tasks) {
+MemoryPlan plan_memory(const core::Graph& graph, const Locations& locations, const std::vector<Task>& tasks) {
   const size_t never = tasks.size();
-  std::vector<size_t> last_use(graph.values.size());
+  std::vector<size_t> last_use(locations.count());
   for (size_t task = 0; task < tasks.size(); ++task) {
     for (const ValueId id : tasks[task].inputs) last_use[index_of(id)] = task;
     for (const ValueId id : tasks[task].outputs) last_use[index_of(id)] = task;
   }
-  for (const ValueId id : graph.results()) last_use[index_of(id)] = never;
+  for (const ValueId id : graph.results()) {
+    last_use[index_of(id)] = never;
+    if (const ValueId copy = locations.find(id, nullptr); copy != core::kNoValue) last_use[index_of(copy)] = never;
+  }
 
   MemoryPlan plan;
-  plan.value_offsets.resize(graph.values.size());
+  plan.values.resize(locations.count());
   std::set<ValueId> in_states;
   for (const core::State& state : graph.states) {
     const core::ValueIds& chain =
-        plan.updates_in_place.emplace_back(update_in_place(graph, tasks, last_use, state, in_states));
+        plan.updates_in_place.emplace_back(update_in_place(graph, locations, tasks, last_use, state, in_states));
     in_states.insert(chain.begin(), chain.end());
   }
 
-  RangeAllocator arena;
-  std::vector<bool> is_live(graph.values.size());
-  const auto offset_of = [&](ValueId id) { return plan.value_offsets[index_of(id)].value_or(0); };
-  std::map<size_t, int> holders;  // of each offset: a value and its views
-  const auto size_of_value = [&](ValueId id) { return graph[id].type.byte_count(); };
-  const auto put = [&](ValueId id, size_t offset) {
-    plan.value_offsets[index_of(id)] = offset;
+  Arenas arenas;
+  std::vector<bool> is_live(locations.count());
+  const auto place_of = [&](ValueId id) { return plan.values[index_of(id)].value_or(Place{}); };
+  std::map<Place, int> holders;  // of each place: a value and its views
+  const auto size_of_value = [&](ValueId id) { return graph[locations.original_of(id)].type.byte_count(); };
+  const auto put = [&](ValueId id, Place place) {
+    plan.values[index_of(id)] = place;
     is_live[index_of(id)] = true;
-    ++holders[offset];
+    ++holders[place];
   };
+  const auto make_room = [&](ValueId id) { put(id, arenas.allocate(locations.device_of(id), size_of_value(id))); };
   const auto needs_room = [&](ValueId id) { return !is_live[index_of(id)] && !in_states.contains(id); };
-  for (const ValueId input : graph.inputs) put(input, arena.allocate(size_of_value(input)));
+  std::ranges::for_each(graph.inputs, make_room);
   const std::set<ValueId> callers(graph.inputs.begin(), graph.inputs.end());
 
   for (size_t index = 0; index < tasks.size(); ++index) {
     const Task& task = tasks[index];
     for (const auto& [output, input, is_view] : task.reuses) {
-      if (!is_live[index_of(input)] || !needs_room(output) || !may_share(graph, task, {output, input})) continue;
+      if (!is_live[index_of(input)] || !needs_room(output) || !may_share(graph, locations, task, {output, input}))
+        continue;
       const bool is_spare =
-          !callers.contains(input) && last_use[index_of(input)] == index && holders[offset_of(input)] == 1;
-      if (is_view || is_spare) put(output, offset_of(input));
+          !callers.contains(input) && last_use[index_of(input)] == index && holders[place_of(input)] == 1;
+      if (is_view || is_spare) put(output, place_of(input));
     }
     for (const ValueId output : task.outputs) {
-      if (needs_room(output)) put(output, arena.allocate(size_of_value(output)));
+      if (needs_room(output)) make_room(output);
     }
-    const size_t scratch_size = task.executable->abi().scratch_size;
-    plan.scratch_offsets.push_back(scratch_size == 0 ? 0 : arena.allocate(scratch_size));
-    if (scratch_size > 0) arena.release(plan.scratch_offsets.back(), scratch_size);
+    const size_t scratch_size = task.is_transfer() ? 0 : task.executable->abi().scratch_size;
+    plan.scratch.push_back(scratch_size == 0 ? Place{} : arenas.allocate(task.backend->device(), scratch_size));
+    if (scratch_size > 0) arenas.release(plan.scratch.back(), scratch_size);
     for (const core::ValueIds* side : {&task.inputs, &task.outputs}) {
       for (const ValueId id : *side) {
         if (last_use[index_of(id)] != index || !is_live[index_of(id)]) continue;
         is_live[index_of(id)] = false;
-        if (--holders[offset_of(id)] == 0) arena.release(offset_of(id), size_of_value(id));
+        if (--holders[place_of(id)] == 0) arenas.release(place_of(id), size_of_value(id));
       }
     }
   }
-  plan.size = arena.size();
+  plan.arenas = arenas.sizes();
   return plan;
 }
 

@@ -43,22 +43,43 @@ std::vector<Task> tasks_of(PreparedLowering lowered, BackendSet& backends) {
   return tasks;
 }
 
+void upload_constants(Plan& plan, BackendSet& backends) {
+  for (size_t index = plan.graph().values.size(); index < plan.locations.count(); ++index) {
+    const auto id = static_cast<core::ValueId>(index);
+    const core::Value& value = plan.value_of(id);
+    if (!value.constant) continue;
+    core::check_interrupt();
+    plan.uploaded_constants[id] = backends.packed_constants().form_of(value, plan.locations.device_of(id), "", 0, {});
+    value.constant->drop_pages();
+  }
+}
+
 void index_values(Plan& plan) {
-  const core::Graph& graph = plan.graph();
-  plan.is_computed.resize(graph.values.size());
-  plan.needs_padding.resize(graph.values.size());
-  std::vector<size_t> known_after(graph.values.size());
+  const size_t count = plan.locations.count();
+  plan.is_computed.resize(count);
+  plan.is_worked_on.resize(count);
+  plan.needs_padding.resize(count);
+  std::vector<size_t> known_after(count);
   for (size_t index = 0; index < plan.tasks.size(); ++index) {
     const Task& task = plan.tasks[index];
     for (const core::ValueId output : task.outputs) {
       plan.is_computed[index_of(output)] = true;
       known_after[index_of(output)] = index + 1;
     }
-    if ((task.backend->abi().flags & FERRULE_TAKES_PLAIN_BUFFERS) != 0) continue;
-    for (const core::ValueId id : task.inputs) plan.needs_padding[index_of(id)] = true;
-    for (const core::ValueId id : task.outputs) plan.needs_padding[index_of(id)] = true;
+    if (task.is_transfer()) continue;
+    const bool needs_padding = (task.backend->abi().flags & FERRULE_TAKES_PLAIN_BUFFERS) == 0;
+    for (const core::ValueIds* side : {&task.inputs, &task.outputs}) {
+      for (const core::ValueId id : *side) {
+        plan.is_worked_on[index_of(id)] = true;
+        if (needs_padding) plan.needs_padding[index_of(id)] = true;
+      }
+    }
   }
-  for (const core::Check& check : graph.checks) plan.checks.emplace(known_after[index_of(check.condition)], &check);
+  for (const core::Check& check : plan.graph().checks) {
+    const size_t condition = index_of(plan.locations.find(check.condition, nullptr));
+    plan.is_worked_on[condition] = true;
+    plan.checks.emplace(known_after[condition], &check);
+  }
 }
 
 }  // namespace
@@ -67,7 +88,9 @@ Plan load(PreparedLowering lowered, BackendSet& backends) {
   Plan plan{lowered.lowering};
   check_tensors_fit(plan.graph());
   plan.tasks = tasks_of(std::move(lowered), backends);
-  plan.memory = plan_memory(plan.graph(), plan.tasks);
+  plan.locations = insert_transfers(plan.graph(), plan.tasks);
+  upload_constants(plan, backends);
+  plan.memory = plan_memory(plan.graph(), plan.locations, plan.tasks);
   plan.updates = plan_updates(plan.graph(), plan.tasks, plan.memory);
   index_values(plan);
   return plan;

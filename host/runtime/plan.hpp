@@ -20,13 +20,19 @@ struct PreparedLowering {
 /// A loaded lowering, which all runners share. The backends of its tasks must outlive it.
 struct Plan {
   const core::Graph& graph() const { return lowering->graph; }
+  /// A task's operand, which may be a copy of one of the graph's values.
+  const core::Value& value_of(core::ValueId id) const { return graph()[locations.original_of(id)]; }
 
   std::shared_ptr<const core::Lowering> lowering;
   std::vector<Task> tasks{};
+  Locations locations{};
+  std::map<core::ValueId, Memory> uploaded_constants{};  ///< by the id of the copy
   MemoryPlan memory{};
   StateUpdates updates{};
-  std::vector<bool> is_computed{};    ///< for each value, whether a task gives it
-  std::vector<bool> needs_padding{};  ///< for each value, whether a task needs it aligned and padded
+  // These three are for each value and copy.
+  std::vector<bool> is_computed{};    ///< True if a task gives it.
+  std::vector<bool> is_worked_on{};   ///< True if anything but a transfer uses it, so that its memory matters.
+  std::vector<bool> needs_padding{};  ///< True if a task needs it aligned and padded.
   /// By the number of tasks after which the condition is known.
   std::multimap<size_t, const core::Check*> checks{};
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "core/data/check.hpp"
 #include "core/graph/work.hpp"
@@ -42,22 +43,43 @@ StateUpdates plan_updates(const core::Graph& graph, const std::vector<Task>& tas
 
 States::Buffers& States::buffers_of(const core::Graph& graph, const core::State& state) {
   const std::string& name = graph[state.input].name;
-  if (!states_.contains(name)) {
-    const core::Buffer& initial = state.initial;
-    const bool is_blank = initial.is_blank();
-    states_[name] = {initial, is_blank,
-                     is_blank ? core::Buffer::zeros(initial.size()) : core::Buffer::copy_of(initial.bytes())};
-  }
-  core::check(states_[name].current.size() == state.initial.size(), "the state {} changes its size", name);
+  if (!states_.contains(name)) states_[name] = {state.initial, state.initial.is_blank()};
+  core::check(states_[name].initial.size() == state.initial.size(), "the state {} changes its size", name);
   return states_[name];
+}
+
+void States::move(Buffers& buffers, const Device* device, bool needs_next) {
+  const size_t size = buffers.initial.size();
+  if (!buffers.current.owner && device == nullptr && buffers.starts_blank) {
+    buffers.current = Memory::of(core::Buffer::zeros(size));
+  } else if (!buffers.current.owner || buffers.current.address.device != device) {
+    buffers.next = {};
+    Memory moved = Memory::allocate(device, size);
+    queues_->copy_now(buffers.current.owner ? buffers.current.address : on_host(buffers.initial.data()), moved.address,
+                      size);
+    buffers.current = std::move(moved);
+  }
+  if (needs_next && !buffers.next.owner) buffers.next = Memory::allocate(device, size);
+}
+
+core::Buffer States::read(const Buffers& buffers) {
+  return queues_->read(buffers.current.owner ? buffers.current.address : on_host(buffers.initial.data()),
+                       buffers.initial.size());
+}
+
+void States::write(Buffers& buffers, Address from) {
+  is_half_updated = true;
+  move(buffers, buffers.current.address.device, false);
+  queues_->copy_now(from, buffers.current.address, buffers.current.size);
 }
 
 void States::reset() {
   for (auto& [name, buffers] : states_) {
-    if (buffers.starts_blank) {
-      buffers.current = core::Buffer::zeros(buffers.initial.size());
+    if (!buffers.current.owner) continue;
+    if (buffers.starts_blank && buffers.current.address.device == nullptr) {
+      buffers.current = Memory::of(core::Buffer::zeros(buffers.initial.size()));
     } else {
-      std::ranges::copy(buffers.initial.bytes(), buffers.current.mutable_data());
+      write(buffers, on_host(buffers.initial.data()));
     }
   }
   is_half_updated = false;

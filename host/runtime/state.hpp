@@ -23,13 +23,21 @@ class States {
  public:
   struct Buffers {
     core::Buffer initial;
-    bool starts_blank;  ///< Its memory is then touched only as it fills.
-    core::Buffer current;
-    core::Buffer next{};  ///< only for a state that some plan backs up, or cannot update in place
+    bool starts_blank;  ///< On the host, its memory is then touched only as it fills.
+    Memory current{};   ///< empty until a plan has said where it lies
+    Memory next{};      ///< only for a state that some plan backs up, or cannot update in place
   };
+
+  /// The queues must outlive it.
+  explicit States(Queues& queues) : queues_(&queues) {}
 
   /// Lives as long as this object.
   Buffers& buffers_of(const core::Graph& graph, const core::State& state);
+  /// Brings the state into that memory, unless it is there.
+  void move(Buffers& buffers, const Device* device, bool needs_next);
+  core::Buffer read(const Buffers& buffers);
+  /// The state is half updated until the caller says otherwise.
+  void write(Buffers& buffers, Address from);
   void reset();
   /// Throws if the states are half updated.
   void check_is_whole() const;
@@ -38,6 +46,7 @@ class States {
   bool is_half_updated = false;
 
  private:
+  Queues* queues_;
   std::map<std::string, Buffers> states_;
 };
 

@@ -2,6 +2,7 @@
 // rounded once; integers and bools as int64, which then wraps to the output's width.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <optional>
@@ -46,7 +47,17 @@ T minimum(T left, T right) {
 /// output = function(inputs...), element by element, with the inputs read as T. They must have the output's shape.
 template <class T, class Function, class... Views>
 void map(const TensorView& output, const Function& function, const Views&... inputs) {
-  for_each_index(output, [&](const Index& index) { output.set(index, function(inputs.template get<T>(index)...)); });
+  // One line at a time, along the longest dim.
+  const auto dim = std::max_element(output.shape.begin(), output.shape.begin() + output.rank) - output.shape.begin();
+  const int64_t length = output.rank == 0 ? 1 : output.shape[dim];
+  for_each_index(output.sliced(dim, 0, std::min<int64_t>(length, 1)), [&](const Index& index) {
+    [&, first = output.offset_of(index)](const auto... starts) {
+      for (int64_t at = 0; at < length; ++at) {
+        store_as(output.dtype, output.data, first + at * output.strides[dim],
+                 function(load_as<T>(inputs.dtype, inputs.data, starts + at * inputs.strides[dim])...));
+      }
+    }(inputs.offset_of(index)...);
+  });
 }
 
 /// Converts between dtypes too.

@@ -6,20 +6,20 @@
 namespace ferrule::kernels::reference {
 namespace {
 
-/// The sum of `count` products, from the two indices on along the two dims.
-template <class T>
-T dot(const TensorView& left, const Index& left_index, int64_t left_dim, const TensorView& right,
-      const Index& right_index, int64_t right_dim, int64_t count) {
-  return dispatch(left.dtype, [&]<class Stored>(Stored) {
-    const Stored* first = static_cast<const Stored*>(left.data) + left.offset_of(left_index);
-    const Stored* second = static_cast<const Stored*>(right.data) + right.offset_of(right_index);
-    T sum = 0;
-    for (int64_t at = 0; at < count; ++at) {
-      sum = add(sum, multiply(convert<T>(first[at * left.strides[left_dim]]),
-                              convert<T>(second[at * right.strides[right_dim]])));
-    }
-    return sum;
-  });
+/// The sum of `count` products. Four sums run side by side, as each addition has to wait for the one before.
+template <class T, class Stored>
+T dot(const Stored* left, int64_t left_stride, const Stored* right, int64_t right_stride, int64_t count) {
+  const auto product = [&](int64_t at) {
+    return multiply(convert<T>(left[at * left_stride]), convert<T>(right[at * right_stride]));
+  };
+  std::array<T, 4> sums{};
+  int64_t at = 0;
+  for (; at + 4 <= count; at += 4) {
+    sums = {add(sums[0], product(at)), add(sums[1], product(at + 1)), add(sums[2], product(at + 2)),
+            add(sums[3], product(at + 3))};
+  }
+  for (; at < count; ++at) sums[0] = add(sums[0], product(at));
+  return add(add(sums[0], sums[1]), add(sums[2], sums[3]));
 }
 
 /// The input position that meets this tap of the kernel at this output position, if any does.
@@ -34,12 +34,33 @@ std::optional<int64_t> input_position(const Window& window, bool is_transposed, 
   return position >= 0 && position < size ? std::optional(position) : std::nullopt;
 }
 
+/// The sum over one output's window, from this dim inwards. `across_channels(input, weight)` gives that of one tap.
+template <class Stored, class Sum>
+double sum_of_taps(const Convolution& convolution, const TensorView& input, const Stored* source,
+                   const TensorView& weight, const Stored* taps, const Index& place, int64_t dim,
+                   const Sum& across_channels) {
+  double sum = 0;
+  for (int64_t tap = 0; tap < weight.shape[dim]; ++tap) {
+    const auto position =
+        input_position(convolution.axes[dim - 2], convolution.is_transposed, place[dim], tap, input.shape[dim]);
+    if (!position) continue;
+    const Stored* from = source + *position * input.strides[dim];
+    const Stored* with = taps + tap * weight.strides[dim];
+    sum += dim + 1 == input.rank ? across_channels(from, with)
+                                 : sum_of_taps(convolution, input, from, weight, with, place, dim + 1, across_channels);
+  }
+  return sum;
+}
+
 }  // namespace
 
 void multiply_matrices(const TensorView& left, const TensorView& right, const TensorView& output) {
-  in_wide_type(left.dtype, [&]<class T>(T) {
+  dispatch(left.dtype, [&]<class Stored>(Stored) {
+    using Wide = std::conditional_t<std::is_integral_v<Stored>, int64_t, double>;
     for_each_index(output, [&](const Index& at) {
-      output.set(at, dot<T>(left, {at[0], at[1], 0}, 2, right, {at[0], 0, at[2]}, 1, left.shape[2]));
+      const Stored* row = left.first<const Stored>() + at[0] * left.strides[0] + at[1] * left.strides[1];
+      const Stored* column = right.first<const Stored>() + at[0] * right.strides[0] + at[2] * right.strides[2];
+      output.set(at, dot<Wide>(row, left.strides[2], column, right.strides[1], left.shape[2]));
     });
   });
 }
@@ -49,24 +70,21 @@ void convolve(const Convolution& convolution, const TensorView& input, const Ten
   const bool is_transposed = convolution.is_transposed;
   const int64_t group_inputs = input.shape[1] / convolution.groups;
   const int64_t group_outputs = output.shape[1] / convolution.groups;
-  const TensorView taps = weight.sliced(0, 0, 1).sliced(1, 0, 1);
-  for_each_index(output, [&](const Index& place) {
-    const int64_t first_input = place[1] / group_outputs * group_inputs;
-    double sum = bias ? bias->get<double>({place[1]}) : 0;
-    for_each_index(taps, [&](Index tap) {
-      Index source{place[0], first_input};
-      for (int64_t dim = 2; dim < input.rank; ++dim) {
-        const auto position =
-            input_position(convolution.axes[dim - 2], is_transposed, place[dim], tap[dim], input.shape[dim]);
-        if (!position) return;
-        source[dim] = *position;
-      }
+  dispatch(input.dtype, [&]<class Stored>(Stored) {
+    const auto across_channels = [&](const Stored* from, const Stored* with) {
+      return dot<double>(from, input.strides[1], with, weight.strides[is_transposed ? 0 : 1], group_inputs);
+    };
+    for_each_index(output, [&](const Index& place) {
+      const int64_t first_input = place[1] / group_outputs * group_inputs;
+      const Stored* source = input.first<const Stored>() + place[0] * input.strides[0] + first_input * input.strides[1];
       // The weight is [outputs, inputs of a group, ...], or when transposed [inputs, outputs of a group, ...].
-      tap[0] = is_transposed ? first_input : place[1];
-      tap[1] = is_transposed ? place[1] % group_outputs : 0;
-      sum += dot<double>(input, source, 1, weight, tap, is_transposed ? 0 : 1, group_inputs);
+      const Stored* taps =
+          weight.first<const Stored>() +
+          (is_transposed ? first_input * weight.strides[0] + place[1] % group_outputs * weight.strides[1]
+                         : place[1] * weight.strides[0]);
+      output.set(place, (bias ? bias->get<double>({place[1]}) : 0) +
+                            sum_of_taps(convolution, input, source, weight, taps, place, 2, across_channels));
     });
-    output.set(place, sum);
   });
 }
 

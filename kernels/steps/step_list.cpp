@@ -6,7 +6,7 @@
 #include <optional>
 #include <utility>
 
-#include "ferrule/range_allocator.hpp"
+#include "ferrule/plugin/scratch_layout.hpp"
 
 namespace ferrule::kernels::steps {
 namespace {
@@ -71,25 +71,23 @@ void StepList::give(const Operand& operand) {
 }
 
 size_t StepList::plan_memory() {
-  std::vector<std::optional<size_t>> last_use(buffers_.size());
-  for (size_t step = 0; step < steps_.size(); ++step) {
-    for (const Operand& input : steps_[step].inputs) last_use[input.buffer] = step;
-  }
-  for (size_t index = 0; index < buffers_.size(); ++index) {
-    if (!last_use[index]) buffers_[index].constant.reset();
-  }
-  RangeAllocator scratch;
-  for (size_t step = 0; step < steps_.size(); ++step) {
-    Buffer& output = buffers_[steps_[step].output.buffer];
-    if (output.home == Buffer::Home::kScratch) output.place = scratch.allocate(output.size);
-    for (const Operand& input : steps_[step].inputs) {
-      const Buffer& buffer = buffers_[input.buffer];
-      if (buffer.home != Buffer::Home::kScratch || last_use[input.buffer] != step) continue;
-      scratch.release(buffer.place, buffer.size);
-      last_use[input.buffer].reset();
+  plugin::ScratchLayout scratch;
+  std::vector<bool> is_read(buffers_.size());
+  for (const Step& step : steps_) {
+    for (const Operand& input : step.inputs) {
+      is_read[input.buffer] = true;
+      if (buffers_[input.buffer].home == Buffer::Home::kScratch) scratch.read(buffers_[input.buffer].place);
     }
+    Buffer& output = buffers_[step.output.buffer];
+    if (output.home == Buffer::Home::kScratch) output.place = scratch.write(output.size);
   }
-  return scratch.size();
+  const size_t size = scratch.finish();
+  for (size_t index = 0; index < buffers_.size(); ++index) {
+    Buffer& buffer = buffers_[index];
+    if (!is_read[index]) buffer.constant.reset();
+    if (buffer.home == Buffer::Home::kScratch) buffer.place = scratch.offset_of(buffer.place);
+  }
+  return size;
 }
 
 plugin::Executable StepList::finish() && {
@@ -108,7 +106,8 @@ plugin::Executable StepList::finish() && {
       views.resize(step.inputs.size());
       std::ranges::transform(step.inputs, views.begin(), bind);
       try {
-        step.kernel(views, bind(step.output));
+        const auto work = [&] { step.kernel(views, bind(step.output)); };
+        step.label.debug_handle ? call.timing(*step.label.debug_handle, work) : work();
       } catch (const Error& error) {
         const std::string message = step.label.text + ": " + error.what();
         if (step.label.debug_handle) throw NodeError(message, *step.label.debug_handle);

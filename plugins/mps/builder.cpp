@@ -22,17 +22,12 @@ bool fits_half(std::span<const float> numbers) {
 
 }  // namespace
 
-Builder::Builder(DType precision, const plugin::Partition& partition) : Builder(precision) {
-  for (const Value input : partition.inputs) add_input(input);
-  for (const Value output : partition.outputs) outputs_.push_back({output.id(), output.dtype()});
-}
-
 DType Builder::held_as(DType dtype) const {
   require(kMpsDTypes.contains(dtype), "it has no ", name_of(dtype));
   return dtype == DType::kFloat32 ? node_precision_ : dtype;
 }
 
-bool Builder::can_run_in_half(const Node& node, Width width) const {
+bool Builder::can_run_in_half(const Node& node, Width width) {
   const bool is_square = node.target() == "aten.mul.Tensor" && node.value("self") == node.value("other");
   if (width == Width::kFull || is_square) return false;
   std::vector<Value> operands;
@@ -47,17 +42,16 @@ bool Builder::can_run_in_half(const Node& node, Width width) const {
     if (operand.dtype() != DType::kFloat32) return true;
     if (operand.is_constant())
       return fits_half({operand.constant<float>(), static_cast<size_t>(operand.element_count())});
-    return width == Width::kHalf || tensors_.at(operand.id()).contains(DType::kFloat16);
+    return width == Width::kHalf || find(operand.id())->contains(DType::kFloat16);
   };
   const auto was_computed_in_half = [&](Value operand) { return computed_in_half_.contains(operand.id()); };
   return (width == Width::kHalf || std::ranges::any_of(operands, was_computed_in_half)) &&
          std::ranges::all_of(operands, can_be_half);
 }
 
-void Builder::begin_node(plugin::Visit& visit, const Node& node, Width width) {
-  node_precision_ = precision_ == DType::kFloat16 && can_run_in_half(node, width) ? DType::kFloat16 : DType::kFloat32;
-  visit_ = &visit;
-  debug_handle_ = node.debug_handle();
+void Builder::choose_precision(const Node& node, Width width) {
+  const bool is_half = precision_ == DType::kFloat16 && !is_trial() && can_run_in_half(node, width);
+  node_precision_ = is_half ? DType::kFloat16 : DType::kFloat32;
 }
 
 TensorId Builder::add_tensor(DType dtype, Ints shape) {
@@ -68,26 +62,25 @@ TensorId Builder::add_tensor(DType dtype, Ints shape) {
   return static_cast<TensorId>(graph_.tensors.size() - 1);
 }
 
-TensorId Builder::add_input(Value value) {
-  return tensors_[value.id()][value.dtype()] = graph_.inputs.emplace_back(add_tensor(value.dtype(), value.shape()));
+Forms Builder::add_input(Value value, const DimOrder& /*order*/) {
+  return {{value.dtype(), graph_.inputs.emplace_back(add_tensor(value.dtype(), value.shape()))}};
 }
 
-TensorId Builder::tensor_of(uint32_t value, DType dtype) {
-  std::map<DType, TensorId>& held = tensors_.at(value);
-  if (!held.contains(dtype)) held.emplace(dtype, cast(held.begin()->second, dtype));
-  return held.at(dtype);
+TensorId Builder::form_of(Forms& forms, DType dtype) {
+  if (!forms.contains(dtype)) forms.emplace(dtype, cast(forms.begin()->second, dtype));
+  return forms.at(dtype);
 }
 
 TensorId Builder::take(Value value) {
-  visit_->take(value);
+  visit().take(value);
   const DType dtype = held_as(value.dtype());
-  std::map<DType, TensorId>& held = tensors_[value.id()];
-  if (value.is_constant() && !held.contains(dtype)) {
-    held[dtype] = add_tensor(dtype, value.shape());
+  if (!value.is_constant()) return form_of(tensor_of(value, value.order()), dtype);
+  Forms& forms = find(value.id()) != nullptr ? *find(value.id()) : define(value, {});
+  if (!forms.contains(dtype)) {
+    forms[dtype] = add_tensor(dtype, value.shape());
     graph_.tensors.back()->host_id = value.id();
   }
-  if (held.empty()) add_input(value);
-  return tensor_of(value.id(), dtype);
+  return forms.at(dtype);
 }
 
 TensorId Builder::constant(DType dtype, const Ints& shape, const std::vector<double>& numbers) {
@@ -101,7 +94,7 @@ TensorId Builder::constant(DType dtype, const Ints& shape, const std::vector<dou
 void Builder::give(Value value, TensorId tensor) {
   const DType dtype = held_as(value.dtype());
   if (dtype != value.dtype()) computed_in_half_.insert(value.id());
-  tensors_[value.id()][dtype] = reshape(cast(tensor, dtype), value.shape());
+  define(value, {{dtype, reshape(cast(tensor, dtype), value.shape())}});
 }
 
 TensorId Builder::add(wire::KindUnion kind, const std::vector<TensorId>& inputs, Ints result) {
@@ -113,7 +106,7 @@ TensorId Builder::add(wire::KindUnion kind, const std::vector<TensorId>& inputs,
   operation.kind = std::move(kind);
   operation.inputs = inputs;
   operation.output = add_tensor(result_dtype, std::move(result));
-  operation.debug_handle = debug_handle_;
+  operation.debug_handle = debug_handle();
   declining([&] { check_operation(graph_, operation); });
   return operation.output;
 }
@@ -127,7 +120,7 @@ TensorId Builder::cast(TensorId input, DType result) {
 }
 
 std::vector<std::byte> Builder::finish() {
-  for (const auto& [value, dtype] : outputs_) graph_.outputs.push_back(tensor_of(value, dtype));
+  for (const Output& output : outputs()) graph_.outputs.push_back(form_of(*find(output.id), output.dtype));
   return write_payload(graph_);
 }
 

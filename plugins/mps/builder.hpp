@@ -36,20 +36,21 @@ enum class Width : uint8_t {
   kFull,        ///< float32, for what squares, sums, exponentiates or normalises
 };
 
-class Builder : public plugin::PayloadBuilder {
+/// A value's tensor in each dtype that a node wanted.
+using Forms = std::map<DType, TensorId>;
+
+class Builder : public plugin::GraphBuilder<Forms> {
  public:
   /// `precision` is the lowest that float32 values may be computed in.
   explicit Builder(DType precision) : precision_(precision) { graph_.version = kPayloadVersion; }
-  Builder(DType precision, const plugin::Partition& partition);
 
   const Ints& shape(TensorId id) const { return graph_.tensors[id]->shape; }
   DType dtype(TensorId id) const { return dtype_of(*graph_.tensors[id]); }
   /// What the current node computes this dtype in. Declines one that the payload lacks.
   DType held_as(DType dtype) const;
 
-  /// The offer that the next calls are for.
-  void begin_node(plugin::Visit& visit, const Node& node, Width width);
-  plugin::Visit& visit() const { return *visit_; }
+  /// Decides what the node is computed in. That never decides whether it is taken.
+  void choose_precision(const Node& node, Width width);
 
   TensorId take(Value value);
   TensorId constant(DType dtype, const Ints& shape, const std::vector<double>& numbers);
@@ -65,25 +66,16 @@ class Builder : public plugin::PayloadBuilder {
   std::vector<std::byte> finish() override;
 
  private:
-  struct Output {
-    uint32_t value;
-    DType dtype;
-  };
-
   TensorId add_tensor(DType dtype, Ints shape);
-  TensorId add_input(Value value);
+  Forms add_input(Value value, const DimOrder& order) override;
   /// Casts the value if it is not yet held in this dtype.
-  TensorId tensor_of(uint32_t value, DType dtype);
-  bool can_run_in_half(const Node& node, Width width) const;
+  TensorId form_of(Forms& forms, DType dtype);
+  bool can_run_in_half(const Node& node, Width width);
 
   DType precision_;
   DType node_precision_ = DType::kFloat32;
   Graph graph_;
-  std::map<uint32_t, std::map<DType, TensorId>> tensors_;  ///< by the host's id, in each dtype that a node wanted
   std::set<uint32_t> computed_in_half_;
-  std::vector<Output> outputs_;
-  plugin::Visit* visit_ = nullptr;
-  uint32_t debug_handle_ = 0;
 };
 
 }  // namespace ferrule::mps

@@ -3,17 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
-#include <map>
 #include <numeric>
 
 namespace ferrule::mps {
 namespace {
 
+using plugin::check_payload;
 using plugin::Value;
-
-void check_payload(bool holds, const char* broken) {
-  if (!holds) throw Error(std::string("the MPS payload is damaged: ") + broken);
-}
 
 /// The verifier leaves out the alignment of 8-byte items, and unpacking copies a list for each table that shares it.
 void check_lists(const wire::Graph& graph, size_t allowance) {
@@ -42,8 +38,7 @@ Graph decode(const plugin::Payload& payload) {
   const auto* bytes = reinterpret_cast<const uint8_t*>(payload.bytes.data());
   check_payload(payload.bytes.size() < FLATBUFFERS_MAX_BUFFER_SIZE, "it is too large");
   flatbuffers::Verifier verifier(bytes, payload.bytes.size());
-  if (payload.version != kPayloadVersion)
-    throw plugin::Incompatible("the payload is from another version of the mps plugin");
+  check_version(payload, kPayloadVersion, "mps");
   check_payload(wire::VerifyGraphBuffer(verifier), "its FlatBuffer does not verify");
   check_lists(*wire::GetGraph(bytes), payload.bytes.size());
   Graph graph;
@@ -61,15 +56,13 @@ const void* in_half_precision(plugin::Host host, Value constant) {
   });
 }
 
-const void* elements_of(plugin::Host host, const Tensor& tensor, const std::map<int64_t, Value>& host_constants) {
+const void* elements_of(plugin::Host host, const Tensor& tensor, const plugin::Partition& partition) {
   if (tensor.host_id < 0) {
     check_payload(tensor.data.empty() || tensor.data.size() == byte_count(tensor), "a constant has the wrong size");
     return tensor.data.empty() ? nullptr : tensor.data.data();
   }
-  const auto found = host_constants.find(tensor.host_id);
-  check_payload(found != host_constants.end() && found->second.element_count() == element_count(tensor.shape),
-                "a constant is missing");
-  const Value constant = found->second;
+  const Value constant = partition.constant(static_cast<uint64_t>(tensor.host_id));
+  check_payload(constant.element_count() == element_count(tensor.shape), "a constant has the wrong size");
   if (constant.dtype() == dtype_of(tensor)) return constant.constant<void>();
   check_payload(constant.dtype() == DType::kFloat32 && dtype_of(tensor) == DType::kFloat16,
                 "a constant has the wrong type");
@@ -94,12 +87,10 @@ std::vector<std::byte> write_payload(const Graph& graph) {
 
 LoadedGraph::LoadedGraph(plugin::Host host, const plugin::Partition& partition, const plugin::Payload& payload)
     : graph(decode(payload)) {
-  std::map<int64_t, Value> host_constants;
-  for (const Value constant : partition.constants) host_constants.emplace(constant.id(), constant);
   std::vector<bool> is_defined;
   for (const auto& tensor : graph.tensors) {
     check_tensor(*tensor);
-    is_defined.push_back(constants.emplace_back(elements_of(host, *tensor, host_constants)) != nullptr);
+    is_defined.push_back(constants.emplace_back(elements_of(host, *tensor, partition)) != nullptr);
   }
   const auto define = [&](TensorId id) {
     check_payload(id < is_defined.size() && !is_defined[id], "a tensor is written twice");
@@ -118,9 +109,7 @@ LoadedGraph::LoadedGraph(plugin::Host host, const plugin::Partition& partition, 
   const auto fits = [&](TensorId id, Value value) {
     return dtype_of(*graph.tensors[id]) == value.dtype() && graph.tensors[id]->shape == value.shape();
   };
-  check_payload(std::ranges::equal(graph.inputs, partition.inputs, fits) &&
-                    std::ranges::equal(graph.outputs, partition.outputs, fits),
-                "its inputs and outputs are not those of its partition");
+  check_border(partition, graph.inputs, graph.outputs, fits);
 }
 
 std::vector<std::byte> write_self_contained(LoadedGraph loaded) {

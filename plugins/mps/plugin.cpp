@@ -42,6 +42,7 @@ plugin::Backend create(plugin::Host host, const plugin::Options& options) {
 #endif
     return run_portably(host, loaded);
   };
+  const plugin::Builders<Builder> builders(precision);
   plugin::Backend backend{
       .device = runs_natively ? "Apple GPU" : "MPSGraph on the CPU",
       .execution = runs_natively ? FERRULE_EXECUTES_NATIVELY : FERRULE_EXECUTES_EMULATED,
@@ -49,20 +50,17 @@ plugin::Backend create(plugin::Host host, const plugin::Options& options) {
       // Behind reference, so that it is used only when named.
       .priority = -400,
       .payload_version = kPayloadVersion,
-      .begin_partition =
-          [=](const plugin::Partition& partition) { return std::make_unique<Builder>(precision, partition); },
+      .begin_partition = builders,
       .extract = [=](const plugin::Partition& partition,
                      const plugin::Payload& payload) { return write_self_contained({host, partition, payload}); },
       .load = load};
   for (const auto family : {elementwise_visitors, layer_visitors, movement_visitors}) {
     for (const Row& row : family()) {
-      backend.visitors.push_back({std::string(row.target), row.dtypes, [=](plugin::Visit& offer, const Node& node) {
-                                    // The precision never decides whether a node is taken.
-                                    Builder trial(DType::kFloat32);
-                                    Builder& builder = offer.is_dry_run() ? trial : offer.builder<Builder>();
-                                    builder.begin_node(offer, node, row.width);
-                                    row.visit(builder, node);
-                                  }});
+      const auto visit = [row](Builder& builder, const Node& node) {
+        builder.choose_precision(node, row.width);
+        row.visit(builder, node);
+      };
+      backend.visitors.push_back({std::string(row.target), row.dtypes, builders.visitor(visit)});
     }
   }
   return backend;

@@ -35,15 +35,8 @@ Bytes bytes_of(const TensorView& view) {
 
 }  // namespace
 
-Builder::Builder(const Spec& spec, const plugin::Partition& partition) : spec_(&spec) {
-  for (const Value output : partition.outputs)
-    outputs_.push_back({output.id(), unique(std::string(output.name())), output.dtype() == DType::kUInt8});
-  for (const Value input : partition.inputs) add_input(input, input.order());
-}
-
-void Builder::begin_node(const plugin::Node& node) {
-  node_name_ = node.name();
-  debug_handle_ = node.debug_handle();
+std::string Builder::name_for(std::string_view part) const {
+  return fmt::format("{}/{}", is_at_border() ? "border" : node_name(), part);
 }
 
 std::string Builder::unique(const std::string& name) {
@@ -59,25 +52,25 @@ TensorId Builder::add_tensor(Tensor tensor) {
 }
 
 TensorId Builder::add(Op op, std::vector<TensorId> inputs, Attributes attributes, Type result) {
-  Operation operation{op, std::move(inputs), 0, std::move(attributes), debug_handle_};
+  Operation operation{op, std::move(inputs), 0, std::move(attributes),
+                      is_at_border() ? std::nullopt : std::optional(debug_handle())};
   const std::string name = name_of(op);
   const Signature types = declining([&] { return signature_of(graph_, operation, result); }, name + ' ');
   const std::string lack = spec_->lack(op, types);
   plugin::require(lack.empty(), lack);
   Ints shape = declining([&] { return result_shape(graph_, operation, types.result); }, name + ": ");
   declining([&] { spec_->check_limits(graph_, operation); });
-  operation.output = add_tensor({node_name_ + '/' + name, types.result, std::move(shape)});
+  operation.output = add_tensor({name_for(name), types.result, std::move(shape)});
   return graph_.operations.emplace_back(std::move(operation)).output;
 }
 
 TensorId Builder::add_constant(Type type, Ints shape, std::span<const double> numbers) {
-  return add_tensor(
-      {node_name_ + "/constant", type, std::move(shape), true, storage_.emplace_back(encode(type, numbers))});
+  return add_tensor({name_for("constant"), type, std::move(shape), true, storage_.emplace_back(encode(type, numbers))});
 }
 
 TensorId Builder::add_weight(const TensorView& view) {
-  const TensorId id = add_tensor(
-      {node_name_ + "/weight", type_of(view.dtype), {view.shape.begin(), view.shape.begin() + view.rank}, true});
+  const TensorId id =
+      add_tensor({name_for("weight"), type_of(view.dtype), {view.shape.begin(), view.shape.begin() + view.rank}, true});
   weights_[id] = view;
   return id;
 }
@@ -97,15 +90,11 @@ TensorId Builder::change_signedness(TensorId input, bool to_unsigned) {
 }
 
 TensorId Builder::add_input(Value value, const DimOrder& order) {
-  const TensorId input =
-      add_tensor({std::string(value.name()), type_of(value.dtype()), shape_in_order(value.shape(), order)});
+  const TensorId input = add_tensor(
+      {std::string(value.name()), type_of(value.dtype()),
+       shape_in_order(value.shape(), same_layout(value.shape(), value.order(), order) ? value.order() : order)});
   graph_.inputs.push_back(input);
-  return tensors_[value.id()] = value.dtype() == DType::kUInt8 ? change_signedness(input, false) : input;
-}
-
-TensorId Builder::tensor_of(Value value, const DimOrder& order) {
-  if (const auto found = tensors_.find(value.id()); found != tensors_.end()) return found->second;
-  return add_input(value, same_layout(value.shape(), value.order(), order) ? value.order() : order);
+  return value.dtype() == DType::kUInt8 ? change_signedness(input, false) : input;
 }
 
 std::set<TensorId> Builder::remove_dead_operations() {
@@ -118,12 +107,12 @@ std::set<TensorId> Builder::remove_dead_operations() {
 }
 
 std::vector<std::byte> Builder::finish() {
-  node_name_ = "border";
+  is_finishing_ = true;
   std::set<TensorId> named(graph_.inputs.begin(), graph_.inputs.end());
-  for (const auto& [value, name, is_unsigned] : outputs_) {
-    TensorId output = is_unsigned ? change_signedness(tensors_.at(value), true) : tensors_.at(value);
+  for (const auto& [value, name, dtype] : outputs()) {
+    TensorId output = dtype == DType::kUInt8 ? change_signedness(*find(value), true) : *find(value);
     if (graph_.tensors[output].is_constant || !named.insert(output).second) output = add(Op::IDENTITY, {output});
-    graph_.tensors[output].name = name;
+    graph_.tensors[output].name = unique(name);
     graph_.outputs.push_back(output);
   }
   const std::set<TensorId> needed = remove_dead_operations();

@@ -4,6 +4,7 @@
 
 #include <deque>
 #include <map>
+#include <memory>
 #include <set>
 #include <string>
 #include <vector>
@@ -18,16 +19,12 @@ namespace ferrule::tosa {
 using plugin::Value;
 
 /// Inside the graph, a uint8 is held as the int8 that is 128 less.
-class Builder : public plugin::PayloadBuilder {
+class Builder : public plugin::GraphBuilder<TensorId> {
  public:
-  explicit Builder(const Spec& spec) : spec_(&spec) {}
-  Builder(const Spec& spec, const plugin::Partition& partition);
+  explicit Builder(std::shared_ptr<const Spec> spec) : spec_(std::move(spec)) {}
 
   const Spec& spec() const { return *spec_; }
   const Tensor& operator[](TensorId id) const { return graph_.tensors[id]; }
-
-  /// The node that the next operations come from.
-  void begin_node(const plugin::Node& node);
 
   /// Declines the node if the operation is not valid on this target.
   TensorId add(Op op, std::vector<TensorId> inputs, Attributes attributes = {}, Type result = Type::UNKNOWN);
@@ -38,35 +35,25 @@ class Builder : public plugin::PayloadBuilder {
   /// Null unless the tensor came from add_weight.
   const kernels::TensorView* weight_view(TensorId id) const;
 
-  /// The tensor of a value that is no constant, which lies in this order if it comes from outside the graph.
-  TensorId tensor_of(Value value, const DimOrder& order);
-  void define(Value value, TensorId tensor) { tensors_[value.id()] = tensor; }
-
   std::vector<std::byte> finish() override;
 
  private:
-  struct Output {
-    uint32_t value;
-    std::string name;
-    bool is_unsigned;
-  };
-
   std::string unique(const std::string& name);
   TensorId add_tensor(Tensor tensor);
-  TensorId add_input(Value value, const DimOrder& order);
+  TensorId add_input(Value value, const DimOrder& order) override;
+  /// True while it adds what belongs to no node.
+  bool is_at_border() const { return is_finishing_ || node_name().empty(); }
+  std::string name_for(std::string_view part) const;
   TensorId change_signedness(TensorId input, bool to_unsigned);
   /// Returns the tensors that are still read.
   std::set<TensorId> remove_dead_operations();
 
-  const Spec* spec_;
+  std::shared_ptr<const Spec> spec_;
   Graph graph_;
   std::deque<Bytes> storage_;
   std::map<TensorId, kernels::TensorView> weights_;
-  std::map<uint32_t, TensorId> tensors_;  ///< by the host's id
-  std::vector<Output> outputs_;
   std::map<std::string, int> name_counts_;
-  std::string node_name_ = "border";
-  std::optional<uint32_t> debug_handle_;
+  bool is_finishing_ = false;
 };
 
 }  // namespace ferrule::tosa

@@ -4,12 +4,12 @@ namespace ferrule::tosa {
 
 Term NodeWriter::take(Value value, const DimOrder& order) {
   if (value.is_constant()) {
-    visit_->take(value, value.order());
+    builder_->visit().take(value, value.order());
     const auto view =
         kernels::TensorView::dense(value.dtype(), value.shape(), value.order()).at(value.constant<void>());
     return {*builder_, builder_->add_weight(view.permuted(Ints(order.begin(), order.end())))};
   }
-  visit_->take(value, order);
+  builder_->visit().take(value, order);
   return Term(*builder_, builder_->tensor_of(value, order)).reshape(shape_in_order(value.shape(), order));
 }
 
@@ -22,7 +22,7 @@ void NodeWriter::give(Value value, const DimOrder& order, Term term) {
        name_of(term.type()), text_of(term.shape()), " for ", value.name());
   const std::string lack = value.dtype() == DType::kUInt8 ? builder_->spec().lack_for_activations(Type::INT8) : "";
   require(lack.empty(), lack);
-  visit_->give(value, order);
+  builder_->visit().give(value, order);
   builder_->define(value, term.reshape(shape_in_order(value.shape(), order)));
 }
 

@@ -12,7 +12,7 @@ using plugin::require;
 
 class NodeWriter {
  public:
-  NodeWriter(plugin::Visit& visit, Builder& builder) : visit_(&visit), builder_(&builder) {}
+  explicit NodeWriter(Builder& builder) : builder_(&builder) {}
 
   Builder& builder() const { return *builder_; }
 
@@ -27,7 +27,6 @@ class NodeWriter {
   void give(Value value, Term term) { give(value, contiguous_order(value.rank()), term); }
 
  private:
-  plugin::Visit* visit_;
   Builder* builder_;
 };
 

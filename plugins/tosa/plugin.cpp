@@ -31,15 +31,13 @@ std::string refusal(const Spec& spec, const Row& row, DType dtype, bool is_quant
 }
 
 plugin::Visitor visitor_of(const std::shared_ptr<const Spec>& spec, const Row& row, std::string_view target) {
-  const auto visit = [spec, row](plugin::Visit& offer, const Node& node) {
-    const std::string reason = refusal(*spec, row, node.dtype(), node.is_quantized());
+  const auto visit = [row](Builder& builder, const Node& node) {
+    const std::string reason = refusal(builder.spec(), row, node.dtype(), node.is_quantized());
     require(reason.empty(), reason);
-    Builder trial(*spec);
-    NodeWriter writer(offer, offer.is_dry_run() ? trial : offer.builder<Builder>());
-    writer.builder().begin_node(node);
+    NodeWriter writer(builder);
     row.visit(writer, node);
   };
-  plugin::Visitor visitor{std::string(target), {}, visit};
+  plugin::Visitor visitor{std::string(target), {}, plugin::Builders<Builder>(spec).visitor(visit)};
   for (const DTypeInfo& type : kDTypeTable) {
     if (refusal(*spec, row, type.dtype, false).empty()) visitor.dtypes = visitor.dtypes | DTypeSet{type.dtype};
     if (refusal(*spec, row, type.dtype, true).empty())
@@ -66,37 +64,32 @@ plugin::Signature read_signature(const plugin::Payload& file) {
 }
 
 plugin::Executable load(plugin::Host host, const plugin::Partition& partition, const plugin::Payload& payload) {
-  if (payload.version != kPayloadVersion)
-    throw plugin::Incompatible("the payload is from another version of the tosa plugin");
+  check_version(payload, kPayloadVersion, "tosa");
   const Graph graph = read_file(payload.bytes);
   const auto fits = [](const plugin::Signature::Port& port, Value value) {
     return port.dtype == (value.dtype() == DType::kUInt8 ? DType::kInt8 : value.dtype()) &&
            port.shape == shape_in_order(value.shape(), value.order());
   };
-  rule(std::ranges::equal(ports_of(graph, graph.inputs), partition.inputs, fits) &&
-           std::ranges::equal(ports_of(graph, graph.outputs), partition.outputs, fits),
-       "the inputs and outputs of the TOSA graph are not those of its partition");
+  check_border(partition, ports_of(graph, graph.inputs), ports_of(graph, graph.outputs), fits);
   return make_executable(host, graph);
 }
 
 plugin::Backend create(plugin::Host host, const plugin::Options& options) {
   const auto spec = std::make_shared<const Spec>(options.at("spec"));
-  plugin::Backend backend{
-      .device = options.at("spec") + " on the CPU",
-      .flags = FERRULE_PROPAGATES_NAN | FERRULE_EXPLAINS_DTYPES,
-      .execution = FERRULE_EXECUTES_EMULATED,
-      .priority = -400,
-      .payload_version = kPayloadVersion,
-      .begin_partition =
-          [spec](const plugin::Partition& partition) { return std::make_unique<Builder>(*spec, partition); },
-      // A TOSA file holds its constants.
-      .extract =
-          [](const plugin::Partition&, const plugin::Payload& payload) {
-            return std::vector<std::byte>(payload.bytes.begin(), payload.bytes.end());
-          },
-      .load = [host](const plugin::Partition& partition,
-                     const plugin::Payload& payload) { return load(host, partition, payload); },
-      .read_file = read_signature};
+  plugin::Backend backend{.device = options.at("spec") + " on the CPU",
+                          .flags = FERRULE_PROPAGATES_NAN | FERRULE_EXPLAINS_DTYPES,
+                          .execution = FERRULE_EXECUTES_EMULATED,
+                          .priority = -400,
+                          .payload_version = kPayloadVersion,
+                          .begin_partition = plugin::Builders<Builder>(spec),
+                          // A TOSA file holds its constants.
+                          .extract =
+                              [](const plugin::Partition&, const plugin::Payload& payload) {
+                                return std::vector<std::byte>(payload.bytes.begin(), payload.bytes.end());
+                              },
+                          .load = [host](const plugin::Partition& partition,
+                                         const plugin::Payload& payload) { return load(host, partition, payload); },
+                          .read_file = read_signature};
   for (const auto family : {activation_visitors, arithmetic_visitors, convolution_visitors, logic_visitors,
                             movement_visitors, pooling_visitors, reduction_visitors, resize_visitors}) {
     for (const Row& row : family()) {

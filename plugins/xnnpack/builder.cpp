@@ -51,16 +51,6 @@ Type type_of(Value value) {
   return {DType::kInt8, {static_cast<float>(quantization.scale())}, static_cast<int32_t>(quantization.zero_point())};
 }
 
-Builder::Builder(const plugin::Partition& partition) {
-  for (const Value input : partition.inputs) add_input(input, input.order());
-  for (const Value output : partition.outputs) outputs_.push_back(output.id());
-}
-
-void Builder::begin_node(plugin::Visit& visit, const Node& node) {
-  visit_ = &visit;
-  debug_handle_ = node.debug_handle();
-}
-
 TensorId Builder::add_tensor(Tensor tensor) {
   declining([&] { check_tensor(tensor); });
   graph_.tensors.push_back(std::move(tensor));
@@ -68,8 +58,7 @@ TensorId Builder::add_tensor(Tensor tensor) {
 }
 
 TensorId Builder::add_input(Value value, const DimOrder& order) {
-  return tensors_[value.id()] =
-             graph_.inputs.emplace_back(add_tensor({type_of(value), shape_in_order(value.shape(), order)}));
+  return graph_.inputs.emplace_back(add_tensor({type_of(value), shape_in_order(value.shape(), order)}));
 }
 
 TensorId Builder::take(Value value, const DimOrder& order) {
@@ -79,12 +68,12 @@ TensorId Builder::take(Value value, const DimOrder& order) {
 TensorId Builder::take(Value value, const DimOrder& order, const Ints& shape) {
   if (value.is_constant())
     return take_weight(value, view_of(value).permuted(Ints(order.begin(), order.end())), type_of(value), shape);
-  visit_->take(value, order);
-  return reshape(tensors_.contains(value.id()) ? tensors_.at(value.id()) : add_input(value, order), shape);
+  visit().take(value, order);
+  return reshape(tensor_of(value, order), shape);
 }
 
 TensorId Builder::take_weight(Value value, const kernels::TensorView& view, Type type, const Ints& shape) {
-  visit_->take(value, value.order());
+  visit().take(value, value.order());
   return add_tensor({std::move(type), shape, key_of(value, view)});
 }
 
@@ -96,8 +85,8 @@ TensorId Builder::number(Type type, double stored) {
 
 void Builder::give(Value value, const DimOrder& order, TensorId tensor) {
   require((*this)[tensor].type == type_of(value), "it would change the scale of ", value.name());
-  visit_->give(value, order);
-  tensors_[value.id()] = reshape(tensor, shape_in_order(value.shape(), order));
+  visit().give(value, order);
+  define(value, reshape(tensor, shape_in_order(value.shape(), order)));
 }
 
 TensorId Builder::add(Operation operation) {
@@ -110,7 +99,7 @@ TensorId Builder::add(Operation operation, Type result) {
   require(stored(result, operation.low) < stored(result, operation.high), "XNNPACK cannot clamp to a single value");
   if (!result.scales.empty()) check_scales(graph_, operation, result);
   operation.output = add_tensor({std::move(result), std::move(shape)});
-  operation.debug_handle = debug_handle_;
+  operation.debug_handle = debug_handle();
   producers_[operation.output] = graph_.operations.size();
   return graph_.operations.emplace_back(std::move(operation)).output;
 }
@@ -134,8 +123,8 @@ TensorId Builder::clamp(TensorId input, const Type& result, float low, float hig
 
 std::vector<std::byte> Builder::finish() {
   std::set<TensorId> external;
-  for (const uint32_t value : outputs_) {
-    const TensorId tensor = tensors_.at(value);
+  for (const Output& output : outputs()) {
+    const TensorId tensor = *find(output.id);
     // Each output needs a value of its own that a node writes.
     const bool is_own = producers_.contains(tensor) && external.insert(tensor).second;
     graph_.outputs.push_back(is_own ? tensor

@@ -18,16 +18,9 @@ using plugin::Value;
 /// Declines all but float32 and int8 with one scale. Plain int8 gets the scale 1.
 Type type_of(Value value);
 
-class Builder : public plugin::PayloadBuilder {
+class Builder : public plugin::GraphBuilder<TensorId> {
  public:
-  Builder() = default;
-  explicit Builder(const plugin::Partition& partition);
-
   const Tensor& operator[](TensorId id) const { return graph_.tensors[id]; }
-
-  /// The offer that the next calls are for.
-  void begin_node(plugin::Visit& visit, const Node& node);
-  plugin::Visit& visit() const { return *visit_; }
 
   /// The value with its dims in this order, and then in this shape.
   TensorId take(Value value, const DimOrder& order);
@@ -51,15 +44,11 @@ class Builder : public plugin::PayloadBuilder {
 
  private:
   TensorId add_tensor(Tensor tensor);
-  TensorId add_input(Value value, const DimOrder& order);
+  TensorId add_input(Value value, const DimOrder& order) override;
 
   Graph graph_;
   std::deque<std::vector<std::byte>> storage_;
-  std::map<uint32_t, TensorId> tensors_;  ///< by the host's id
   std::map<TensorId, size_t> producers_;
-  std::vector<uint32_t> outputs_;
-  plugin::Visit* visit_ = nullptr;
-  uint32_t debug_handle_ = 0;
 };
 
 /// The view of a constant as it lies.

@@ -81,14 +81,6 @@ struct Loaded {
   }
 };
 
-void check_border(const Graph& graph, const std::vector<TensorId>& ids, const std::vector<plugin::Value>& values) {
-  const auto fits = [&](TensorId id, plugin::Value value) {
-    return graph.tensors[id].type.dtype == value.dtype() && graph.tensors[id].byte_count() == value.byte_count();
-  };
-  if (!std::ranges::equal(ids, values, fits))
-    throw Error("the inputs and outputs of the XNNPACK graph are not those of its partition");
-}
-
 /// Throws for what only a newer library can run.
 void check_library(const Graph& graph) {
   for (const Operation& operation : graph.operations) {
@@ -104,13 +96,14 @@ void check_library(const Graph& graph) {
 
 plugin::Executable load(plugin::Host host, const std::shared_ptr<Threads>& threads, const plugin::Partition& partition,
                         const plugin::Payload& payload) {
-  if (payload.version != kPayloadVersion)
-    throw plugin::Incompatible("the payload is from another version of the xnnpack plugin");
+  check_version(payload, kPayloadVersion, "xnnpack");
   const auto loaded = std::make_shared<Loaded>();
   loaded->graph = read_payload(payload.bytes);
   if (is_worth_threads(loaded->graph)) loaded->threads = threads;
-  check_border(loaded->graph, loaded->graph.inputs, partition.inputs);
-  check_border(loaded->graph, loaded->graph.outputs, partition.outputs);
+  check_border(partition, loaded->graph.inputs, loaded->graph.outputs, [&](TensorId id, plugin::Value value) {
+    const Tensor& tensor = loaded->graph.tensors[id];
+    return tensor.type.dtype == value.dtype() && tensor.byte_count() == value.byte_count();
+  });
   check_library(loaded->graph);
   for (const Tensor& tensor : loaded->graph.tensors) host.check_memory(tensor.byte_count());
   resolve_keys(host, partition, loaded->graph);

@@ -9,15 +9,9 @@ namespace ferrule::xnnpack {
 namespace {
 
 plugin::Visitor visitor_of(const Row& row) {
-  const auto visit = [row](plugin::Visit& offer, const Node& node) {
-    Builder trial;
-    Builder& builder = offer.is_dry_run() ? trial : offer.builder<Builder>();
-    builder.begin_node(offer, node);
-    row.visit(builder, node);
-  };
   return {.target = std::string(row.target),
           .dtypes = row.dtypes,
-          .visit = visit,
+          .visit = plugin::Builders<Builder>().visitor(row.visit),
           .quantized_dtypes = row.has_integer_nodes ? DTypeSet{DType::kInt8} : DTypeSet{}};
 }
 
@@ -27,15 +21,15 @@ plugin::Backend create(plugin::Host host, const plugin::Options& /*options*/) {
     resolve_keys(host, partition, graph);
     return write_payload(graph);
   };
-  plugin::Backend backend{
-      // Behind cpu and onednn, which are faster.
-      .priority = -250,
-      .payload_version = kPayloadVersion,
-      .begin_partition = [](const plugin::Partition& partition) { return std::make_unique<Builder>(partition); },
-      .extract = extract,
-      .load = [host, threads = std::make_shared<Threads>(host.thread_count())](
-                  const plugin::Partition& partition,
-                  const plugin::Payload& payload) { return load(host, threads, partition, payload); }};
+  plugin::Backend backend{// Behind cpu and onednn, which are faster.
+                          .priority = -250,
+                          .payload_version = kPayloadVersion,
+                          .begin_partition = plugin::Builders<Builder>(),
+                          .extract = extract,
+                          .load = [host, threads = std::make_shared<Threads>(host.thread_count())](
+                                      const plugin::Partition& partition, const plugin::Payload& payload) {
+                            return load(host, threads, partition, payload);
+                          }};
   for (const auto family : {elementwise_visitors, layer_visitors, movement_visitors}) {
     for (const Row& row : family()) {
       if (library_has(row.main_op)) backend.visitors.push_back(visitor_of(row));

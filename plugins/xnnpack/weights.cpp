@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <map>
 #include <sstream>
 #include <utility>
 
@@ -21,18 +20,14 @@ std::string key_of(Value constant, const TensorView& view) {
 }
 
 void resolve_keys(plugin::Host host, const plugin::Partition& partition, Graph& graph) {
-  std::map<uint32_t, Value> constants;
-  for (const Value constant : partition.constants) constants.emplace(constant.id(), constant);
   for (Tensor& tensor : graph.tensors) {
     if (tensor.key.empty()) continue;
     const std::string key = std::exchange(tensor.key, "");
-    const auto check = [&](bool holds) {
-      if (!holds) throw Error("the XNNPACK payload is damaged: the key '" + key + "' fits no constant");
-    };
+    const auto check = [&](bool holds) { plugin::check_payload(holds, "the key '", key, "' fits no constant"); };
     std::istringstream fields(key);
     uint32_t id = 0;
-    check(fields >> id && constants.contains(id));
-    const Value constant = constants.at(id);
+    check(static_cast<bool>(fields >> id));
+    const Value constant = partition.constant(id);
     TensorView view{tensor.type.dtype};
     double last = 0;
     double count = 1;

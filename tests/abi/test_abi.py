@@ -7,6 +7,7 @@ from support.command import ROOT, TEST_PLUGINS, ferrule_json
 
 HEADERS = ROOT / "plugin_api/include"
 EXAMPLE = ROOT / "plugin_api/example/example.c"
+TEMPLATES = ROOT / "plugin_api/template"
 STRICT = ("-Wall", "-Wextra", "-pedantic", "-Werror")
 VERSIONS = TEST_PLUGINS / "other_versions"
 
@@ -31,11 +32,10 @@ def test_the_header_compiles_cleanly_with_its_pinned_layout(compiler, language, 
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang-22"])
-def test_the_cpp_layer_compiles_cleanly(compiler):
-    subprocess.run(
-        [compiler, "-std=c++20", *STRICT, "-fsyntax-only", "-I", HEADERS, ROOT / "plugin_api/template/plugin.cpp"],
-        check=True,
-    )
+@pytest.mark.parametrize("kind", ["graph", "device"])
+def test_the_cpp_layer_compiles_cleanly(compiler, kind):
+    source = TEMPLATES / kind / "plugin.cpp"
+    subprocess.run([compiler, "-std=c++20", *STRICT, "-fsyntax-only", "-I", HEADERS, source], check=True)
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang-22"])
@@ -62,6 +62,11 @@ def test_a_plugin_built_against_the_frozen_header_conforms(compiler, tmp_path):
 
 def test_the_example_stays_short():
     assert len(EXAMPLE.read_text().splitlines()) <= 150
+
+
+@pytest.mark.parametrize(("kind", "lines"), [("graph", 100), ("device", 200)])
+def test_the_templates_stay_short(kind, lines):
+    assert sum(len(path.read_text().splitlines()) for path in (TEMPLATES / kind).iterdir()) <= lines
 
 
 @pytest.mark.parametrize("name", ["shorter", "longer"])

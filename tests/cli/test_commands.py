@@ -159,3 +159,12 @@ def test_an_incompatible_payload_is_lowered_again_unless_strict(taped):
 def test_a_program_whose_backend_is_missing_says_so_and_can_be_placed_anew(taped, tmp_path):
     assert "backend tape, which is not installed" in refusal("run", taped)
     assert_model_matches(outputs_of(taped, tmp_path, "--backends", "cpu")[0], outputs_of(CHAIN, tmp_path)[0])
+
+
+def test_ops_lists_the_arguments_as_a_visitor_sees_them():
+    assert "aten.add.Tensor(Tensor self, Tensor other, Scalar alpha)\n" in ferrule("ops", "--signatures").stdout
+    listed = ferrule_json("ops", "--signatures")["signatures"]
+    assert {"name": "stride", "type": "int[]"} in listed["aten.convolution.default"]
+    assert "aten.conv2d.default" not in listed
+    declared = ferrule_json("ops", "xnnpack")["backends"]["xnnpack"]
+    assert list(ferrule_json("ops", "xnnpack", "--signatures")["signatures"]) == list(declared)

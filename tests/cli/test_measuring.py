@@ -4,7 +4,7 @@ import itertools
 import json
 
 import pytest
-from support.command import OPERATORS, assert_matches_fixture, ferrule, ferrule_json, refusal
+from support.command import FILES, OPERATORS, assert_matches_fixture, ferrule, ferrule_json, refusal
 
 BLOCK = OPERATORS / "fuse_residual_block.pt2"
 
@@ -72,3 +72,11 @@ def test_tuning_shows_its_progress_and_its_choice_is_stored(tmp_path):
 @pytest.mark.parametrize("name", sorted(path.name for path in OPERATORS.glob("state_*.pt2"))[:2])
 def test_tuning_leaves_the_state_and_the_samples_as_they_were(name, tmp_path):
     assert_matches_fixture(name, OPERATORS / name, tmp_path, "--tune")
+
+
+def test_the_profile_shows_the_nodes_inside_a_partition():
+    profile = ferrule_json("bench", FILES / "network.pt2", "--backends", "tosa", "--profile", "--repeat", 5)["profile"]
+    (whole,) = (step for step in profile["steps"] if step["backend"] == "tosa")
+    assert len(whole["parts"]) > 2
+    assert {name for part in whole["parts"] for name in part["nodes"]} <= set(whole["nodes"])
+    assert {row["name"] for row in profile["operators"]} >= {part["target"] for part in whole["parts"]}

@@ -18,6 +18,7 @@ int function_that_nobody_defines(void);
 
 typedef struct Step {
   int64_t count;
+  int32_t input;
   const FerruleNode* node;
   const float* first_input;
   volatile float shared;
@@ -34,7 +35,7 @@ static float relu(float x) {
 static FerruleStatus run(const void* state, void* context, const FerruleCall* call, FerruleError* error) {
   Step* step = (Step*)state;
   const int64_t count = is("keeps_node") ? step->node->outputs[0]->element_count : step->count;
-  const float* x = call->inputs[0];
+  const float* x = call->inputs[step->input];
   float* result = call->outputs[0];
   (void)context;
   if (is("keeps_buffer")) x = step->first_input = step->first_input != NULL ? step->first_input : x;
@@ -93,13 +94,14 @@ static FerruleStatus visit(const FerruleOperator* self, const FerruleVisit* offe
 
 /* Enough for the partitions of one node that the tests ask for. */
 typedef struct Payload {
-  int64_t count;
+  int32_t count;
+  int32_t input;
   const void* address; /* of something in the process that wrote it */
 } Payload;
 
 static FerruleStatus begin_partition(void* backend, const FerrulePartition* partition, void** builder,
                                      FerruleError* error) {
-  const Payload payload = {partition->outputs[0]->element_count, *builder = malloc(sizeof(Payload))};
+  const Payload payload = {(int32_t)partition->outputs[0]->element_count, 0, *builder = malloc(sizeof(Payload))};
   (void)backend, (void)error;
   if (*builder != NULL) memcpy(*builder, &payload, sizeof(payload));
   return FERRULE_OK;
@@ -116,17 +118,21 @@ static FerruleStatus finish_partition(void* builder, const FerruleSink* sink, Fe
 static FerruleStatus load(void* backend, const FerrulePartition* partition, const FerrulePayload* payload,
                           FerruleExecutable* executable, FerruleError* error) {
   const Payload* stored = payload->bytes;
-  (void)backend, (void)partition;
+  (void)backend;
   if (payload->size != sizeof(Payload) && !is("payload_unchecked"))
     return ferrule_report(error, FERRULE_FAILED, "the payload is truncated");
   if (is("payload_needs_its_process") && stored->address != last_builder)
     return ferrule_report(error, FERRULE_FAILED, "unknown handle");
-  return prepare((Step){.count = stored->count}, executable);
+  if (payload->size == sizeof(Payload) &&
+      ((stored->count != partition->outputs[0]->element_count && !is("payload_trusts_sizes")) ||
+       (stored->input != 0 && !is("payload_trusts_ids"))))
+    return ferrule_report(error, FERRULE_FAILED, "the payload is damaged");
+  return prepare((Step){.count = stored->count, .input = stored->input}, executable);
 }
 
 static const void* any_extension(void* state, const char* id) {
   (void)state;
-  return id;
+  return strcmp(id, FERRULE_EXTENSION_DEVICE) == 0 ? NULL : id;
 }
 
 static FerruleStatus create(const FerruleHost* host, const char* const* option_values, FerruleBackend* backend,

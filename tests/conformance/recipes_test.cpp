@@ -11,6 +11,20 @@
 namespace ferrule::conformance {
 namespace {
 
+/// What `ferrule ops --signatures` says of each argument.
+void expect_signature_holds(const core::Node& node) {
+  constexpr std::array kTypes{"?",          "bool",  "int",     "float",  "str",
+                              "ScalarType", "int[]", "float[]", "Tensor", "Tensor[]"};
+  for (size_t position = 0; position < node.arguments.size(); ++position) {
+    const std::string listed = node.op->parameters[position].type_for_visitors();
+    const std::string actual = kTypes.at(node.arguments[position].index());
+    const bool is_number = actual == "bool" || actual == "int" || actual == "float";
+    EXPECT_TRUE(listed == actual || listed == actual + '?' || (actual == "?" && listed.ends_with('?')) ||
+                (is_number && listed.starts_with("Scalar")))
+        << node.op->name << ": " << listed << " is " << actual;
+  }
+}
+
 TEST(Recipes, EveryOperatorThatABackendCanBeOfferedHasCasesThatReplay) {
   host::BackendSet backends(test::registry(), {});
   std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed)
@@ -30,6 +44,7 @@ TEST(Recipes, EveryOperatorThatABackendCanBeOfferedHasCasesThatReplay) {
       if (!test) continue;
       ++made;
       validate(test->graph);
+      for (const core::Node& node : test->graph.nodes) expect_signature_holds(node);
       // Its decomposition must be fit for a program file too.
       validate(lower(test->graph, backends, {.backends = {"reference"}}).lowering->graph);
       core::Graph bounded = test->graph;

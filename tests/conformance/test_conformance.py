@@ -47,6 +47,21 @@ FAULTS = {
     "answers_any_extension": ("answers an unknown extension", "NULL"),
     "payload_needs_its_process": ("payload fails in a fresh process", "unknown handle"),
     "payload_unchecked": ("accepts a truncated payload", "0 of 16 bytes"),
+    "payload_trusts_sizes": ("trusts its payload", "outside a buffer"),
+    "payload_trusts_ids": ("trusts its payload", "with one word changed"),
+}
+# The same for the faults that one plugin on the simulated device has by option.
+DEVICE_FAULTS = {
+    "returns_early": ("missing wait", "had not landed"),
+    "keeps_source": ("missing wait", "after it had returned"),
+    "skips_queue": ("missing wait", "its queue's order"),
+    "copies_badly": ("wrong transfer", "within the device"),
+    "leaks": ("leaks device memory", "still allocated"),
+    "overruns": ("overrun", "past the end of an output on the device"),
+    "writes_input": ("writes to an input", "read-only"),
+    "false_view": ("false view", "gives other bytes"),
+    "never_updates_state": ("wrong state", "in the second call"),
+    "ignores_reset": ("wrong state", "after a reset"),
 }
 # For each convolution with a local error: the numbers of the cases in a group whose themes show it.
 LAYER_FAULTS = {"layer_spreads_outliers": [1], "layer_fills_zeros": [2, 3], "layer_counts_inexactly": [3]}
@@ -70,12 +85,15 @@ def test_each_shipped_plugin_conforms(name):
 @pytest.mark.parametrize(
     "arguments",
     [
-        [plugin_path("example")],
-        [plugin_path("tape"), "--option", "tape.order=reversed"],
+        [plugin_path("example"), "--cases", 500],
+        [plugin_path("tape"), "--option", "tape.order=reversed", "--cases", 500],
         [faulty("none"), *RELU],
         [faulty("payload_none"), *RELU],
+        [plugin_path("faulty_device"), "--cases", 300],
+        [plugin_path("simulated"), "--filter", "index", "--cases", 300, "--option", "simulated.indices=host"],
+        [plugin_path("simulated_graph", "simulated"), "--cases", 600],
     ],
-    ids=["example", "tape", "none", "payload_none"],
+    ids=["example", "tape", "none", "payload_none", "device", "simulated", "simulated_graph"],
 )
 def test_sound_test_plugins_conform(arguments):
     assert ferrule_json("conformance", *arguments)["passed"] >= 300
@@ -101,6 +119,15 @@ def test_the_fault_is_caught_and_named(name):
     assert {failure["fault"] for failure in report["failures"]} == {fault}
     assert any(words in failure["message"] for failure in report["failures"])
     assert report["crashed" if fault in ("crash", "hang") else "failed"] == len(report["failures"])
+
+
+@pytest.mark.parametrize("name", DEVICE_FAULTS)
+def test_the_fault_of_a_device_is_caught_and_named(name):
+    fault, words = DEVICE_FAULTS[name]
+    arguments = ("--option", f"faulty_device.fault={name}", "--filter", "aten.neg", "--cases", 16)
+    failures = ferrule_json("conformance", plugin_path("faulty_device"), *arguments, status=1)["failures"]
+    assert {failure["fault"] for failure in failures} == {fault}
+    assert any(words in failure["message"] for failure in failures)
 
 
 @pytest.mark.parametrize("name", LAYER_FAULTS)

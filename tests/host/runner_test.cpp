@@ -37,7 +37,7 @@ TEST(Runner, TheArenaDoesNotGrowWithTheDepthOfTheModel) {
     TestGraph test;
     Traced x = test.input({1024});
     for (int layer = 0; layer < depth; ++layer) x = x.call("aten.cumsum.default", {0}).call("aten.tanh.default") + x;
-    return Program(test.returning({x}), test::registry(), on({})).plan().memory.size;
+    return Program(test.returning({x}), test::registry(), on({})).plan().memory.host_size();
   };
   EXPECT_EQ(arena_for(50), arena_for(2));
 }
@@ -52,7 +52,7 @@ TEST(Runner, AViewSharesTheBufferOfAValueThatIsReadAgainAndNothingWritesOverThat
   Program compiled(model, test::registry(), on({}));
   EXPECT_THAT(test::run(compiled), testing::Pointwise(testing::FloatNear(1e-5F), test::run_on_reference(model)));
   const Plan& plan = compiled.plan();
-  const auto offset_of = [&](size_t task) { return plan.memory.value_offsets[index_of(plan.tasks[task].outputs[0])]; };
+  const auto offset_of = [&](size_t task) { return plan.memory.values[index_of(plan.tasks[task].outputs[0])]; };
   EXPECT_THAT((std::array{offset_of(1), offset_of(2)}), testing::Each(offset_of(0)));
 }
 

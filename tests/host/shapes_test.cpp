@@ -110,7 +110,7 @@ TEST(Shapes, ARunnersShapesShareOneArena) {
     }
     runner.select(plan);
     EXPECT_EQ(runner.run(inputs).at(0).buffer.text(), Runner(*plan).run(inputs).at(0).buffer.text());
-    largest = std::max(largest, plan->memory.size);
+    largest = std::max(largest, plan->memory.host_size());
     EXPECT_EQ(runner.arena_size(), largest);
   }
 }
@@ -166,7 +166,7 @@ TEST(State, ACacheIsUpdatedInItsOwnBuffer) {
       EXPECT_GE(plan.memory.updates_in_place.at(cache - plan.graph().states.begin()).size(), 2) << path << backend;
     }
   }
-  EXPECT_LT(compiled(kDecoder, on({})).plan().memory.size, sizeof(float) * 64 * 4);
+  EXPECT_LT(compiled(kDecoder, on({})).plan().memory.host_size(), sizeof(float) * 64 * 4);
 }
 
 TEST(State, AWriteToAnInputReachesTheCaller) {

@@ -9,7 +9,7 @@ import pytest
 from support import manual
 from support.command import BUILD, ROOT, TEST_PLUGINS
 
-TESTED_IN_SDK = ("embedding.md", "tutorial.md")
+TESTED_IN_SDK = ("embedding.md", "tutorial.md", "graph-backend.md", "device-backend.md")
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if page.name not in TESTED_IN_SDK]
 
 

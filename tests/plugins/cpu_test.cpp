@@ -226,7 +226,7 @@ TEST(Cpu, AttentionNeedsNoMemoryForAllItsScores) {
   const Traced x = test.input({1, 4096, 8});
   Program model(test.returning({x.call("aten.scaled_dot_product_attention.default", {x, x})}), test::registry(),
                 test::on({"cpu"}));
-  EXPECT_LT(model.plan().memory.size, 4096 * 4096 / 4);
+  EXPECT_LT(model.plan().memory.host_size(), 4096 * 4096 / 4);
 }
 
 TEST(Cpu, ElementwiseNodesRunAsOneChain) {

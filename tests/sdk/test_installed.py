@@ -52,7 +52,7 @@ def test_nothing_installed_points_back_at_the_checkout(prefix):
 
 def test_a_scaffolded_plugin_builds_conforms_and_shares_a_model_with_the_shipped_backends(prefix, installed, tmp_path):
     _, *commands = ferrule("new-plugin", "my_npu2", cwd=tmp_path, **installed).stdout.splitlines()
-    assert " 0 failed, 0 crashed" in shell("\n".join(commands), tmp_path, prefix)
+    assert " 0 failed, 0 crashed" in shell("\n".join(commands) + " --cases 100", tmp_path, prefix)
 
     shutil.copy(tmp_path / "my_npu2/build/libferrule_my_npu2.so", dropped := prefix / "lib/ferrule/plugins")
     try:
@@ -72,6 +72,7 @@ def test_a_scaffolded_plugin_builds_conforms_and_shares_a_model_with_the_shipped
 def test_new_plugin_overwrites_nothing_and_wants_a_plain_name(tmp_path):
     (tmp_path / "acme").mkdir()
     assert "exists already" in refusal("new-plugin", "acme", cwd=tmp_path)
+    assert "step,graph,device" in ferrule("new-plugin", "other", "--kind", "gpu", cwd=tmp_path, status=2).stderr
     assert "lower-case letters" in refusal("new-plugin", "../Acme", cwd=tmp_path)
     assert [path.name for path in tmp_path.rglob("*")] == ["acme"]
 
@@ -87,6 +88,27 @@ def test_the_tutorial(prefix, tmp_path):
     assert "acme.fused_thing.default: Ferrule has no such operator" in refusal("run", tmp_path / "model.pt2")
     assert "3 nodes in 2 partitions: acme 2, cpu 1" in shell(drop_in, tmp_path, prefix)
     assert_model_matches(np.load(tmp_path / "results/output_0.npy"), np.load(FILES / "tutorial_output.npy"))
+
+
+def follow(page, name, prefix, folder):
+    """Builds and tests the template as it stands, makes the page's change, and returns what its last commands print."""
+    start, rest = manual.blocks(page, "sh")
+    assert " 0 failed, 0 crashed" in shell(start, folder, prefix)
+    source = folder / name / "plugin.cpp"
+    source.write_text(manual.patched(source.read_text(), *manual.blocks(page, "diff")))
+    shutil.copy(FILES / "chain.pt2", folder / "model.pt2")
+    return shell(rest, folder, prefix)
+
+
+def test_the_tutorial_for_a_graph_backend(prefix, tmp_path):
+    assert re.search(r"% .* aten.mul.Tensor +1\n", follow("docs/graph-backend.md", "npu", prefix, tmp_path))
+    assert (tmp_path / "payloads/0.npu").exists()
+
+
+def test_the_tutorial_for_a_device(prefix, tmp_path):
+    text = follow("docs/device-backend.md", "card", prefix, tmp_path)
+    assert "reaching its device would cost more than it saves" in text
+    assert re.search(r"\nupload +card", text)
 
 
 def build_project(folder, prefix, *lines):

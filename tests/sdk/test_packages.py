@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import venv
@@ -9,7 +10,8 @@ import zipfile
 
 import numpy as np
 import pytest
-from support.command import BUILD, FILES, ROOT, assert_model_matches, ferrule_json, outputs_of
+from support import manual
+from support.command import BUILD, FILES, ROOT, TEST_PLUGINS, assert_model_matches, ferrule_json, outputs_of
 
 pytestmark = pytest.mark.skipif(BUILD.name != "release", reason="packages are made from the release build")
 
@@ -49,6 +51,19 @@ def test_the_wheel_runs_a_model_from_python_and_from_the_command_line(tmp_path):
     assert_model_matches(np.load(tmp_path / "scores.npy"), SCORES)
     of_the_system = set(re.findall(r" /(?:usr/)?lib/[^ ]*-linux-gnu/lib([^.]+)\.so", maps))
     assert not of_the_system & {"dnnl", "XNNPACK", "pthreadpool", "cpuinfo", "hwy", "fmt", "deflate", "gomp"}
+
+
+def test_the_manuals_recipe_ships_a_backend_in_a_wheel(tmp_path):
+    (package := tmp_path / "project/acme_backend").mkdir(parents=True)
+    (package / "__init__.py").touch()
+    shutil.copy(TEST_PLUGINS / "acme/libferrule_acme.so", package)
+    (package.parent / "pyproject.toml").write_text(*manual.blocks("docs/python.md", "toml"))
+    output_of(sys.executable, "-m", "pip", "wheel", ".", cwd=package.parent)
+    (wheel,) = package.parent.glob("*-py3-none-linux_x86_64.whl")
+    zipfile.ZipFile(wheel).extractall(site := tmp_path / "site")
+    script = "import ferrule; print(ferrule.plugins()[0].path)"
+    found = output_of(sys.executable, "-c", script, env=os.environ | {"PYTHONPATH": f"{site}:{BUILD}/python"})
+    assert found == f"{site}/acme_backend/libferrule_acme.so\n"
 
 
 def test_the_deb_runs_a_model_and_depends_on_every_library_that_it_links(tmp_path):

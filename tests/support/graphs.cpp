@@ -44,7 +44,8 @@ core::Model TestGraph::returning(const core::ValueIds& outputs) {
 }
 
 std::shared_ptr<const host::Registry> registry(const std::vector<const FerrulePlugin*>& more) {
-  auto found = std::make_shared<host::Registry>(host::find_plugin_files({PLUGINS}, Registry::Search::kNamedOnly));
+  auto found = std::make_shared<host::Registry>(
+      host::find_plugin_files({PLUGINS, TEST_PLUGINS "/simulated"}, Registry::Search::kNamedOnly));
   found->open_all();
   std::vector plugins{plugin_of([] { return plugin::Plugin{"tape_a", "1", tape::create, tape::options()}; }),
                       plugin_of([] { return plugin::Plugin{"tape_b", "1", tape::create, tape::options()}; })};

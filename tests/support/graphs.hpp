@@ -39,7 +39,7 @@ class TestGraph {
 /// Quantizes to the dtype's whole range, and dequantizes again.
 core::Traced through_integers(core::Traced x, double scale, int64_t zero_point, DType stored);
 
-/// The shipped plugins, the tape backend as tape_a and tape_b, and any more that are given.
+/// The shipped plugins, the simulated devices, the tape backend as tape_a and tape_b, and any more that are given.
 std::shared_ptr<const host::Registry> registry(const std::vector<const FerrulePlugin*>& more = {});
 
 /// The ABI form of the plugin that a lambda without captures returns.

@@ -20,6 +20,10 @@ inline constexpr const char* kDeclined = "declined";
 /// The choices make no case of the group.
 inline constexpr const char* kInvalid = "invalid";
 
+/// Whatever ends the worker in this stage is that fault.
+inline constexpr const char* kDamagedStage = "running a payload with one word changed";
+inline constexpr const char* kTrustsItsPayload = "trusts its payload";
+
 /// The groups of multi-node cases are "graph/<dtype>"; the others are "<target>/<dtype>".
 inline constexpr const char* kGraphTarget = "graph";
 

@@ -41,6 +41,7 @@ Json WorkerProcess::ask(const Json& request) {
         signal != 0 ? strsignal(signal) : fmt::format("exit with status {}", exit_status.value_or(0));
     merged.update({{"fault", "crash"}, {"message", fmt::format("{} while {}", end, stage)}});
   }
+  if (stage == kDamagedStage) merged.update({{"outcome", kFailed}, {"fault", kTrustsItsPayload}});
   return merged;
 }
 

@@ -53,6 +53,7 @@ typedef struct FerrulePluginInfo {
   int32_t is_graph_backend;
   size_t operator_count;
   const FerruleOperatorInfo* const* operators;
+  int32_t has_device_memory;
 } FerrulePluginInfo;
 
 typedef struct FerrulePluginFailure {
@@ -104,7 +105,7 @@ FerruleTensor* ferrule_tensor_load(const char* path);
 FerruleStatus ferrule_tensor_save(const FerruleTensor* tensor, const char* path);
 void ferrule_tensor_free(FerruleTensor* tensor);
 const FerruleTensorInfo* ferrule_tensor_info(const FerruleTensor* tensor);
-/* Lives as long as the tensor. */
+/* Lives as long as the tensor. NULL if that is on a device. */
 void* ferrule_tensor_data(const FerruleTensor* tensor);
 
 /* ---- Programs --------------------------------------------------------------------------------------------------- */
@@ -124,6 +125,27 @@ const char* ferrule_program_signature(const FerruleProgram* program);
 /* The JSON of `ferrule explain --json`. */
 const char* ferrule_program_explain(const FerruleProgram* program);
 FerruleStatus ferrule_program_save(const FerruleProgram* program, const char* path);
+
+/* ---- Tensors on devices: see Device in ferrule.hpp. ferrule_runner_run takes them as it does any others. --------- */
+
+typedef struct FerruleDeviceMemory FerruleDeviceMemory;
+
+typedef struct FerruleDeviceInfo {
+  const char* name;
+  int32_t dlpack_type;
+  int32_t dlpack_index;
+} FerruleDeviceInfo;
+
+/* NULL past the last. Its tensors may outlive the program. */
+const FerruleDeviceMemory* ferrule_program_device(const FerruleProgram* program, size_t index);
+const FerruleDeviceInfo* ferrule_device_info(const FerruleDeviceMemory* device);
+/* Borrows the buffer, which must outlive the tensor; if that is NULL, it allocates one with arbitrary contents. */
+FerruleTensor* ferrule_device_tensor_new(const FerruleDeviceMemory* device, FerruleDType dtype, const int64_t* shape,
+                                         size_t rank, void* buffer, size_t offset);
+/* A tensor with the same elements on the device, or with NULL in host memory. It shares them if they are there. */
+FerruleTensor* ferrule_tensor_to(const FerruleTensor* tensor, const FerruleDeviceMemory* device);
+/* NULL if the tensor is in host memory. `offset` may be NULL. */
+void* ferrule_tensor_buffer(const FerruleTensor* tensor, size_t* offset);
 
 /* ---- Running ---------------------------------------------------------------------------------------------------- */
 

@@ -51,7 +51,40 @@ FERRULE_EXPORT void interruptibly(const std::function<void()>& check, const std:
 FERRULE_EXPORT void pause_compiling();
 FERRULE_EXPORT void resume_compiling();
 
-/// A dense array in C order. Copies of a Tensor share their elements.
+class Tensor;
+
+/// The memory of a backend that has its own: see `Program::devices`. A tensor there can be the input or output of any
+/// program that uses the same device, and no copy is made. Cheap to copy, and safe to share between threads.
+class FERRULE_EXPORT Device {
+ public:
+  /// Of its backend.
+  const std::string& name() const;
+  /// The DLDeviceType, and which of the devices of that type it is.
+  int32_t dlpack_type() const;
+  int32_t dlpack_index() const;
+  DeviceCounters counters() const;
+
+  /// A new tensor whose elements are arbitrary.
+  Tensor allocate(DType dtype, std::vector<int64_t> shape) const;
+  /// Uses the caller's buffer, which is what DLPack calls `data`. It must outlive the tensor, any work on it must be
+  /// complete before a call, and a bool must be 0 or 1.
+  Tensor borrow(DType dtype, std::vector<int64_t> shape, void* buffer, size_t offset = 0) const;
+
+  /// For a library that has work pending on a buffer: have it order that before this stream, if there is one, and then
+  /// call `wait`.
+  std::optional<intptr_t> native_stream() const;
+  void wait() const;
+
+  bool operator==(const Device& other) const;
+
+ private:
+  friend Access;
+  struct Impl;
+  explicit Device(std::shared_ptr<Impl> impl);
+  std::shared_ptr<Impl> impl_;
+};
+
+/// A dense array in C order, in host memory or on a device. Copies of a Tensor share their elements.
 class FERRULE_EXPORT Tensor {
  public:
   /// Filled with zeros.
@@ -70,8 +103,19 @@ class FERRULE_EXPORT Tensor {
   DType dtype() const;
   const std::vector<int64_t>& shape() const;
   int64_t element_count() const;
+  /// Throws if it is on a device.
   void* data() const;
-  /// A copy with the elements converted as PyTorch's `to` does.
+
+  /// Nothing if it is in host memory.
+  std::optional<Device> device() const;
+  /// On a device: the handle of its buffer, and the bytes before its first element.
+  void* buffer() const;
+  size_t offset() const;
+  /// These two return this tensor if it is there, and else a copy.
+  Tensor to(const Device& device) const;
+  Tensor to_host() const;
+
+  /// A copy in host memory with the elements converted as PyTorch's `to` does.
   Tensor to(DType dtype) const;
   /// This tensor, or a copy in the input's dtype if only the width of the floats or integers differs. Throws if a value
   /// does not fit.
@@ -162,6 +206,8 @@ class FERRULE_EXPORT Registry {
   std::vector<PluginInfo> plugins() const;
   /// One plugin's capabilities under the given options.
   PluginInfo plugin(std::string_view name, const Options& options = {}) const;
+  /// Of the built-in operators and the plugins' own, by name.
+  std::vector<OperatorSignature> signatures() const;
   /// Files that did not load, or whose name an earlier plugin had taken.
   std::vector<PluginFailure> failures() const;
 
@@ -195,6 +241,8 @@ class FERRULE_EXPORT Program {
   const std::string& signature() const;
   /// Whether the model changes buffers of its own, so that a runner's calls depend on each other.
   bool has_state() const;
+  /// Of those of its backends that have their own memory.
+  const std::vector<Device>& devices() const;
 
   /// Every node in the order of execution, with where it went and why not elsewhere.
   std::vector<NodeInfo> explain() const;
@@ -233,11 +281,15 @@ class FERRULE_EXPORT Runner {
   Runner& operator=(Runner&& other) noexcept;
   ~Runner();
 
-  /// Returns new tensors. An input is changed only if the model writes to it, and must then overlap no other input.
+  /// The inputs may be on devices. Every call has waited for its work when it returns or fails.
+  /// Returns new tensors in host memory. An input is changed only if the model writes to it, and must then overlap no
+  /// other input.
   std::vector<Tensor> run(std::span<const Tensor> inputs);
   std::vector<Tensor> run(std::initializer_list<Tensor> inputs) { return run({inputs.begin(), inputs.size()}); }
-  /// Writes into the caller's tensors. They may overlap the inputs that are only read, but not each other. Allocates
-  /// nothing if the shapes are among the runner's last four.
+  /// The same, but the results are on the device.
+  std::vector<Tensor> run_to(const Device& device, std::span<const Tensor> inputs);
+  /// Writes into the caller's tensors, wherever they are. They may overlap the inputs that are only read, but not each
+  /// other. Allocates nothing if the shapes are among the runner's last four.
   void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
 
   /// Makes one call to warm up and then so many more, and says when each step ran in each of those.

@@ -40,6 +40,18 @@ struct PluginInfo {
   int32_t priority = 0;
   std::vector<OperatorInfo> operators;
   std::vector<OptionInfo> options;
+  bool has_device_memory = false;
+};
+
+/// An operator that a visitor can be offered, with its arguments as the visitor sees them.
+struct OperatorSignature {
+  struct Argument {
+    std::string name;
+    std::string type;  ///< as in ATen: "Tensor", "int[]", "Scalar?"
+  };
+
+  std::string target;
+  std::vector<Argument> arguments;
 };
 
 struct PluginFailure {
@@ -80,6 +92,24 @@ struct Decline {
   std::string reason;
 };
 
+/// A copy between the host and a backend's device, which each call makes unless the caller's tensor is there already.
+struct Transfer {
+  TensorInfo tensor;
+  std::string backend;
+  bool is_upload = false;
+  size_t bytes = 0;
+};
+
+/// What this process has asked of a device so far, weights included.
+struct DeviceCounters {
+  uint64_t uploads = 0;
+  uint64_t uploaded_bytes = 0;
+  uint64_t downloads = 0;
+  uint64_t downloaded_bytes = 0;
+  uint64_t copies = 0;  ///< within the device
+  uint64_t waits = 0;
+};
+
 struct NodeInfo {
   std::string name;
   std::string target;
@@ -95,14 +125,17 @@ struct NodeInfo {
   size_t step = 0;                  ///< Nodes that a backend fused have the same one.
   std::vector<size_t> producers{};  ///< the places, in the same list, of the nodes whose results it reads
   std::vector<Decline> declined{};
-  double operations = 0;  ///< of arithmetic, by the operator's definition; a multiply-add counts as two
+  double operations = 0;              ///< of arithmetic, by the operator's definition; a multiply-add counts as two
+  std::vector<Transfer> transfers{};  ///< of what it is the first to need in another memory, or returns from a device
 };
 
-/// One call of an executor: a step, or a whole partition of a graph backend.
+/// One call of an executor: a step, or a whole partition of a graph backend. A transfer is shown as a step of one node,
+/// whose target is "upload" or "download".
 struct StepProfile {
   std::vector<NodeInfo> nodes;
-  std::vector<double> starts;     ///< for each call, in seconds since the first began
-  std::vector<double> durations;  ///< likewise
+  std::vector<double> starts;        ///< for each call, in seconds since the first began
+  std::vector<double> durations;     ///< likewise
+  std::vector<StepProfile> parts{};  ///< of a partition, as far as its backend has timed them
 };
 
 /// How far a tensor is from the reference backend's. A quantized one is measured in its integers.

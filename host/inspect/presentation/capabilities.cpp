@@ -32,6 +32,7 @@ Json json_of(const PluginInfo& plugin) {
           {"execution", execution_text(plugin.execution)},
           {"device", plugin.device},
           {"kind", plugin.is_graph_backend ? "graph" : "step"},
+          {"device_memory", plugin.has_device_memory},
           {"precision", name_of(plugin.precision)},
           {"propagates_nan", plugin.propagates_nan},
           {"priority", plugin.priority},

@@ -26,6 +26,29 @@ std::string conversions_text(const Summary& summary) {
                      summary.dtype_conversions, summary.quantize_conversions);
 }
 
+std::string transfers_text(const Summary& summary) {
+  const auto count = [&](bool is_upload, const char* noun) {
+    size_t transfers = 0;
+    double bytes = 0;
+    for (const Transfer& transfer : summary.transfers) {
+      transfers += transfer.is_upload == is_upload ? 1 : 0;
+      bytes += transfer.is_upload == is_upload ? static_cast<double>(transfer.bytes) : 0;
+    }
+    return fmt::format("{} ({})", counted(transfers, noun), bytes_text(bytes));
+  };
+  return fmt::format("transfers: {} and {} in each call", count(true, "upload"), count(false, "download"));
+}
+
+Json json_of(const std::vector<Transfer>& transfers) {
+  Json json = Json::array();
+  for (const auto& [tensor, backend, is_upload, bytes] : transfers)
+    json.push_back({{"name", tensor.name},
+                    {"backend", backend},
+                    {"direction", is_upload ? "upload" : "download"},
+                    {"bytes", bytes}});
+  return json;
+}
+
 void add_summary(Text& text, const Summary& summary) {
   Rows shares{{"BACKEND", "NODES", "SHARE", "ARITHMETIC", "PARTITIONS"}};
   for (const auto& [backend, nodes, partitions, operations] : summary.shares) {
@@ -34,6 +57,11 @@ void add_summary(Text& text, const Summary& summary) {
                       percent(operations, summary.total.operations), std::to_string(partitions)});
   }
   text.line("").table(shares).line("").line(borders_text(summary)).line(conversions_text(summary));
+  Rows transfers{{"TRANSFER", "BACKEND", "BYTES", "TENSOR", "TYPE"}};
+  for (const auto& [tensor, backend, is_upload, bytes] : summary.transfers)
+    transfers.push_back(
+        {is_upload ? "upload" : "download", backend, std::to_string(bytes), tensor.name, type_text(tensor)});
+  if (!summary.transfers.empty()) text.line(transfers_text(summary)).line("").table(transfers);
   Rows reasons{{"DECLINED", "BY", "REASON"}};
   for (const auto& [backend, example, count, varies] : summary.reasons)
     reasons.push_back({std::to_string(count), backend, varies ? example + " (or other numbers)" : example});
@@ -53,6 +81,7 @@ Json json_of(const Summary& summary) {
            {{"layout", summary.layout_conversions},
             {"dtype", summary.dtype_conversions},
             {"quantization", summary.quantize_conversions}}},
+          {"transfers", json_of(summary.transfers)},
           {"declined", declined}};
 }
 
@@ -120,6 +149,7 @@ std::string explanation_page(const std::vector<NodeInfo>& nodes, std::string_vie
   json.update({{"title", title},
                {"headline", headline_of(nodes)},
                {"notes", Json::array({borders_text(summary), conversions_text(summary)})}});
+  if (!summary.transfers.empty()) json["notes"].push_back(transfers_text(summary));
   // Without a `<`, no name can end the element that holds the data.
   std::string data;
   for (const char letter : json_text(json)) data += letter == '<' ? std::string("\\u003c") : std::string(1, letter);

@@ -45,6 +45,7 @@ Summary::Summary(const std::vector<NodeInfo>& nodes) {
     for (const size_t producer : node.producers) {
       if (nodes[producer].backend != node.backend) crossing.insert(producer);
     }
+    transfers.insert(transfers.end(), node.transfers.begin(), node.transfers.end());
     layout_conversions += node.target == "ferrule.reorder.default" ? 1 : 0;
     dtype_conversions += node.target == "aten._to_copy.default" ? 1 : 0;
     quantize_conversions +=

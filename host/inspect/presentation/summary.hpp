@@ -32,7 +32,8 @@ struct Summary {
   size_t layout_conversions = 0;
   size_t dtype_conversions = 0;
   size_t quantize_conversions = 0;  ///< in either direction
-  std::vector<Reason> reasons;      ///< the most frequent first
+  std::vector<Transfer> transfers;
+  std::vector<Reason> reasons;  ///< the most frequent first
 };
 
 }  // namespace ferrule::presentation

@@ -4,6 +4,7 @@ model = ferrule.load("model.pt2")
 scores = model(image)
 """
 
+from ._devices import Device, DeviceCounters, DeviceTensor
 from ._loading import compile, load
 from ._model import Model
 from ._native import Error, installation_prefix, set_memory_limit, version
@@ -14,6 +15,9 @@ from ._results import NamedTuple, Record
 
 __version__ = version()
 __all__ = [
+    "Device",
+    "DeviceCounters",
+    "DeviceTensor",
     "Error",
     "Explanation",
     "Model",

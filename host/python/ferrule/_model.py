@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from . import _native
 from ._conversation import Conversation
+from ._devices import Device, DeviceTensor
 from ._options import Options, checked, native_options, not_stored
 from ._plugins import StrPath, find_plugins
 from ._reports import Explanation, ShapeCacheInfo, TensorInfo, Verification, tensors_of
@@ -19,6 +20,8 @@ class Model:
 
     inputs: tuple[TensorInfo, ...]
     outputs: tuple[TensorInfo, ...]
+    devices: tuple[Device, ...]
+    """Of those of its backends that have their own memory."""
 
     def __init__(
         self,
@@ -41,14 +44,23 @@ class Model:
         self._forward_order = forward_order
         self.inputs = tensors_of(self._program.inputs())
         self.outputs = tensors_of(self._program.outputs())
+        self.devices = tuple(map(Device, self._program.devices()))
         self._signature = Signature(self._program.signature(), self.inputs, forward_order)
         self._runners = runners_for(self._program, state)
         self._conversation = Conversation(self._program, tokens)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Takes the module's arguments, and returns its result with a NumPy array for each tensor."""
-        inputs = self._signature.flatten(args, kwargs)
-        return self._signature.result_of(inputs, self._runners.run(inputs))
+        inputs = self._signature.flatten(args, kwargs, self.devices)
+        return self._signature.result_of(inputs, self._runners.run(self._program.run, inputs))
+
+    def call_to(self, device: Device, /, *args: Any, **kwargs: Any) -> Any:
+        """The same, but each tensor of the result is a `DeviceTensor` on that device."""
+        if not isinstance(device, Device):
+            raise TypeError("call_to takes one of model.devices first, and then the module's arguments")
+        inputs = self._signature.flatten(args, kwargs, self.devices)
+        results = self._runners.run(lambda runner, given: self._program.run_to(runner, given, device._device), inputs)
+        return self._signature.result_of(inputs, list(map(DeviceTensor, results)))
 
     def generate(
         self,
@@ -98,7 +110,9 @@ class Model:
         """Finds the first node that departs from the reference backend. The inputs go as to `torch.export.export`."""
         if not isinstance(args, tuple | list):
             raise TypeError("verify takes a tuple of the model's arguments, as in verify((image,))")
-        text, report = self._program.verify(self._signature.flatten(args, kwargs or {}), min_snr, reproducer)
+        text, report = self._program.verify(
+            self._signature.flatten(args, kwargs or {}, self.devices), min_snr, reproducer
+        )
         return Verification(text, **json.loads(report))
 
     def __copy__(self) -> Self:

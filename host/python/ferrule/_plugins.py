@@ -29,6 +29,7 @@ class Plugin:
     precision: str
     propagates_nan: bool
     priority: int
+    device_memory: bool
     operators: dict[str, list[str]] = field(repr=False)
     """The dtypes of each operator."""
     options: list[dict[str, Any]] = field(repr=False)

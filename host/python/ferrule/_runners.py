@@ -3,12 +3,15 @@
 import os
 import threading
 import weakref
+from collections.abc import Callable
 from typing import Any, Protocol
 
 from ._native import Error, Program, Runner
 
 State = list[bytes] | None
 """The contents of a model's buffers, or None for their exported values."""
+
+Call = Callable[[Runner, list[Any]], list[Any]]
 
 
 class RunnerPool:
@@ -18,13 +21,13 @@ class RunnerPool:
         self._program = program
         self._idle: list[Runner] = []
 
-    def run(self, inputs: list[Any]) -> list[Any]:
+    def run(self, call: Call, inputs: list[Any]) -> list[Any]:
         try:
             runner = self._idle.pop()
         except IndexError:
             runner = Runner(self._program)
         try:
-            return self._program.run(runner, inputs)
+            return call(runner, inputs)
         finally:
             self._idle.append(runner)
 
@@ -48,10 +51,10 @@ class SharedRunner:
             self._runner.set_state(state)
         forgets_threads_on_fork(self)
 
-    def run(self, inputs: list[Any]) -> list[Any]:
+    def run(self, call: Call, inputs: list[Any]) -> list[Any]:
         with self._turn:
             self._runner = self._runner or Runner(self._program)
-            return self._program.run(self._runner, inputs)
+            return call(self._runner, inputs)
 
     def reset(self) -> None:
         with self._turn:

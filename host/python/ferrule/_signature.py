@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import as_array, is_array
+from ._arrays import is_array
+from ._devices import Device, as_input
 from ._native import Error
 from ._reports import TensorInfo
 from ._results import NamedTuple, Record
@@ -128,7 +129,7 @@ class Signature:
             )
         return given
 
-    def flatten(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+    def flatten(self, args: Sequence[Any], kwargs: Mapping[str, Any], devices: Sequence[Device]) -> list[Any]:
         given = self._bind(args, kwargs)
         values: list[Any] = []
         for name, tree in self._trees.items():
@@ -136,7 +137,7 @@ class Signature:
                 _flatten(tree, given[name], repr(name), values)
         if len(values) != len(self._inputs):
             raise Error("the model's signature does not fit its inputs")
-        return list(map(as_array, values, self._inputs))
+        return [as_input(value, input, devices) for value, input in zip(values, self._inputs, strict=True)]
 
     def result_of(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> Any:
         if self._has_unknown_result:

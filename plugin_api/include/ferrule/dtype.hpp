@@ -118,7 +118,9 @@ To convert(From value) {
 
 /// Reads element `index` of an array of `dtype` as a T.
 template <class T>
-T load_as(DType dtype, const void* data, int64_t index) {
+inline T load_as(DType dtype, const void* data, int64_t index) {
+  // The commonest dtype goes first, where it can be inlined.
+  if (dtype == DType::kFloat32) return convert<T>(static_cast<const float*>(data)[index]);
   return dispatch(dtype, [&]<class Stored>(Stored) {
     // A byte from a file may hold any number, which a C++ bool must not.
     using Raw = std::conditional_t<std::is_same_v<Stored, bool>, uint8_t, Stored>;
@@ -128,7 +130,11 @@ T load_as(DType dtype, const void* data, int64_t index) {
 
 /// Writes the value to element `index` of an array of `dtype`.
 template <class T>
-void store_as(DType dtype, void* data, int64_t index, T value) {
+inline void store_as(DType dtype, void* data, int64_t index, T value) {
+  if (dtype == DType::kFloat32) {
+    static_cast<float*>(data)[index] = convert<float>(value);
+    return;
+  }
   dispatch(dtype, [&]<class Stored>(Stored) { static_cast<Stored*>(data)[index] = convert<Stored>(value); });
 }
 

@@ -9,6 +9,7 @@
  *
  * A STEP backend makes one FerruleExecutable per node or chain, in the visitor, each time a program is loaded.
  * A GRAPH backend writes a whole partition into a payload, which is stored, and later loads that payload.
+ * Either kind may work in memory of its own, through the extension FerruleDevice.
  *
  * Rules that hold throughout:
  *   - Every struct starts with struct_size, set by whoever fills it, and only ever grows at the end. Test a field
@@ -161,6 +162,64 @@ typedef struct FerruleNode {
   uint32_t reserved;
 } FerruleNode;
 
+/* ---- Extension: a device with its own memory. Since 1.1 --------------------------------------------------------- */
+
+/* A backend that answers this id gets its operands and scratch in the device's memory, and its run only queues work.
+ * The host allocates that memory, copies to and from it, and waits when the CPU or the caller needs a result. A host of
+ * ABI 1.0 never asks, so such a plugin must refuse it in ferrule_plugin_entry. */
+#define FERRULE_EXTENSION_DEVICE "ferrule.device"
+
+#define FERRULE_DLPACK_OTHER 12 /* kDLExtDev, for a device that DLPack has no number for */
+
+/* A BUFFER is a handle that only the plugin understands, and is never NULL. It is what DLPack calls `data`. A tensor
+ * lies at an offset in one, and the bytes up to the next multiple of `alignment` behind it are readable.
+ *
+ * A QUEUE does its work in order. Each runner has its own, and different queues work on different bytes, apart from
+ * those that they only read. [queue] calls never overlap on one queue, and neither do the runs that are given it.
+ *
+ * This struct and its state live as long as the library, not just the backend: tensors outlive the program that made
+ * them, and pass to any program whose backend answers with the same pointer. */
+typedef struct FerruleDevice {
+  uint32_t struct_size;
+  uint32_t alignment; /* of offsets: a power of two. The host uses at least FERRULE_ALIGNMENT. */
+  void* state;
+  int32_t dlpack_type; /* a DLDeviceType other than the CPU's; 0 means FERRULE_DLPACK_OTHER */
+  int32_t dlpack_index;
+  uint64_t largest_buffer; /* in bytes; 0 for no limit */
+
+  /* What placement weighs against the work, in cycles of one CPU core. 0 means a GPU on PCIe: 30,000 and 4. */
+  double cycles_per_transfer;
+  double bytes_per_cycle;
+
+  /* `size` is at least 1, and the contents are arbitrary. [concurrent] */
+  FerruleStatus (*allocate)(void* state, uint64_t size, void** buffer, FerruleError* error);
+  /* No queued work uses the buffer any more. [concurrent] */
+  void (*release)(void* state, void* buffer);
+  /* Optional: the bytes in use, with those that the plugin took for itself. It lets conformance find leaks.
+   * [concurrent] */
+  uint64_t (*allocated_bytes)(void* state);
+
+  /* [concurrent] */
+  FerruleStatus (*open_queue)(void* state, void** queue, FerruleError* error);
+  /* Comes after a wait. [queue] */
+  void (*close_queue)(void* queue);
+  /* Optional: the number that Python's __dlpack__ takes as `stream`, such as a cudaStream_t. [queue] */
+  intptr_t (*native_stream)(void* queue);
+
+  /* These three queue a copy of at least one byte, at any offset. An upload has taken the host's bytes when it returns.
+   * A download has landed when the next wait returns. The two ranges of a copy do not overlap. [queue] */
+  FerruleStatus (*upload)(void* queue, const void* from, void* to, uint64_t to_offset, uint64_t size,
+                          FerruleError* error);
+  FerruleStatus (*download)(void* queue, void* from, uint64_t from_offset, void* to, uint64_t size,
+                            FerruleError* error);
+  FerruleStatus (*copy)(void* queue, void* from, uint64_t from_offset, void* to, uint64_t to_offset, uint64_t size,
+                        FerruleError* error);
+
+  /* Returns when no queued work is left, even if it fails. It reports the first error of that work, with the debug
+   * handle of its node; what was queued behind that may have been dropped. The queue stays usable. [queue] */
+  FerruleStatus (*wait)(void* queue, FerruleError* error);
+} FerruleDevice;
+
 /* ---- Host services ---------------------------------------------------------------------------------------------- */
 
 #define FERRULE_LOG_DEBUG 0
@@ -195,8 +254,14 @@ struct FerruleHost {
   /* Returns a struct that lives as long as the host's, or NULL for an id that it does not know. */
   const void* (*extension)(const FerruleHost* host, const char* id);
 
-  /* In bytes. The host keeps its own buffers within it. Refuse a payload that would make you allocate more. */
+  /* In bytes of host memory. The host keeps its buffers within it. Refuse a payload that would make you take more. */
   uint64_t memory_limit;
+
+  /* Since 1.1. As pack, but the result is uploaded, once for all shapes and runners, and is there when this returns.
+   * With no `fill`, it is the constant as it is, and `packing` and `size` are ignored. */
+  FerruleStatus (*pack_on_device)(const FerruleHost* host, const FerruleDevice* device, const FerruleValue* constant,
+                                  const char* packing, uint64_t size, FerruleStatus (*fill)(void* user, void* packed),
+                                  void* user, void** buffer, uint64_t* offset, FerruleError* error);
 };
 
 /* ---- Executables ------------------------------------------------------------------------------------------------ */
@@ -215,6 +280,17 @@ struct FerruleCall {
   void* host_data;
   /* Non-zero once the application wants this run stopped; run may then fail at once. From any thread. */
   int32_t (*is_cancelled)(const FerruleCall* call);
+
+  /* Since 1.1. For a backend with a device, `inputs`, `outputs` and `scratch` are its buffers, and these say where in
+   * them the bytes lie. The buffers stay as they are until the queue has been waited for. */
+  const uint64_t* input_offsets;
+  const uint64_t* output_offsets;
+  uint64_t scratch_offset;
+  void* queue;
+
+  /* Since 1.1. NULL unless the call is profiled. A payload may then say how long the work of each node took, before run
+   * returns and on its thread. Times for one debug handle add up. */
+  void (*report_time)(const FerruleCall* call, uint32_t debug_handle, double seconds);
 };
 
 /* A prepared step or a loaded payload, shared by every runner of a program. The host passes it zeroed; the plugin
@@ -234,6 +310,11 @@ typedef struct FerruleExecutable {
 
   /* Optional. Called after every context is gone and before the backend goes. [serial] */
   void (*destroy)(void* state);
+
+  /* Since 1.1. Optional, from load: for each output, the index of an input whose buffer it may be given, or -1. That is
+   * how a payload updates state in place. As with allow_reuse, run must work either way. It lives as long as `state`.
+   */
+  const int32_t* reusable_inputs;
 } FerruleExecutable;
 
 /* ---- Node visitors ---------------------------------------------------------------------------------------------- */
@@ -277,6 +358,11 @@ struct FerruleVisit {
   /* Optional: about how many cycles one core would need for the whole chain. When no backend is named, a later one
    * with a lower estimate gets the node instead. A backend that gives none is placed by its priority alone. */
   void (*estimate)(const FerruleVisit* visit, double cycles);
+
+  /* Since 1.1. Steps of a backend with a device only: the input or output lies in host memory, as a plain pointer with
+   * offset 0. Such an input is read before run returns, and such an output is written by the end of the next wait.
+   * State this for a constant that you read or pack in the visitor, or the host uploads it as well. */
+  void (*keep_on_host)(const FerruleVisit* visit, const FerruleValue* value);
 };
 
 /* Takes the types of a custom operator's results, in order. */
@@ -444,6 +530,10 @@ typedef struct FerruleOption {
   const char* help;
 } FerruleOption;
 
+/* The host calls create only when the backend is named or listed, so a driver that is slow to start, or is missing,
+ * costs other users nothing. Such a plugin can have no custom operators and no file reader. */
+#define FERRULE_ONLY_WHEN_NAMED 1U
+
 /* This and all that it points to live as long as the library, which is never unloaded. */
 typedef struct FerrulePlugin {
   uint32_t struct_size;
@@ -459,6 +549,8 @@ typedef struct FerrulePlugin {
                           FerruleError* error);
   uint64_t option_count;
   const FerruleOption* const* options;
+
+  uint64_t flags; /* Since 1.1 */
 } FerrulePlugin;
 
 #define FERRULE_PLUGIN_VERSIONS sizeof(FerrulePlugin), FERRULE_ABI_MAJOR, FERRULE_ABI_MINOR, FERRULE_OPSET

@@ -14,7 +14,14 @@ namespace ferrule {
 /// Plans buffers inside one block, such as scratch: hands out aligned ranges, best fit first.
 class RangeAllocator {
  public:
+  explicit RangeAllocator(size_t alignment = FERRULE_ALIGNMENT) : alignment_(alignment) {}
+
   size_t size() const { return size_; }
+
+  /// True if the block is sure to stay within the limit when so many bytes are allocated.
+  bool has_room(size_t bytes, size_t limit) const {
+    return by_size_.lower_bound({rounded(bytes), 0}) != by_size_.end() || size_ + rounded(bytes) <= limit;
+  }
 
   size_t allocate(size_t bytes) {
     bytes = rounded(bytes);
@@ -46,9 +53,7 @@ class RangeAllocator {
   }
 
  private:
-  static size_t rounded(size_t bytes) {
-    return (std::max<size_t>(bytes, 1) + FERRULE_ALIGNMENT - 1) / FERRULE_ALIGNMENT * FERRULE_ALIGNMENT;
-  }
+  size_t rounded(size_t bytes) const { return (std::max<size_t>(bytes, 1) + alignment_ - 1) / alignment_ * alignment_; }
 
   void put(size_t offset, size_t bytes) {
     by_offset_[offset] = bytes;
@@ -62,6 +67,7 @@ class RangeAllocator {
     return bytes;
   }
 
+  size_t alignment_;
   std::map<size_t, size_t> by_offset_;  ///< the free ranges
   std::set<std::pair<size_t, size_t>> by_size_;
   size_t size_ = 0;

@@ -48,11 +48,24 @@ struct Partition {
   explicit Partition(const FerrulePartition& abi)
       : inputs(values_of(abi.inputs, abi.input_count)),
         outputs(values_of(abi.outputs, abi.output_count)),
-        constants(values_of(abi.constants, abi.constant_count)) {}
+        constants(values_of(abi.constants, abi.constant_count)) {
+    for (const Value value : constants) constants_by_id_.emplace(value.id(), value);
+  }
+
+  /// The one with the id that a payload gives. Throws if there is none.
+  Value constant(uint64_t id) const {
+    const auto found = constants_by_id_.find(id);
+    if (found == constants_by_id_.end())
+      throw Error(concatenate("the payload is damaged: constant ", id, " is missing"));
+    return found->second;
+  }
 
   std::vector<Value> inputs;
   std::vector<Value> outputs;
   std::vector<Value> constants;
+
+ private:
+  std::map<uint64_t, Value> constants_by_id_;
 };
 
 struct Payload {
@@ -63,7 +76,7 @@ struct Payload {
   std::span<const std::byte> bytes;
 };
 
-/// The fields mean what those of FerruleBackend do. A step backend stops at `visitors`.
+/// The fields mean what those of FerruleBackend do. A step backend has none from `payload_version` to `read_file`.
 struct Backend {
   std::string device = "CPU";
   uint32_t flags = 0;
@@ -78,6 +91,9 @@ struct Backend {
   std::function<Executable(const Partition&, const Payload&)> load{};
   /// See FerruleFileReader. It declines with `require`.
   std::function<Signature(const Payload&)> read_file{};
+
+  /// For a backend of either kind that works in memory of its own.
+  DeviceMemory* memory = nullptr;
 };
 
 struct Option {
@@ -95,6 +111,7 @@ struct Plugin {
   const char* version;
   Backend (*create)(Host host, const Options& options);
   std::vector<Option> options{};
+  uint64_t flags = 0;
 };
 
 namespace detail {
@@ -107,6 +124,8 @@ inline void write_all(const FerruleSink* sink, const std::vector<std::byte>& byt
 class PublishedBackend {
  public:
   PublishedBackend(Host host, Backend backend) : host_(host), backend_(std::move(backend)) {
+    if (backend_.memory != nullptr && !host.knows_devices())
+      throw Error("it needs a Ferrule with plugin ABI 1.1 or later");
     for (const Visitor& visitor : backend_.visitors) {
       FerruleOperator& row = rows_.emplace_back();
       row.struct_size = sizeof(row);
@@ -191,6 +210,8 @@ class PublishedBackend {
 
   static const void* extension(void* state, const char* id) {
     const auto& self = *static_cast<PublishedBackend*>(state);
+    if (self.backend_.memory != nullptr && std::string_view(id) == FERRULE_EXTENSION_DEVICE)
+      return self.backend_.memory->abi();
     return self.backend_.read_file && std::string_view(id) == FERRULE_EXTENSION_FILE_READER ? &self.file_reader_
                                                                                             : nullptr;
   }
@@ -229,7 +250,8 @@ class PublishedPlugin {
       options_.push_back({sizeof(FerruleOption), option.stage, option.key, option.default_value, option.help});
     }
     for (const FerruleOption& option : options_) option_pointers_.push_back(&option);
-    abi_ = {FERRULE_PLUGIN_VERSIONS, plugin_.name, plugin_.version, &create, options_.size(), option_pointers_.data()};
+    abi_ = {FERRULE_PLUGIN_VERSIONS, plugin_.name, plugin_.version, &create, options_.size(),
+            option_pointers_.data(), plugin_.flags};
   }
 
   // Never destroyed: the host may still read it while the process exits.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <exception>
 #include <new>
@@ -7,6 +8,7 @@
 #include <type_traits>
 
 #include "ferrule/plugin.h"
+#include "ferrule/plugin/device.hpp"
 #include "ferrule/plugin/node.hpp"
 
 namespace ferrule::plugin {
@@ -40,28 +42,66 @@ class Host {
   /// Returns the constant in the named form, calling `fill(void*)` only if the host does not have that form yet.
   template <class Fill>
   const void* pack(Value constant, const std::string& packing, size_t size, const Fill& fill) const {
-    struct Job {
-      const Fill* fill;
-      std::exception_ptr failure;
-    } job{&fill, nullptr};
-    const auto run = [](void* user, void* packed) noexcept -> FerruleStatus {
-      Job& running = *static_cast<Job*>(user);
-      try {
-        (*running.fill)(packed);
-      } catch (...) {
-        running.failure = std::current_exception();
-      }
-      return running.failure ? FERRULE_FAILED : FERRULE_OK;
-    };
-    const void* packed = host_->pack(host_, constant.abi(), packing.c_str(), size, run, &job);
-    if (job.failure) std::rethrow_exception(job.failure);
+    Filling<Fill> filling{&fill};
+    const void* packed = host_->pack(host_, constant.abi(), packing.c_str(), size, &Filling<Fill>::run, &filling);
+    if (filling.failure) std::rethrow_exception(filling.failure);
     if (packed == nullptr) throw std::bad_alloc();
     return packed;
   }
 
+  /// The same, but the form is uploaded, once for all shapes and runners.
+  template <class Fill>
+  DeviceRegion pack(const DeviceMemory& device, Value constant, const std::string& packing, size_t size,
+                    const Fill& fill) const {
+    Filling<Fill> filling{&fill};
+    try {
+      return pack_on_device(device, constant, packing.c_str(), size, &Filling<Fill>::run, &filling);
+    } catch (const Error&) {
+      if (filling.failure) std::rethrow_exception(filling.failure);
+      throw;
+    }
+  }
+
+  /// The constant as it is, uploaded once. A step needs no such call: its constants come with each Call.
+  DeviceRegion upload(const DeviceMemory& device, Value constant) const {
+    return pack_on_device(device, constant, "", 0, nullptr, nullptr);
+  }
+
+  const FerruleHost* abi() const { return host_; }
+  /// False for a host of ABI 1.0.
+  bool knows_devices() const { return FERRULE_HAS_FIELD(FerruleHost, host_, pack_on_device); }
+
   void release_constant(Value constant) const { host_->release_constant(host_, constant.abi()); }
 
  private:
+  /// Carries an exception from `fill` past the host.
+  template <class Fill>
+  struct Filling {
+    static FerruleStatus run(void* user, void* packed) noexcept {
+      Filling& self = *static_cast<Filling*>(user);
+      try {
+        (*self.fill)(packed);
+      } catch (...) {
+        self.failure = std::current_exception();
+      }
+      return self.failure ? FERRULE_FAILED : FERRULE_OK;
+    }
+
+    const Fill* fill;
+    std::exception_ptr failure{};
+  };
+
+  DeviceRegion pack_on_device(const DeviceMemory& device, Value constant, const char* packing, size_t size,
+                              FerruleStatus (*fill)(void*, void*), void* user) const {
+    std::array<char, 512> message{};
+    FerruleError error{sizeof(error), sizeof(message), message.data(), 0, 0};
+    DeviceRegion region;
+    if (host_->pack_on_device(host_, device.abi(), constant.abi(), packing, size, fill, user, &region.buffer,
+                              &region.offset, &error) != FERRULE_OK)
+      throw Error(message.data());
+    return region;
+  }
+
   const FerruleHost* host_;
 };
 

@@ -2,9 +2,11 @@
 // what it needs from them, never the views themselves.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -79,7 +81,9 @@ class Node {
     for (const FerruleArgument* argument : arguments()) {
       if (argument->name == name) return *argument;
     }
-    throw Error(concatenate(target(), " has no argument called ", name));
+    std::string names;
+    for (const FerruleArgument* argument : arguments()) names.append(names.empty() ? "" : ", ").append(argument->name);
+    throw Error(concatenate(target(), " has no argument called ", name, "; it has ", names));
   }
 
   /// False if an optional argument is None.
@@ -120,8 +124,15 @@ class Node {
  private:
   const FerruleArgument& typed(std::string_view name, int32_t kind) const {
     const FerruleArgument& found = argument(name);
-    if (found.kind != kind) throw Error(concatenate("argument ", name, " of ", target(), " is of another kind"));
-    return found;
+    if (found.kind == kind) return found;
+    throw Error(
+        concatenate("argument ", name, " of ", target(), " is ", kind_name(found.kind), ", not ", kind_name(kind)));
+  }
+
+  static const char* kind_name(int32_t kind) {
+    constexpr std::array kNames{"None",         "a bool",   "an int",    "a float",  "a str",
+                                "a ScalarType", "an int[]", "a float[]", "a Tensor", "a Tensor[]"};
+    return kind >= 0 && kind < std::ssize(kNames) ? kNames[static_cast<size_t>(kind)] : "of a newer kind";
   }
 
   const FerruleNode* node_;

@@ -47,6 +47,8 @@ class Visit {
   void give(Value output, const DimOrder& order) { set_order(output, order); }
   void allow_reuse(Value output, Value input) { visit_->allow_reuse(visit_, output.abi(), input.abi()); }
   void declare_view(Value output, Value input) { visit_->declare_view(visit_, output.abi(), input.abi()); }
+  /// For a step on a device: the Call holds this input or output in host memory. See FerruleVisit.keep_on_host.
+  void keep_on_host(Value value) { visit_->keep_on_host(visit_, value.abi()); }
   void estimate(double cycles) { visit_->estimate(visit_, cycles); }
 
   std::vector<Node> users(Value value) const {
@@ -79,6 +81,8 @@ class Visit {
   Builder& builder() const {
     return static_cast<Builder&>(*static_cast<PayloadBuilder*>(visit_->builder));
   }
+
+  const FerruleVisit* abi() const { return visit_; }
 
  private:
   void set_order(Value value, const DimOrder& order) {
