@@ -48,7 +48,8 @@ class Visit {
       self(visit).claim_.reuses.push_back({ValueId{output->id}, ValueId{input->id}, true});
     };
     abi.keep_on_host = [](const FerruleVisit* visit, const FerruleValue* value) noexcept {
-      self(visit).expect(!self(visit).backend_.info().is_graph_backend, "kept a value on the host, as only a step can");
+      self(visit).expect(!self(visit).backend_.info().is_graph_backend,
+                         "called keep_on_host, which only a step can; a payload packs its constants in load");
       self(visit).claim_.on_host.push_back(ValueId{value->id});
     };
     abi.estimate = [](const FerruleVisit* visit, double cycles) noexcept {

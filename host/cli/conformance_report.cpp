@@ -48,6 +48,15 @@ void ConformanceReport::print() const {
     if (alike > 1) say(fmt::format("  and {} like it", counted(alike - 1, "other")));
     say("");
   }
+  constexpr size_t kShownReasons = 5;
+  std::map<std::string, size_t> counts;
+  for (const ConformanceEntry& entry : entries) {
+    if (entry.outcome == kDeclined && !entry.group.starts_with(kGraphTarget)) ++counts[entry.message];
+  }
+  std::vector<std::pair<std::string, size_t>> reasons(counts.begin(), counts.end());
+  std::ranges::stable_sort(reasons, std::greater(), [](const auto& reason) { return reason.second; });
+  for (const auto& [reason, times] : std::span(reasons).first(std::min(reasons.size(), kShownReasons)))
+    say(fmt::format("declined {}: {}", counted(times, "case"), reason));
   for (const std::string& note : notes) say("note: " + note);
   say(fmt::format("{}: {} passed, {} failed, {} crashed, {} declined (seed {}, {:.1f} s)", plugin, count(kPassed),
                   count(kFailed), count(kCrashed), count(kDeclined), seed, seconds));

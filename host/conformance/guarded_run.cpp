@@ -82,20 +82,43 @@ void GuardedRunner::run_task(size_t index, Manner manner, Contents& contents) {
   host::TaskCall call{&is_cancelled};
   call.bind(task, [&](ValueId id) { return buffer_of.at(id)->address(); });
   call.scratch = scratch.address();
+  host::NodeTimes times;
+  if (manner.is_profiled && task.backend->info().is_graph_backend) call.node_times = &times;
   queues_.wait();
   if (device != nullptr) call.queue = queues_.for_work(*device);
+  const auto read_results = [&] {
+    scratch.read("its scratch memory");
+    for (const ValueId output : task.outputs)
+      contents[output] = buffer_of.at(output)->read("an output").value_or(core::Buffer());
+  };
+  const auto check_handle = [&](std::optional<uint32_t> handle, const char* use) {
+    const auto first = plan_->graph().nodes.begin();
+    expect(!handle || std::ranges::count(first + task.nodes.begin, first + task.nodes.end, *handle,
+                                         &core::Node::debug_handle) > 0,
+           "wrong debug handle", "{} names the handle {}, which none of its nodes has", use, handle.value_or(0));
+  };
+  const auto check_failure = [&](std::optional<uint32_t> handle) {
+    queues_.drain();
+    check_handle(handle, "an error");
+    read_results();
+  };
   try {
     contexts_[index].run(call);
+    for (const auto& [input, buffer] : read_only) buffer->withdraw();
+    queues_.wait();
+  } catch (const NodeError& error) {
+    check_failure(error.debug_handle);
+    throw;
+  } catch (const host::QueueError& error) {
+    check_failure(error.debug_handle);
+    throw;
   } catch (const Error&) {
-    queues_.drain();
+    check_failure({});
     throw;
   }
-  for (const auto& [input, buffer] : read_only) buffer->withdraw();
-  queues_.wait();
 
-  scratch.read("its scratch memory");
-  for (const ValueId output : task.outputs)
-    contents[output] = buffer_of.at(output)->read("an output").value_or(core::Buffer());
+  read_results();
+  for (const auto& [handle, seconds] : times) check_handle(handle, "a time for the profile");
   for (const auto& [input, buffer] : read_only) {
     const std::optional<core::Buffer> after = buffer->read("an input");
     expect(!after || std::ranges::equal(after->bytes(), contents_of(input)), "writes to an input",

@@ -15,13 +15,14 @@ class GuardedRunner {
     std::byte fill;  ///< what outputs and scratch hold beforehand
     /// Uses the freedoms that the backend grants: outputs in the buffers of inputs, and buffers with no padding.
     bool takes_liberties = false;
+    bool is_profiled = false;
   };
   /// What each value holds.
   using Contents = std::map<core::ValueId, core::Buffer>;
 
   explicit GuardedRunner(const host::Plan& plan);
 
-  /// Throws a Fault, or the Error of a backend.
+  /// Throws a Fault, or the Error of a backend that has kept to its buffers.
   std::vector<core::Tensor> run(std::span<const core::Tensor> inputs, Manner manner);
 
  private:

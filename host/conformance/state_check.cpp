@@ -54,9 +54,12 @@ void check_as_state(const host::Plan& plan, std::span<const core::Tensor> inputs
   };
   const Tensors first(inputs.begin(), inputs.end());
   call(first, "in the first call with state, ");
-  Tensors second = first;
-  second[input] = kept.back()[output];
-  call(second, "in the second call with state, ");
+  // After an even number, a negation would be back where a reset puts it.
+  for (const char* when : {"in the second call with state, ", "in the third call with state, "}) {
+    Tensors next = first;
+    next[input] = kept.back()[output];
+    call(next, when);
+  }
   runner.states().reset();
   call(first, "after a reset of the state, ");
 }

@@ -79,6 +79,37 @@ void check_refusal(const host::Refusal& refusal) {
   expect(refusal.cause != kUnexplained, "decline without a reason", "a visitor declined and left the message empty");
 }
 
+/// Spoils an index that comes straight from an input. The run must fail, and the next one will show that it recovers.
+void check_stray_indices(GuardedRunner& runner, const Case& test) {
+  const core::Graph& graph = test.graph;
+  const core::Uses uses(graph);
+  const auto node =
+      std::ranges::find_if(graph.nodes, [](const core::Node& each) { return each.op->traits.indices.has_value(); });
+  if (node == graph.nodes.end() || !has_oracle(test)) return;
+  core::ValueId index = std::get<core::ValueId>(node->arguments[node->op->traits.indices.value_or(0)]);
+  if (const core::Node* maker = uses.producing_node(index); maker != nullptr && maker->op->name == core::kReorder)
+    index = maker->first_input();
+  const auto place = std::ranges::find(graph.inputs, index) - graph.inputs.begin();
+  if (place == std::ssize(graph.inputs) || graph[index].type.byte_count() == 0) return;
+  const int64_t size = graph[node->first_input()]
+                           .type.shape[node->op->has_parameter("dim") ? std::get<int64_t>(node->argument("dim")) : 0];
+
+  Tensors inputs = test.inputs[0];
+  const core::Tensor& spoilt =
+      inputs[place] = {inputs[place].type, core::Buffer::copy_of(inputs[place].buffer.bytes())};
+  // The last is 0 if it is cut down to 32 bits.
+  const int64_t far = spoilt.type.dtype == DType::kInt64 ? int64_t{1} << 32U : INT32_MAX;
+  for (const int64_t stray : {size, int64_t{-1}, far}) {
+    store_as(spoilt.type.dtype, spoilt.buffer.mutable_data(), core::element_count(spoilt.type.shape) - 1, stray);
+    try {
+      runner.run(inputs, {kFill});
+    } catch (const Error&) {
+      continue;
+    }
+    throw Fault("accepts a stray index", fmt::format("it ran with the index {} for a size of {}", stray, size));
+  }
+}
+
 /// Two runners on different inputs, each of which must keep giving what it gave alone. On a device, the first must also
 /// give what a run gave that waited for each step.
 void check_runners_at_once(const host::Plan& plan, const Case& test, const Tensors* with_waits) {
@@ -234,7 +265,11 @@ Trial Subject::try_out(const Case& test, const fs::path& program) const {
       return outputs;
     };
     const Tensors first = run_and_check("running", 0, {kFill}, "");
-    run_and_check("running again", 1, {kOtherFill}, "in a second run, with other inputs, ");
+    run_and_check("running again, with a profile", 1, {.fill = kOtherFill, .is_profiled = true},
+                  "in a second run, with other inputs and a profile, ");
+    announce_("running with an index that is out of range");
+    check_stray_indices(runner, test);
+    announce_("running again");
     expect(are_identical(runner.run(test.inputs[0], {kOtherFill}), first), "results do not repeat",
            "the same inputs gave other bits in a later run");
     run_and_check("running in place or on plain buffers", 0, {kFill, true},

@@ -92,11 +92,14 @@ class Worker {
       subject.reload(*test, program);
       return {{"outcome", kPassed}};
     }
-    Trial trial = subject.run(*test, program);
-    // The conversions that a case brings along do not make it one that the plugin took.
-    const auto is_conversion = [](const std::string& group) { return group.starts_with(core::kReorder); };
-    if (!is_conversion(request.at("group")) && std::ranges::all_of(trial.covers, is_conversion)) trial.covers.clear();
-    return {{"outcome", trial.covers.empty() ? kDeclined : kPassed},
+    const Trial trial = subject.run(*test, program);
+    // A case's conversions, and the parts of an operator that was declined, do not make it one that the plugin took.
+    const std::string group = request.at("group");
+    const std::string target = group.substr(0, group.find_first_of({'/', kShapeMark}));
+    const bool is_taken = std::ranges::any_of(trial.covers, [&](const std::string& covered) {
+      return target == kGraphTarget ? !covered.starts_with(core::kReorder) : covered.starts_with(target + '/');
+    });
+    return {{"outcome", is_taken ? kPassed : kDeclined},
             {"covers", trial.covers},
             {"reason", trial.reason},
             {"program", trial.wrote_program}};

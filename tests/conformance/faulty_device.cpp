@@ -1,4 +1,5 @@
-// A float32 negation on the simulated accelerator, with the one deliberate fault that an option names. "none" is sound.
+// A float32 negation and lookup on the simulated accelerator, with the one deliberate fault that an option names.
+// "none" is sound.
 #include <algorithm>
 
 #include "../../plugin_api/template/device/accelerator.hpp"
@@ -44,21 +45,21 @@ class Negation {
 
   void operator()(const Call& call) {
     // What comes with no upload is a state.
+    const bool was_state = has_state_;
     has_state_ = !std::exchange(call.queue<FaultyQueue>().has_uploaded, false) || has_state_;
-    const auto work = [this, from = call.input_region(0), to = call.output_region()](Accelerator& /*device*/) {
-      compute(from, to);
-    };
+    const auto work = [this, was_state, from = call.input_region(0),
+                       to = call.output_region()](Accelerator& /*device*/) { compute(from, to, was_state); };
     is("skips_queue") ? work(*device_) : call.queue<simulation::Queue>().launch(0, work);
   }
 
  private:
   bool is(const char* fault) const { return device_->fault == fault; }
 
-  void compute(DeviceRegion from, DeviceRegion to) {
+  void compute(DeviceRegion from, DeviceRegion to, bool was_state) {
     auto* x = device_->at<float>(from, count_);
     auto* result = device_->at<float>(to, count_);
     if (has_state_ && is("never_updates_state")) return;
-    if (has_state_ && is("ignores_reset")) x = own_copy_.data();
+    if (was_state && is("ignores_reset")) x = own_copy_.data();
     std::transform(x, x + count_, result, [](float number) { return -number; });
     own_copy_.assign(result, result + count_);
     if (is("overruns")) result[count_] = 0;
@@ -80,8 +81,29 @@ Backend create(Host /*host*/, const Options& options) {
     if (device->fault == "leaks" && !visit.is_dry_run()) device->allocate(64);
     visit.run(Negation(*device, static_cast<size_t>(node.output().element_count())));
   };
+  // It picks the elements of a vector, and takes any index for granted if that is its fault.
+  const auto visit_pick = [](Visit& visit, const Node& node) {
+    require(node.value("self").rank() == 1 && node.value("index").dtype() == DType::kInt64,
+            "it picks only from a vector");
+    const uint32_t handle = node.debug_handle() + (device->fault == "blames_another" ? 100 : 0);
+    visit.run([handle, size = node.value("self").size(0), count = node.output().size(0)](const Call& call) {
+      const auto work = [=, from = call.input_region(0), index = call.input_region(1),
+                         to = call.output_region()](Accelerator& memory) {
+        for (int64_t at = 0; at < count; ++at) {
+          const int64_t place = memory.at<int64_t>(index, count)[at];
+          if (place >= 0 && place < size) {
+            memory.at<float>(to, count)[at] = memory.at<float>(from, size)[place];
+          } else if (device->fault != "skips_stray_index") {
+            throw ferrule::Error("an index is out of range");
+          }
+        }
+      };
+      call.queue<simulation::Queue>().launch(handle, work);
+    });
+  };
   return {.flags = FERRULE_PROPAGATES_NAN,
-          .visitors = {{"aten.neg.default", {DType::kFloat32}, visit_negation}},
+          .visitors = {{"aten.neg.default", {DType::kFloat32}, visit_negation},
+                       {"aten.index_select.default", {DType::kFloat32}, visit_pick}},
           .memory = device};
 }
 

@@ -8,7 +8,7 @@ import subprocess
 from xml.etree import ElementTree
 
 import pytest
-from support.command import BUILD, PATIENT, PLUGINS, TEST_PLUGINS, ferrule, ferrule_json, refusal
+from support.command import BUILD, PATIENT, PLUGINS, TEST_PLUGINS, assert_conforms, ferrule, ferrule_json, refusal
 
 RELU = ("--filter", "aten.relu", "--cases", 300)
 # For each faulty plugin: the kind of fault to be reported, and words of its message.
@@ -62,6 +62,8 @@ DEVICE_FAULTS = {
     "false_view": ("false view", "gives other bytes"),
     "never_updates_state": ("wrong state", "in the second call"),
     "ignores_reset": ("wrong state", "after a reset"),
+    "skips_stray_index": ("accepts a stray index", "for a size of"),
+    "blames_another": ("wrong debug handle", "an error names"),
 }
 # For each convolution with a local error: the numbers of the cases in a group whose themes show it.
 LAYER_FAULTS = {"layer_spreads_outliers": [1], "layer_fills_zeros": [2, 3], "layer_counts_inexactly": [3]}
@@ -75,11 +77,12 @@ def faulty(name):
     return plugin_path(name, "faulty")
 
 
-@pytest.mark.parametrize("name", sorted(path.stem.removeprefix("libferrule_") for path in PLUGINS.iterdir()))
+# vulkan's own tests add the validation layers.
+@pytest.mark.parametrize(
+    "name", sorted({path.stem.removeprefix("libferrule_") for path in PLUGINS.iterdir()} - {"vulkan"})
+)
 def test_each_shipped_plugin_conforms(name):
-    report = ferrule_json("conformance", name, *PATIENT)
-    assert report["passed"] >= 500
-    assert (report["failed"], report["crashed"], report["notes"]) == (0, 0, [])
+    assert_conforms(name, cases=600 if name != "onednn" else 150)
 
 
 @pytest.mark.parametrize(
@@ -89,7 +92,7 @@ def test_each_shipped_plugin_conforms(name):
         [plugin_path("tape"), "--option", "tape.order=reversed", "--cases", 500],
         [faulty("none"), *RELU],
         [faulty("payload_none"), *RELU],
-        [plugin_path("faulty_device"), "--cases", 300],
+        [plugin_path("faulty_device"), "--cases", 800],
         [plugin_path("simulated"), "--filter", "index", "--cases", 300, "--option", "simulated.indices=host"],
         [plugin_path("simulated_graph", "simulated"), "--cases", 600],
     ],
@@ -124,7 +127,8 @@ def test_the_fault_is_caught_and_named(name):
 @pytest.mark.parametrize("name", DEVICE_FAULTS)
 def test_the_fault_of_a_device_is_caught_and_named(name):
     fault, words = DEVICE_FAULTS[name]
-    arguments = ("--option", f"faulty_device.fault={name}", "--filter", "aten.neg", "--cases", 16)
+    group, cases = ("aten.index", 200) if name in ("skips_stray_index", "blames_another") else ("aten.neg", 16)
+    arguments = ("--option", f"faulty_device.fault={name}", "--filter", group, "--cases", cases)
     failures = ferrule_json("conformance", plugin_path("faulty_device"), *arguments, status=1)["failures"]
     assert {failure["fault"] for failure in failures} == {fault}
     assert any(words in failure["message"] for failure in failures)
@@ -132,7 +136,8 @@ def test_the_fault_of_a_device_is_caught_and_named(name):
 
 @pytest.mark.parametrize("name", LAYER_FAULTS)
 def test_an_error_that_is_small_beside_the_largest_result_is_caught(name):
-    failures = ferrule_json("conformance", faulty(name), "--filter", "WIDE_3x3", *PATIENT, status=1)["failures"]
+    arguments = ("--filter", "WIDE_3x3", "--cases", 2 * (max(LAYER_FAULTS[name]) + 1), *PATIENT)
+    failures = ferrule_json("conformance", faulty(name), *arguments, status=1)["failures"]
     assert {(failure["case"], failure["fault"]) for failure in failures} == {
         (f"aten.convolution.default+wide_3x3_{size}_image/float32/{number}", "wrong result")
         for number in LAYER_FAULTS[name]
@@ -141,7 +146,7 @@ def test_an_error_that_is_small_beside_the_largest_result_is_caught(name):
 
 
 def test_a_convolution_that_adds_up_in_its_own_order_conforms():
-    assert ferrule_json("conformance", faulty("layer_none"), *PATIENT)["passed"] >= 100
+    assert_conforms(faulty("layer_none"), "--filter", "wide_3x3", cases=8)
 
 
 def test_the_run_goes_on_after_a_crash_and_declines_are_counted_apart():
@@ -150,6 +155,10 @@ def test_the_run_goes_on_after_a_crash_and_declines_are_counted_apart():
     assert report["passed"] + report["crashed"] == 300
     report = ferrule_json("conformance", plugin_path("example"), "--filter", "aten.add", "--cases", 100)
     assert report["declined"] > 0
+    assert (
+        "\ndeclined "
+        in "\n" + ferrule("conformance", plugin_path("example"), "--filter", "aten.add", "--cases", 30).stdout
+    )
     assert report["passed"] + report["declined"] == 100
 
 

@@ -2,7 +2,7 @@
 // name and default kind.
 //
 //   kind=step   queues the reference backend's own kernels
-//   kind=graph  compiles additions and products, which it may do in place
+//   kind=graph  compiles additions and products, which it may do in place, and views
 #include <dlfcn.h>
 
 #include <algorithm>
@@ -116,8 +116,10 @@ void add_steps(Backend& backend, Host host, const Options& options) {
   }
 }
 
+enum class Code : uint32_t { kAdd, kMultiply, kView };
+
 struct Instruction {
-  uint32_t multiplies;
+  Code code;
   uint32_t left;
   uint32_t right;
   uint32_t result;
@@ -132,8 +134,11 @@ struct Builder : GraphBuilder<> {
 };
 
 void add_instruction(Builder& builder, const Node& node) {
-  require(node.value("self").shape() == node.value("other").shape(), "it cannot broadcast");
-  builder.instructions.push_back({node.target() == "aten.mul.Tensor", node.value("self").id(), node.value("other").id(),
+  const bool is_view = node.target() == "aten.view.default";
+  const Value other = node.value(is_view ? "self" : "other");
+  require(node.value("self").shape() == other.shape(), "it cannot broadcast");
+  const Code arithmetic = node.target() == "aten.mul.Tensor" ? Code::kMultiply : Code::kAdd;
+  builder.instructions.push_back({is_view ? Code::kView : arithmetic, node.value("self").id(), other.id(),
                                   node.output().id(), static_cast<uint32_t>(node.output().element_count()),
                                   node.debug_handle()});
 }
@@ -142,6 +147,10 @@ Executable load(Host host, const DeviceMemory* memory, const Partition& partitio
   const auto instructions = records_of<Instruction>(payload);
   BufferTable buffers(host, partition, memory);
   for (const Instruction& next : instructions) {
+    if (next.code == Code::kView) {
+      buffers.view(next.result, next.left, DType::kFloat32, count_of({next.count}));
+      continue;
+    }
     buffers.read(next.left, DType::kFloat32, next.count);
     buffers.read(next.right, DType::kFloat32, next.count);
     buffers.write(next.result, DType::kFloat32, next.count, next.left);
@@ -149,12 +158,18 @@ Executable load(Host host, const DeviceMemory* memory, const Partition& partitio
   buffers.finish();
   return buffers.executable([instructions, buffers](const Call& call) {
     for (const Instruction& next : instructions) {
+      if (next.code == Code::kView) {
+        const DeviceRegion from = buffers.region(call, next.left);
+        const DeviceRegion to = buffers.region(call, next.result);
+        if (from != to) call.queue().copy(from, to, next.count * sizeof(float));
+        continue;
+      }
       const std::array regions{buffers.region(call, next.left), buffers.region(call, next.right),
                                buffers.region(call, next.result)};
       call.queue<Queue>().launch(next.debug_handle, [next, regions](Accelerator& device) {
         const auto at = [&](size_t operand) { return device.at<float>(regions[operand], next.count); };
         std::transform(at(0), at(0) + next.count, at(1), at(2),
-                       [&](float x, float y) { return next.multiplies != 0 ? x * y : x + y; });
+                       [&](float x, float y) { return next.code == Code::kMultiply ? x * y : x + y; });
       });
     }
   });
@@ -175,7 +190,7 @@ Backend create(Host host, const Options& options) {
     return backend;
   }
   const Builders<Builder> builders;
-  for (const char* target : {"aten.add.Tensor", "aten.mul.Tensor"})
+  for (const char* target : {"aten.add.Tensor", "aten.mul.Tensor", "aten.view.default"})
     backend.visitors.push_back({target, {DType::kFloat32}, builders.visitor(add_instruction)});
   backend.begin_partition = builders;
   backend.load = [host, memory = backend.memory](const Partition& partition, const Payload& payload) {

@@ -28,6 +28,7 @@ class Foreign:
 def test_device_tensors_go_in_and_come_out_with_no_copy(wrap):
     model = load()
     (device,) = model.devices
+    model(IMAGE)  # The weights go up.
     image = device.upload(IMAGE)
     before = astuple(device.counters())
     scores = model.call_to(device, wrap(image))

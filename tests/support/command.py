@@ -18,13 +18,15 @@ STATE_CALLS = 3
 IS_SANITIZED = BUILD.name == "sanitizers"
 # For conformance: an emulated backend's largest cases are no hangs, under a sanitizer or on a busy machine.
 PATIENT = ("--timeout", 120)
+IS_THOROUGH = "FERRULE_THOROUGH" in os.environ
+TIME_LIMIT = 3000 if IS_THOROUGH else 300
 
 
 def ferrule(*arguments, status=0, program=BUILD / "bin/ferrule", environment=None, **options):
     """The user's own plugins are kept out."""
     variables = os.environ | {"FERRULE_PLUGIN_PATH": "", "XDG_DATA_HOME": str(BUILD / "no_data")} | (environment or {})
     result = subprocess.run(
-        [program, *map(str, arguments)], capture_output=True, text=True, timeout=300, env=variables, **options
+        [program, *map(str, arguments)], capture_output=True, text=True, timeout=TIME_LIMIT, env=variables, **options
     )
     assert result.returncode == status, result.stdout + result.stderr
     return result
@@ -32,6 +34,16 @@ def ferrule(*arguments, status=0, program=BUILD / "bin/ferrule", environment=Non
 
 def ferrule_json(*arguments, **options):
     return json.loads(ferrule(*arguments, "--json", **options).stdout)
+
+
+def assert_conforms(plugin, *arguments, cases, **options):
+    """With so many cases, or in `./dev test long` with all that the command makes by default. Returns its stderr."""
+    count = () if IS_THOROUGH else ("--cases", cases)
+    result = ferrule("conformance", plugin, *arguments, *count, *PATIENT, "--json", **options)
+    report = json.loads(result.stdout)
+    assert (report["failed"], report["crashed"], report["notes"]) == (0, 0, [])
+    assert report["passed"] > cases / 2
+    return result.stderr
 
 
 def refusal(*arguments, **options):

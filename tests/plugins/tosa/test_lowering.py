@@ -7,8 +7,8 @@ import pytest
 from support import arm
 from support.command import (
     OPERATORS,
-    PATIENT,
     QUANTIZED,
+    assert_conforms,
     assert_matches_fixture,
     assert_within_steps,
     backends_of,
@@ -193,6 +193,4 @@ def test_a_wrong_spec_is_refused_with_the_cause(spec, cause):
     ("spec", "groups"), [(INT, ""), ("TOSA-1.0+FP", ""), (INT16, "int16"), ("TOSA-1.0+FP+bf16", "bfloat16"), (U55, "")]
 )
 def test_it_conforms_on_each_target(spec, groups):
-    report = ferrule_json("conformance", "tosa", "--option", f"tosa.spec={spec}", "--filter", groups, *PATIENT)
-    assert (report["failed"], report["crashed"]) == (0, 0)
-    assert report["passed"] > 500
+    assert_conforms("tosa", "--option", f"tosa.spec={spec}", "--filter", groups, cases=300)

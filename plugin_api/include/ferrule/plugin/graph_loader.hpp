@@ -4,10 +4,12 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstring>
+#include <initializer_list>
 #include <optional>
 #include <string_view>
 #include <type_traits>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "ferrule/plugin/backend.hpp"
@@ -45,12 +47,22 @@ std::vector<Record> records_of(const Payload& payload) {
   return records;
 }
 
+/// The number of elements for sizes that a payload gives. Throws where their product would wrap.
+inline uint64_t count_of(std::initializer_list<uint64_t> sizes) {
+  uint64_t count = 1;
+  for (const uint64_t size : sizes) {
+    check_payload(size == 0 || count <= UINT64_MAX / size, "a tensor is too large");
+    count *= size;
+  }
+  return count;
+}
+
 /// Finds the buffer for each of the host's ids in a payload: an input, an output, a constant or a part of scratch.
 /// Tell it of each operation in order, first what that reads and then what it writes, and call `finish`. It throws
 /// unless every id and size is right, so that no operation can leave its buffers.
 class BufferTable {
  public:
-  /// With a device, it uploads the constants.
+  /// With a device, it uploads each constant that is read. One that you pack yourself is not read through the table.
   BufferTable(Host host, const Partition& partition, const DeviceMemory* device = nullptr)
       : host_(host), device_(device), reusable_inputs_(partition.outputs.size(), -1) {
     const auto add = [&](Value value, Home home, size_t index) -> Entry& {
@@ -60,20 +72,19 @@ class BufferTable {
     for (size_t index = 0; index < partition.inputs.size(); ++index) add(partition.inputs[index], Home::kInput, index);
     for (size_t index = 0; index < partition.outputs.size(); ++index)
       add(partition.outputs[index], Home::kOutput, index);
-    for (const Value constant : partition.constants) {
-      add(constant, Home::kConstant, 0).constant = device != nullptr
-                                                       ? host.upload(*device, constant)
-                                                       : DeviceRegion{const_cast<void*>(constant.constant<void>())};
-    }
+    for (const Value constant : partition.constants) add(constant, Home::kConstant, 0).unread_constant = constant;
   }
 
   /// The operation reads so many elements.
   void read(uint32_t id, DType dtype, uint64_t count) {
     const auto found = entries_.find(id);
     check_payload(found != entries_.end() && found->second.is_written, "value ", id, " is read before it is written");
-    Entry& entry = found->second;
+    Entry& entry = entries_.at(found->second.viewed.value_or(id));
     check_fits(id, entry, dtype, count);
     entry.last_read = writes_;
+    if (const auto constant = std::exchange(entry.unread_constant, std::nullopt))
+      entry.constant = device_ != nullptr ? host_.upload(*device_, *constant)
+                                          : DeviceRegion{const_cast<void*>(constant->constant<void>())};
     if (entry.home == Home::kScratch) scratch_.read(entry.index);
   }
 
@@ -94,10 +105,18 @@ class BufferTable {
     ++writes_;
   }
 
+  /// For an operation whose result is its operand's bytes, in place of `read` and `write`. The two then share a buffer,
+  /// unless the result is an output of the partition: so copy the bytes if a call finds them in different places.
+  void view(uint32_t id, uint32_t operand, DType dtype, uint64_t count) {
+    read(operand, dtype, count);
+    if (entries_.contains(id)) return write(id, dtype, count);
+    entries_[id] = {.is_written = true, .viewed = entries_.at(operand).viewed.value_or(operand)};
+  }
+
   void finish() {
     for (const auto& [id, entry] : entries_) check_payload(entry.is_written, "value ", id, " is never written");
     for (const auto& [output, input, operation] : overwrites_) {
-      const auto source = entries_.find(input);
+      const auto source = entries_.find(entries_.contains(input) ? entries_.at(input).viewed.value_or(input) : input);
       if (source != entries_.end() && source->second.home == Home::kInput && source->second.last_read <= operation)
         reusable_inputs_[entries_.at(output).index] = static_cast<int32_t>(source->second.index);
     }
@@ -115,7 +134,8 @@ class BufferTable {
   /// Where a value lies in this call, in host memory.
   template <class T>
   T* pointer(const Call& call, uint32_t id) const {
-    const Entry& entry = entries_.at(id);
+    if (device_ != nullptr) throw Error("the values of this BufferTable lie on a device; use region(), not pointer()");
+    const Entry& entry = entry_of(id);
     if (entry.home == Home::kInput) return static_cast<T*>(const_cast<void*>(call.input(entry.index)));
     if (entry.home == Home::kOutput) return call.output<T>(entry.index);
     if (entry.home == Home::kConstant) return static_cast<T*>(entry.constant.buffer);
@@ -124,7 +144,8 @@ class BufferTable {
 
   /// The same on a device.
   DeviceRegion region(const Call& call, uint32_t id) const {
-    const Entry& entry = entries_.at(id);
+    if (device_ == nullptr) throw Error("this BufferTable was made without a device; give it one, or use pointer()");
+    const Entry& entry = entry_of(id);
     if (entry.home == Home::kInput) return call.input_region(entry.index);
     if (entry.home == Home::kOutput) return call.output_region(entry.index);
     if (entry.home == Home::kConstant) return entry.constant;
@@ -137,11 +158,13 @@ class BufferTable {
   struct Entry {
     Home home = Home::kScratch;
     size_t index = 0;  ///< in the call, or in the scratch layout
-    DType dtype{};
+    DType dtype = DType::kFloat32;
     uint64_t count = 0;
     bool is_written = false;
     size_t last_read = 0;  ///< as a count of the writes before it
     DeviceRegion constant{};
+    std::optional<Value> unread_constant{};  ///< only of use during load
+    std::optional<uint32_t> viewed{};        ///< the id whose buffer it shares
   };
 
   struct Overwrite {
@@ -149,6 +172,11 @@ class BufferTable {
     uint32_t input;
     size_t operation;
   };
+
+  const Entry& entry_of(uint32_t id) const {
+    const Entry& entry = entries_.at(id);
+    return entry.viewed ? entries_.at(*entry.viewed) : entry;
+  }
 
   static void check_fits(uint32_t id, const Entry& entry, DType dtype, uint64_t count) {
     check_payload(entry.dtype == dtype && entry.count == count, "value ", id, " has another dtype or size");
