@@ -128,7 +128,32 @@ else()
   message(NOTICE "XNNPACK, pthreadpool or Highway was not found, so the xnnpack plugin is left out")
 endif()
 
+# The plugin finds the loader when it is first used, so only the headers are needed here.
+find_path(VULKAN_INCLUDE_DIR vulkan/vulkan_core.h)
+find_program(GLSLANG glslangValidator)
+if(VULKAN_INCLUDE_DIR AND GLSLANG)
+  ferrule_add_plugin(vulkan
+    vulkan/adapter.cpp
+    vulkan/api.cpp
+    vulkan/gpu.cpp
+    vulkan/plugin.cpp
+    vulkan/queue.cpp
+    vulkan/recording.cpp
+    vulkan/step.cpp
+    vulkan/visitors/attention.cpp
+    vulkan/visitors/elementwise.cpp
+    vulkan/visitors/movement.cpp
+    vulkan/visitors/products.cpp
+    vulkan/visitors/reduction.cpp)
+  include(vulkan/shaders.cmake)
+  target_include_directories(ferrule_vulkan PRIVATE vulkan)
+  target_include_directories(ferrule_vulkan SYSTEM PRIVATE ${VULKAN_INCLUDE_DIR})
+  target_link_libraries(ferrule_vulkan PRIVATE ferrule_kernels ${CMAKE_DL_LIBS})
+else()
+  message(NOTICE "Vulkan's headers or glslangValidator were not found, so the vulkan plugin is left out")
+endif()
+
 get_directory_property(shipped BUILDSYSTEM_TARGETS)
-list(FILTER shipped EXCLUDE REGEX _schema$)
+list(FILTER shipped EXCLUDE REGEX "_(schema|shaders)$")
 set(FERRULE_SHIPPED_PLUGINS ${shipped} PARENT_SCOPE)
 install(TARGETS ${shipped} DESTINATION lib/ferrule/plugins)

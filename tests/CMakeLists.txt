@@ -102,6 +102,16 @@ target_link_libraries(ferrule_tape PRIVATE ferrule_tape_backend)
 
 add_dependencies(ferrule_thread_tests ferrule_simulated ferrule_simulated_graph)
 
+find_library(VULKAN_LOADER vulkan)
+if(TARGET ferrule_vulkan AND VULKAN_LOADER)
+  add_library(ferrule_vulkan_shim MODULE plugins/vulkan_shim.c)
+  set_target_properties(ferrule_vulkan_shim PROPERTIES
+    OUTPUT_NAME vulkan SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test_plugins/vulkan_shim)
+  target_compile_definitions(ferrule_vulkan_shim PRIVATE REAL_LOADER="${VULKAN_LOADER}")
+  target_link_libraries(ferrule_vulkan_shim PRIVATE ${CMAKE_DL_LIBS})
+  add_dependencies(ferrule_tests ferrule_vulkan_shim)
+endif()
+
 foreach(variant shorter longer wrong_major refusing)
   add_test_plugin(${variant} other_versions abi/other_version.c VARIANT="${variant}")
 endforeach()
@@ -118,5 +128,7 @@ endforeach()
 foreach(fault layer_none layer_spreads_outliers layer_fills_zeros layer_counts_inexactly)
   add_test_plugin(${fault} faulty conformance/faulty_layer.c FAULT="${fault}")
 endforeach()
+# The lint goes by the compile commands, and need see each source only once.
+set_target_properties(ferrule_simulated_graph ferrule_frozen PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 # ferrule_add_plugin() would prevent these two faults.
 set_target_properties(ferrule_extra_symbol ferrule_missing_symbol PROPERTIES LINK_OPTIONS "")

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.skipif(BUILD.name != "release", reason="packages are ma
 
 NETWORK = FILES / "network.pt2"
 SCORES = np.load(FILES / "network_output.npy")
-SHIPPED = ["cpu", "mps", "onednn", "reference", "tosa", "xnnpack"]
+SHIPPED = ["cpu", "mps", "onednn", "reference", "tosa", "vulkan", "xnnpack"]
 
 
 def output_of(*command, **options):

@@ -1,0 +1,94 @@
+// A list of commands as a command buffer, which can be submitted again for as long as its buffers live.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "gpu.hpp"
+
+namespace ferrule::vulkan {
+
+/// One run of a pipeline, apart from its buffers. It must outlive the wait for any command that names it.
+struct Dispatch {
+  VkPipeline pipeline = VK_NULL_HANDLE;
+  Launch launch{};
+  std::vector<uint32_t> parameters;
+};
+
+struct Range {
+  plugin::DeviceRegion start;
+  size_t size = 0;  ///< 0 for a slot that is not used
+
+  bool operator==(const Range&) const = default;
+};
+
+inline constexpr size_t kResultSlot = 6;
+using Ranges = std::array<Range, kResultSlot + 1>;
+
+/// A dispatch, or else a copy from the first range to the result's. Equal commands do the same.
+struct Command {
+  const Dispatch* dispatch = nullptr;
+  uint64_t serial = 0;  ///< of the dispatch, whose address a later one may get
+  Ranges ranges{};
+
+  bool operator==(const Command&) const = default;
+};
+
+/// Owns a buffer of the plugin's own.
+class OwnBuffer {
+ public:
+  OwnBuffer(Gpu& gpu, size_t size, Placing placing)
+      : handle_(gpu.allocate(size, placing)), buffer_(gpu.find(handle_)) {}
+  OwnBuffer(const OwnBuffer&) = delete;
+  OwnBuffer& operator=(const OwnBuffer&) = delete;
+  ~OwnBuffer() { buffer_->gpu->release(handle_); }
+
+  const Gpu::Buffer* operator->() const { return buffer_.get(); }
+  plugin::DeviceRegion at(size_t offset) const { return {handle_, offset}; }
+
+ private:
+  void* handle_;
+  std::shared_ptr<const Gpu::Buffer> buffer_;
+};
+
+class Recording {
+ public:
+  /// The kernels report a failure in `failure`, which must outlive this.
+  Recording(Gpu& gpu, std::vector<Command> commands, const OwnBuffer& failure);
+
+  /// True once one of its buffers has been freed.
+  bool is_stale() const;
+  bool is_of(const std::vector<Command>& commands) const { return commands == commands_ && !is_stale(); }
+  VkCommandBuffer handle() const { return handle_; }
+
+ private:
+  /// Apart from the rest, so that they are freed if recording fails.
+  struct Pools {
+    Pools() = default;
+    Pools(const Pools&) = delete;
+    Pools& operator=(const Pools&) = delete;
+    ~Pools();
+
+    VkDevice device = VK_NULL_HANDLE;
+    VkCommandPool commands = VK_NULL_HANDLE;
+    VkDescriptorPool descriptors = VK_NULL_HANDLE;
+  };
+
+  void begin(uint32_t dispatches);
+  /// Returns where each dispatch's parameters lie.
+  std::vector<size_t> record_parameters();
+  void record_barrier();
+  void record_dispatch(const Command& command, size_t parameters_offset, const OwnBuffer& failure);
+  VkDescriptorBufferInfo resolve(const Range& range);
+
+  Gpu* gpu_;
+  std::vector<Command> commands_;
+  std::map<void*, std::weak_ptr<const Gpu::Buffer>> buffers_;
+  std::optional<OwnBuffer> parameters_;
+  Pools pools_;
+  VkCommandBuffer handle_ = VK_NULL_HANDLE;
+};
+
+}  // namespace ferrule::vulkan

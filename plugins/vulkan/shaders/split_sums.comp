@@ -1,0 +1,15 @@
+#version 450
+#extension GL_GOOGLE_include_directive : require
+// Adds up the sums of a product whose depth was split. They come in the slot of its left operand.
+#include "kernel.glsl"
+#include "product.glsl"
+
+void work(int group, int lane) {
+  const int element = group * LANES + lane;
+  if (element >= batches * rows * columns) return;
+  const int batch = element / (rows * columns);
+  const int row = element / columns % rows;
+  float sum = 0.0;
+  for (int split = 0; split < splits; ++split) sum += left_float(partial_place(split, batch, row, element % columns));
+  finish(batch, row, element % columns, sum);
+}
