@@ -49,6 +49,7 @@ def test_plugins_and_ops_describe_the_backends():
         "onednn": False,
         "mps": True,
         "tosa": True,
+        "vulkan": "llvmpipe" in listed["vulkan"]["device"],
         "xnnpack": False,
         "reference": False,
     }
@@ -126,7 +127,9 @@ def test_extract_writes_payloads_and_a_manifest(tmp_path):
         output.items()
         >= {"name": "mul", "dtype": "float32", "shape": [2, 3], "dim_order": [0, 1], "scale": None}.items()
     )
-    assert (tmp_path / "0.tape").read_bytes()[0] == 3
+    # The two payloads hold three instructions and one.
+    sizes = [(tmp_path / name).stat().st_size for name in ("0.tape", "1.tape")]
+    assert sizes[0] == 3 * sizes[1] > 0
 
 
 @pytest.fixture

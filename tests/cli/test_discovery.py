@@ -109,7 +109,7 @@ def test_plugins_survives_a_library_that_crashes_exits_or_hangs_and_names_it(tmp
         ("libferrule_exits_on_load.so", "it ends the process when it is loaded, with status 0"),
         ("libferrule_hangs_on_load.so", "it hangs when it is loaded: gave up after 10 s"),
     ]
-    assert len(report["plugins"]) == 6
+    assert len(report["plugins"]) == 7
 
 
 @pytest.mark.parametrize("children", [signal.SIG_DFL, signal.SIG_IGN], ids=["waited_for", "ignored"])

@@ -46,7 +46,7 @@ TEST_F(Api, ListsCapabilitiesWithoutAModel) {
   EXPECT_EQ(onednn.execution, Execution::kNative);
   EXPECT_THAT(onednn.operators, testing::Contains(testing::Field(&OperatorInfo::target, "aten.convolution.default")));
   EXPECT_REFUSAL(registry_.plugin("acme"),
-                 "unknown backend 'acme'; the installed ones are: cpu, mps, onednn, reference, tosa, xnnpack");
+                 "unknown backend 'acme'; the installed ones are: cpu, mps, onednn, reference, tosa, vulkan, xnnpack");
 }
 
 TEST_F(Api, WritesIntoTheCallersMemoryAndNowhereElse) {

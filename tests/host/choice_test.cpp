@@ -63,7 +63,11 @@ TEST(Estimates, CountOnlyBetweenBackendsThatGiveThemAndOnlyIfNoneIsNamed) {
 }
 
 TEST(Estimates, OneThatIsNoNumberIsAFaultOfTheVisitor) {
-  EXPECT_THAT(placed_by(on({}), "nan", "50"), ElementsAre("abs@two", "neg@two"));
+  std::string warnings;
+  Options options = on({});
+  options.log = [&](LogLevel /*level*/, std::string_view message) { warnings += message; };
+  EXPECT_THAT(placed_by(options, "nan", "50"), ElementsAre("abs@two", "neg@two"));
+  EXPECT_THAT(warnings, testing::HasSubstr("an estimate that is negative or no number"));
 }
 
 // The slow steps take a thousand times as long as the others, so no load on the machine can change these choices.

@@ -155,7 +155,11 @@ TEST(Placement, AVisitorThatClaimsAChainWithAnOutsideUserIsRefused) {
   TestGraph test;
   const Traced x = test.input({3}).call("aten.exp.default");
   const core::Model model = test.returning({x.call("aten.tanh.default") + x});
-  EXPECT_THAT(placed(model, on({"greedy"}), {greedy}), ElementsAre("exp@cpu", "tanh@cpu", "add@cpu"));
+  std::string warnings;
+  Options options = on({"greedy"});
+  options.log = [&](LogLevel /*level*/, std::string_view message) { warnings += message; };
+  EXPECT_THAT(placed(model, options, {greedy}), ElementsAre("exp@cpu", "tanh@cpu", "add@cpu"));
+  EXPECT_THAT(warnings, testing::HasSubstr("whose inner result is needed outside it"));
 }
 
 using test::below;

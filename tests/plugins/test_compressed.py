@@ -60,7 +60,7 @@ def test_a_constant_scale_and_shift_fold_into_the_convolution(form):
 @pytest.mark.parametrize("extensions", ["none", "emulated"])
 @pytest.mark.parametrize("groups", ["convolution.default/q", "linear.default/q", "quantized_linear"])
 def test_each_integer_arithmetic_conforms(groups, extensions):
-    options = ("--filter", groups, "--cases", 150, "--option", f"cpu.extensions={extensions}")
+    options = ("--filter", groups, "--cases", 170, "--option", f"cpu.extensions={extensions}")
     assert ferrule_json("conformance", "cpu", *options, *PATIENT)["passed"] > 100
 
 

@@ -45,12 +45,17 @@ def test_it_conforms_with_no_message_from_the_validation_layers():
     assert assert_conforms("vulkan", *SOFTWARE, cases=350, environment=VALIDATED) == ""
 
 
+@pytest.mark.parametrize("group", ["aten.abs.default", "aten.index_select.default"])
+def test_narrow_integers_keep_their_sign(group):
+    assert_conforms("vulkan", *SOFTWARE, "--filter", group, cases=20)
+
+
 def test_it_conforms_in_half_precision():
-    # The option changes only the layers of float32.
-    for groups in (
-        [""] if IS_THOROUGH else ["convolution.default/float32", "aten.linear.default/float32", "mm.default/float32"]
-    ):
-        assert assert_conforms("vulkan", *SOFTWARE, *HALF, "--filter", groups, cases=12, environment=VALIDATED) == ""
+    # The option changes only the layers of float32. Half of all convolutions are in three dims, which it declines.
+    layers = ["convolution.default/float32", "aten.linear.default/float32", "mm.default/float32"]
+    for group in [""] if IS_THOROUGH else layers:
+        arguments = (*SOFTWARE, *HALF, "--filter", group)
+        assert assert_conforms("vulkan", *arguments, cases=24, share=0.25, environment=VALIDATED) == ""
 
 
 def test_the_validation_layers_would_notice_a_missing_barrier():
@@ -132,7 +137,7 @@ tokens = model.generate(numpy.load(sys.argv[2])["text"][:45], max_new_tokens=12)
 first, before, rest, after = next(tokens), model.devices[0].counters(), list(tokens), model.devices[0].counters()
 if os.fork() == 0:
     try:
-        model.reset()
+        list(model.generate([1]))
     except ferrule.Error as error:
         print(json.dumps(str(error)), flush=True)
     os._exit(0)

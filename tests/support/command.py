@@ -36,13 +36,13 @@ def ferrule_json(*arguments, **options):
     return json.loads(ferrule(*arguments, "--json", **options).stdout)
 
 
-def assert_conforms(plugin, *arguments, cases, **options):
+def assert_conforms(plugin, *arguments, cases, share=0.5, **options):
     """With so many cases, or in `./dev test long` with all that the command makes by default. Returns its stderr."""
     count = () if IS_THOROUGH else ("--cases", cases)
     result = ferrule("conformance", plugin, *arguments, *count, *PATIENT, "--json", **options)
     report = json.loads(result.stdout)
     assert (report["failed"], report["crashed"], report["notes"]) == (0, 0, [])
-    assert report["passed"] > cases / 2
+    assert report["passed"] > cases * share
     return result.stderr
 
 

@@ -45,9 +45,12 @@ float float_of(uint dtype, uvec2 bits) {
   return dtype == INT64 ? float(int64_t(packUint2x32(bits))) : float(small_integer_of(dtype, bits.x));
 }
 
+// Mesa 22 takes int64_t(x) < 0 for false whatever x is, so the upper half is written out.
+int64_t widened(int x) { return int64_t(packUint2x32(uvec2(x, x >> 31))); }
+
 // A float that no int64 can hold gives the lowest, as on the CPU.
 int64_t integer_of(uint dtype, uvec2 bits) {
-  if (dtype < FLOAT16) return dtype == INT64 ? int64_t(packUint2x32(bits)) : int64_t(small_integer_of(dtype, bits.x));
+  if (dtype < FLOAT16) return dtype == INT64 ? int64_t(packUint2x32(bits)) : widened(small_integer_of(dtype, bits.x));
   const float x = float_of(dtype, bits);
   return abs(x) < 9223372036854775808.0 ? int64_t(x) : int64_t(1ul << 63);
 }
