@@ -9,7 +9,7 @@ option(FERRULE_FUZZER_COVERAGE "Instrument the parsers for libFuzzer" OFF)
 option(FERRULE_PYTHON "Build the Python package, which needs nanobind" OFF)
 # Most of a file's time goes to the standard library's headers and templates, which a batch pays for once.
 option(CMAKE_UNITY_BUILD "Compile each target's sources in batches" ${PROJECT_IS_TOP_LEVEL})
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 12 CACHE STRING "The most sources in a batch")
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 16 CACHE STRING "The most sources in a batch")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

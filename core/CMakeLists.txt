@@ -31,15 +31,20 @@ ferrule_add_layer(core/operators ON ferrule_core_graph SOURCES
   builder.cpp
   compression.cpp
   convolution.cpp
+  counted.cpp
   creation.cpp
   decoding.cpp
+  detection.cpp
   distance.cpp
   division.cpp
   einsum.cpp
+  factorization.cpp
+  factors.cpp
   fourier.cpp
   functions.cpp
   indexing.cpp
   joining.cpp
+  linear_algebra.cpp
   logic.cpp
   loss.cpp
   matrix.cpp
@@ -50,6 +55,7 @@ ferrule_add_layer(core/operators ON ferrule_core_graph SOURCES
   pooling.cpp
   promotion.cpp
   quantization.cpp
+  random.cpp
   recurrent.cpp
   reduction.cpp
   resize.cpp
@@ -57,6 +63,7 @@ ferrule_add_layer(core/operators ON ferrule_core_graph SOURCES
   scans.cpp
   scattering.cpp
   shape.cpp
+  special.cpp
   strided.cpp
   table.cpp)
 
@@ -64,11 +71,18 @@ ferrule_add_layer(core/generic ON ferrule_core_operators SOURCES
   aliases.cpp
   complex.cpp
   compress_weights.cpp
+  control.cpp
+  flow.cpp
+  flow_examples.cpp
   generic_graph.cpp
+  graph_part.cpp
   input_shapes.cpp
   join_quantizers.cpp
+  lineage.cpp
   size_expression.cpp
-  specialize.cpp)
+  sizes.cpp
+  specialize.cpp
+  staging.cpp)
 
 ferrule_add_layer(core/passes ON ferrule_core_generic SOURCES
   dead_code.cpp
@@ -93,6 +107,7 @@ ferrule_add_layer(core/passes ON ferrule_core_generic SOURCES
 target_include_directories(ferrule_core_passes SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 
 ferrule_add_layer(core/program ON ferrule_core_passes SOURCES
+  flow_tables.cpp
   generic_tables.cpp
   model.cpp
   read.cpp
@@ -104,6 +119,7 @@ ferrule_flatbuffer(ferrule_core_program program/program.fbs)
 ferrule_add_layer(core/formats ON ferrule_core_program SOURCES
   npy.cpp
   pt2/exported_program.cpp
+  pt2/extra_calls.cpp
   pt2/guards.cpp
   pt2/import.cpp
   pt2/numbers.cpp

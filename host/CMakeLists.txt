@@ -35,6 +35,7 @@ target_link_libraries(ferrule_host_backends PRIVATE Boost::headers Threads::Thre
 ferrule_add_layer(host/runtime ON ferrule_host_backends SOURCES
   arenas.cpp
   binding.cpp
+  flow_runner.cpp
   memory_plan.cpp
   plan.cpp
   runner.cpp
@@ -117,7 +118,7 @@ ferrule_add_layer(host/conformance/driver ON ferrule_host_inspect_presentation f
 target_link_libraries(ferrule_host_conformance_driver PUBLIC Ferrule::host)
 
 add_library(ferrule_host SHARED
-  api/c_api.cpp api/device.cpp api/generator.cpp api/options.cpp api/program.cpp api/registry.cpp api/runner.cpp api/tensor.cpp)
+  api/c_api.cpp api/device.cpp api/generator.cpp api/options.cpp api/program.cpp api/overlaps.cpp api/registry.cpp api/runner.cpp api/tensor.cpp)
 add_library(Ferrule::host ALIAS ferrule_host)
 set_target_properties(ferrule_host PROPERTIES OUTPUT_NAME ferrule EXPORT_NAME host SOVERSION 1 INSTALL_RPATH $ORIGIN)
 target_compile_definitions(ferrule_host PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")

@@ -7,6 +7,30 @@ add_library(ferrule_kernels STATIC
 ferrule_expose(ferrule_kernels kernels)
 target_link_libraries(ferrule_kernels PUBLIC Ferrule::plugin_api)
 
+# For code that leaves its vectors to the compiler. No result changes: it may only skip errno and floating-point traps.
+function(ferrule_vectorize target)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release,RelWithDebInfo>:-O3> -fno-math-errno -fno-trapping-math)
+endfunction()
+
+add_library(ferrule_general_kernels STATIC
+  general/bits.cpp
+  general/detection.cpp
+  general/distances.cpp
+  general/fft.cpp
+  general/fourier.cpp
+  general/scans.cpp
+  general/search.cpp
+  general/typed_step.cpp)
+ferrule_vectorize(ferrule_general_kernels)
+
+find_package(Boost REQUIRED)
+find_package(Eigen3 REQUIRED NO_MODULE)
+add_library(ferrule_library_kernels OBJECT general/linear_algebra.cpp general/special.cpp)
+set_target_properties(ferrule_library_kernels PROPERTIES UNITY_BUILD OFF)
+target_link_libraries(ferrule_library_kernels PRIVATE ferrule_kernels Boost::headers Eigen3::Eigen)
+target_sources(ferrule_general_kernels PRIVATE $<TARGET_OBJECTS:ferrule_library_kernels>)
+target_link_libraries(ferrule_general_kernels PUBLIC ferrule_kernels)
+
 find_package(hwy CONFIG QUIET)
 if(hwy_FOUND)
   add_library(ferrule_simd_kernels STATIC
@@ -24,6 +48,7 @@ if(hwy_FOUND)
     simd/copy.cpp
     simd/depthwise.cpp
     simd/elementwise.cpp
+    simd/functions.cpp
     simd/integer_product.cpp
     simd/one_query.cpp
     simd/pooling.cpp

@@ -107,12 +107,16 @@ struct TensorView {
 
 /// Throws unless each of a list of indices is from 0 up to `size`.
 inline void check_indices(const TensorView& indices, int64_t size) {
+  const auto is_inside = [size](int64_t index) { return static_cast<uint64_t>(index) < static_cast<uint64_t>(size); };
+  if (indices.dtype == DType::kInt64 && indices.strides[0] == 1 &&
+      std::all_of(indices.first<int64_t>(), indices.first<int64_t>() + indices.shape[0], is_inside))
+    return;
   for (int64_t position = 0; position < indices.shape[0]; ++position) {
     const int64_t at = position * indices.strides[0];
     const auto index = indices.dtype == DType::kInt64
                            ? indices.first<int64_t>()[at]
                            : load_as<int64_t>(indices.dtype, indices.data, indices.offset + at);
-    if (index < 0 || index >= size)
+    if (!is_inside(index))
       throw Error("the index " + std::to_string(index) + " is out of range for a size of " + std::to_string(size));
   }
 }

@@ -5,7 +5,7 @@ add_compile_definitions(FERRULE_VERSION="${PROJECT_VERSION}")
 find_package(FlatBuffers REQUIRED)
 
 ferrule_add_plugin(reference reference/elementwise.cpp reference/plugin.cpp reference/structure.cpp)
-target_link_libraries(ferrule_reference PRIVATE ferrule_kernels)
+target_link_libraries(ferrule_reference PRIVATE ferrule_general_kernels)
 
 if(TARGET ferrule_simd_kernels)
   ferrule_add_plugin(cpu
@@ -21,9 +21,11 @@ if(TARGET ferrule_simd_kernels)
     cpu/plugin.cpp
     cpu/quantized_linear.cpp
     cpu/reduction.cpp
-    cpu/rotary.cpp
-    cpu/scalar.cpp)
-  target_link_libraries(ferrule_cpu PRIVATE ferrule_simd_kernels fmt::fmt)
+    cpu/rotary.cpp)
+  add_library(ferrule_cpu_loops OBJECT cpu/loops/indexing.cpp cpu/loops/maps.cpp cpu/loops/ordering.cpp cpu/loops/reduction.cpp)
+  ferrule_vectorize(ferrule_cpu_loops)
+  target_link_libraries(ferrule_cpu_loops PUBLIC ferrule_general_kernels ferrule_simd_kernels)
+  target_link_libraries(ferrule_cpu PRIVATE ferrule_cpu_loops fmt::fmt)
 
   ferrule_add_plugin(tosa
     tosa/builder.cpp
@@ -154,6 +156,6 @@ else()
 endif()
 
 get_directory_property(shipped BUILDSYSTEM_TARGETS)
-list(FILTER shipped EXCLUDE REGEX "_(schema|shaders)$")
+list(FILTER shipped EXCLUDE REGEX "_(schema|shaders|loops)$")
 set(FERRULE_SHIPPED_PLUGINS ${shipped} PARENT_SCOPE)
 install(TARGETS ${shipped} DESTINATION lib/ferrule/plugins)

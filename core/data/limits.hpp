@@ -13,6 +13,7 @@ namespace ferrule::core {
 inline constexpr int64_t kMaxElements = int64_t{1} << 40U;
 inline constexpr size_t kMaxNodes = 500'000;
 inline constexpr size_t kMaxValues = 2 * kMaxNodes;
+inline constexpr size_t kMaxStages = 20'000;
 inline constexpr size_t kMaxInputs = 10'000;
 inline constexpr size_t kMaxNameSize = 4096;
 inline constexpr int kMaxNesting = 64;

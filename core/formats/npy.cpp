@@ -55,7 +55,7 @@ Tensor from_unsigned(const Tensor& bits) {
   return wide;
 }
 
-Tensor parse_npy(const Buffer& file) {
+Array parse_npy(const Buffer& file) {
   check(file.text().starts_with(kMagic), "not a .npy file; write one with numpy.save");
   const size_t length_size = file.slice(kMagic.size(), 2).text()[0] == 1 ? 2 : 4;
   uint32_t length = 0;
@@ -68,16 +68,20 @@ Tensor parse_npy(const Buffer& file) {
   std::string code(descriptor.substr(1));
   const bool is_wide_unsigned = code.starts_with('u') && code != "u1";
   if (is_wide_unsigned) code[0] = 'i';
+  const bool is_complex = code == "c8" || code == "c16";
+  if (is_complex) code = code == "c8" ? "f4" : "f8";
   const auto* found = std::ranges::find_if(kDTypeTable, [&](const DTypeInfo& info) {
     return info.dtype != DType::kBFloat16 && code == type_code(info.dtype);
   });
-  check(found != kDTypeTable.end(), "the NumPy dtype {} is not supported; use a bool, integer or float array",
+  check(found != kDTypeTable.end(), "the NumPy dtype {} is not supported; use a bool, integer, float or complex array",
         descriptor);
 
-  const TensorType type{found->dtype, parse_shape(value_of(header, "shape"))};
+  TensorType type{found->dtype, parse_shape(value_of(header, "shape"))};
+  if (is_complex) type.shape.push_back(2);
   check_shape(type.shape);
   DimOrder order = contiguous_order(type.shape.size());
-  if (value_of(header, "fortran_order").starts_with("True")) std::ranges::reverse(order);
+  if (value_of(header, "fortran_order").starts_with("True"))
+    std::reverse(order.begin(), order.end() - (is_complex ? 1 : 0));
   const Buffer data = Buffer::copy_of(file.slice(8 + length_size + length, type.byte_count()).bytes());
   if (descriptor.starts_with('>')) {
     for (size_t at = 0; at < data.size(); at += found->size) {
@@ -85,14 +89,14 @@ Tensor parse_npy(const Buffer& file) {
     }
   }
   const Tensor tensor = Tensor::gather(data, type, strides_of(type.shape, order));
-  return is_wide_unsigned ? from_unsigned(tensor) : tensor;
+  return {is_wide_unsigned ? from_unsigned(tensor) : tensor, is_complex};
 }
 
-std::map<std::string, Tensor> parse_npz(const Buffer& file) {
+std::map<std::string, Array> parse_npz(const Buffer& file) {
   constexpr std::string_view kSuffix = ".npy";
   check(Zip::is_zip(file), "not a .npz file; write one with numpy.savez");
   const Zip zip(file);
-  std::map<std::string, Tensor> tensors;
+  std::map<std::string, Array> tensors;
   for (const std::string& name : zip.names_ending_in(kSuffix))
     tensors[name.substr(0, name.size() - kSuffix.size())] = in_context(name, [&] { return parse_npy(zip.read(name)); });
   check(!tensors.empty(), "the archive holds no arrays; write one with numpy.savez");
@@ -101,20 +105,22 @@ std::map<std::string, Tensor> parse_npz(const Buffer& file) {
 
 }  // namespace
 
-Tensor read_npy(const Buffer& file) {
+Array read_npy(const Buffer& file) {
   return file.while_unchanged([&] { return parse_npy(file); });
 }
 
-std::map<std::string, Tensor> read_npz(const Buffer& file) {
+std::map<std::string, Array> read_npz(const Buffer& file) {
   return file.while_unchanged([&] { return parse_npz(file); });
 }
 
-void write_npy(StagedFiles& files, const std::filesystem::path& path, const Tensor& tensor) {
+void write_npy(StagedFiles& files, const std::filesystem::path& path, const Tensor& tensor, bool is_complex) {
   const Tensor stored = tensor.type.dtype == DType::kBFloat16 ? tensor.to(DType::kFloat32) : tensor;
-  const auto& [dtype, shape] = stored.type;
+  auto [dtype, shape] = stored.type;
+  if (is_complex) shape.pop_back();
   std::string header =
       fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}", size_of(dtype) == 1 ? '|' : '<',
-                  type_code(dtype), fmt::join(shape, ", "), shape.size() == 1 ? "," : "");
+                  is_complex ? fmt::format("c{}", 2 * size_of(dtype)) : type_code(dtype), fmt::join(shape, ", "),
+                  shape.size() == 1 ? "," : "");
   constexpr size_t kPrefixSize = 10;
   header.resize(aligned_size(kPrefixSize + header.size() + 1) - kPrefixSize - 1, ' ');
   header += '\n';

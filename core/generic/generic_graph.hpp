@@ -57,6 +57,9 @@ struct GenericNode {
 struct GenericInput {
   ValueId tensor;
   ValueId update = kNoValue;  ///< its new value, if the source names one instead of writing in place
+  /// It is a Python integer, which callers pass as a 0-d int64. Its recorded and exported "shape" is [its value], so
+  /// that bounds and conditions hold for it as for a free dim.
+  bool is_number = false;
 };
 
 struct GenericWeight {

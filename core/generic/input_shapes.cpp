@@ -48,7 +48,7 @@ class Solver {
       const SizeExpression& size = graph_[tensor.shape[dim]];
       const std::optional<size_t> unknown = size.first_unknown(symbols);
       if (!unknown) continue;
-      std::optional<int64_t>& symbol = symbols[*unknown];
+      std::optional<double>& symbol = symbols[*unknown];
       symbol = 1;
       if (size.first_unknown(symbols)) {
         symbol.reset();
@@ -57,7 +57,7 @@ class Solver {
       const double at_one = size.at(symbols);
       symbol = 2;
       const double slope = size.at(symbols) - at_one;
-      symbol = nearest_integer((static_cast<double>(shape[dim]) - at_one) / slope + 1);
+      symbol = static_cast<double>(nearest_integer((static_cast<double>(shape[dim]) - at_one) / slope + 1));
       sources[*unknown] = {input, dim};
       has_bound = true;
     }
@@ -72,8 +72,8 @@ class Ranges {
  public:
   explicit Ranges(const GenericGraph& graph) : zeros_(graph.symbols.size(), 0) {
     for (const auto& [minimum, maximum] : graph.symbols) {
-      lowest_.emplace_back(minimum);
-      highest_.emplace_back(maximum);
+      lowest_.emplace_back(static_cast<double>(minimum));
+      highest_.emplace_back(static_cast<double>(maximum));
     }
   }
 
@@ -92,7 +92,9 @@ class Ranges {
 
 void check_size(const GenericGraph& graph, InputDim place, int64_t given, const Solver& solved, const Ranges& ranges) {
   const auto name_of = [&](InputDim dim) {
-    return fmt::format("dim {} of the input {}", dim.dim, graph[graph.inputs[dim.input].tensor].name);
+    const std::string& name = graph[graph.inputs[dim.input].tensor].name;
+    return graph.inputs[dim.input].is_number ? "the input " + name
+                                             : fmt::format("dim {} of the input {}", dim.dim, name);
   };
   const SizeExpression& size = graph[graph[graph.inputs[place.input].tensor].shape[place.dim]];
   const int64_t wanted = nearest_integer(size.at(solved.symbols));
@@ -118,7 +120,7 @@ std::vector<std::vector<FreeDim>> free_dims_of(const GenericGraph& graph) {
   for (const GenericInput& input : graph.inputs) {
     const SizeIds& shape = graph[input.tensor].shape;
     std::vector<FreeDim>& dims = all.emplace_back();
-    for (size_t dim = 0; dim < shape.size(); ++dim) {
+    for (size_t dim = 0; dim < shape.size() && !input.is_number; ++dim) {
       if (!graph[shape[dim]].is_fixed()) dims.push_back({dim, ranges.of(graph[shape[dim]])});
     }
   }

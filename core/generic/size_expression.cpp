@@ -78,9 +78,9 @@ double SizeExpression::at(const Symbols& symbols) const {
     if (function == SizeFunction::kNumber) {
       stack.push_back(number);
     } else if (function == SizeFunction::kSymbol) {
-      const std::optional<int64_t>& value = symbols[static_cast<size_t>(number)];
-      if (!value) fail("sizes and numbers that depend on a tensor's contents are not supported");
-      stack.push_back(static_cast<double>(*value));
+      const std::optional<double>& value = symbols[static_cast<size_t>(number)];
+      if (!value) fail("a size that nothing in the export defines is not supported");
+      stack.push_back(*value);
     } else {
       const double last = stack.back();
       if (arity_of(function) == 2) stack.pop_back();

@@ -58,14 +58,19 @@ struct SizeTerm {
   double number = 0;  ///< of kNumber, or the index of a kSymbol
 };
 
-/// The value of each of a model's symbols. One that stands for a tensor's contents never has any.
-using Symbols = std::vector<std::optional<int64_t>>;
+/// The value of each of a model's symbols. One that depends on a tensor's contents has none until that is computed.
+using Symbols = std::vector<std::optional<double>>;
 
 /// True is 1 and false 0. A double holds every size exactly.
 struct SizeExpression {
   static SizeExpression of(double number) { return {{{SizeFunction::kNumber, number}}}; }
 
   bool is_fixed() const { return terms.size() == 1 && terms[0].function == SizeFunction::kNumber; }
+  /// The symbol, if it is nothing else.
+  std::optional<uint32_t> as_symbol() const {
+    if (terms.size() != 1 || terms[0].function != SizeFunction::kSymbol) return {};
+    return static_cast<uint32_t>(terms[0].number);
+  }
   /// The first symbol in it that has no value.
   std::optional<size_t> first_unknown(const Symbols& symbols) const;
   /// Throws the problem, or if a symbol has no value.

@@ -9,6 +9,8 @@
 #include "core/generic/aliases.hpp"
 #include "core/generic/complex.hpp"
 #include "core/generic/input_shapes.hpp"
+#include "core/generic/problems.hpp"
+#include "core/generic/sizes.hpp"
 #include "core/operators/builder.hpp"
 
 namespace ferrule::core {
@@ -17,70 +19,32 @@ namespace {
 /// Stops a node whose input could not be made. The cause is on the list of problems already.
 struct MissingInput : std::exception {};
 
-/// A generic graph's sizes at one set of shapes, each evaluated when it is first needed.
-class Sizes {
- public:
-  Sizes(const GenericGraph& generic, const Shapes& shapes)
-      : generic_(generic), symbols_(bind_symbols(generic, shapes)), values_(generic.sizes.size()) {}
-
-  double number(SizeId id) {
-    std::optional<double>& value = values_[static_cast<size_t>(id)];
-    if (!value) value = generic_[id].at(symbols_);
-    return *value;
-  }
-
-  Ints integers(const SizeIds& ids) {
-    Ints list(ids.size());
-    std::ranges::transform(ids, list.begin(), [&](SizeId id) { return nearest_integer(number(id)); });
-    return list;
-  }
-
-  /// The argument keeps its kind.
-  void fill(Argument& argument, const SizeIds& items) {
-    if (std::holds_alternative<Ints>(argument)) {
-      argument = integers(items);
-    } else if (auto* list = std::get_if<Floats>(&argument)) {
-      for (const SizeId item : items) list->push_back(number(item));
-    } else if (std::holds_alternative<bool>(argument)) {
-      argument = number(items[0]) != 0;
-    } else {
-      argument =
-          std::holds_alternative<double>(argument) ? Argument(number(items[0])) : nearest_integer(number(items[0]));
-    }
-  }
-
-  /// Throws the tensor's problem, if it has one.
-  TensorType type_of(ValueId tensor) {
-    check(generic_[tensor].problem.empty(), "{}", generic_[tensor].problem);
-    TensorType type{generic_[tensor].dtype, integers(generic_[tensor].shape)};
-    check_shape(type.shape);
-    return type;
-  }
-
-  Ints strides_of(ValueId tensor) { return integers(generic_[tensor].strides); }
-
- private:
-  const GenericGraph& generic_;
-  Symbols symbols_;
-  std::vector<std::optional<double>> values_;
-};
-
 /// `tensor` is always an id in the generic graph, and `value` one in the graph that is being built.
 class Specializer {
  public:
-  Specializer(const GenericGraph& generic, const Shapes& shapes)
+  Specializer(const GenericGraph& generic, Symbols symbols)
       : generic_(generic),
-        sizes_(generic, shapes),
+        sizes_(generic, std::move(symbols)),
         aliases_(generic.tensors.size()),
         is_squeezed_(generic.tensors.size()) {
     graph_.origins = generic.origins;
   }
 
-  Graph run() && {
+  /// Without `types`, the inputs have those of their records.
+  Graph run(std::span<const TensorType> types, std::string_view headline) && {
     for (const GenericInput& input : generic_.inputs) {
-      const std::string& name = generic_[input.tensor].name;
-      TensorType type = in_context("input " + name, [&] { return sizes_.type_of(input.tensor); });
-      aliases_.define(input.tensor, graph_.inputs.emplace_back(graph_.add_value(name, std::move(type))));
+      const GenericTensor& record = generic_[input.tensor];
+      const auto recorded = [&] {
+        return in_context("input " + record.name, [&] { return sizes_.type_of(input.tensor); });
+      };
+      TensorType type = types.empty() ? recorded() : types[graph_.inputs.size()];
+      if (!types.empty() && record.has_type && type.shape != recorded().shape) {
+        // Unless a squeeze has dropped a dim, the export has taken for granted what does not hold.
+        check(type.shape.size() != record.shape.size(), "{} has the shape {}, but PyTorch recorded {}", record.name,
+              type.shape, recorded().shape);
+        mark_squeezed(input.tensor);
+      }
+      aliases_.define(input.tensor, graph_.inputs.emplace_back(graph_.add_value(record.name, std::move(type))));
     }
     ValueIds weights;
     weights.reserve(generic_.weights.size());
@@ -90,13 +54,15 @@ class Specializer {
       check_interrupt();
       replay_or_list(node);
     }
-    report_problems();
+    report_problems(headline);
 
     Builder builder = builder_for(static_cast<uint32_t>(graph_.origins.size() - 1));
     for (const ValueId output : generic_.outputs) graph_.outputs.push_back(read(output, builder));
     add_updates(weights, builder);
-    for (const auto& [condition, message] : generic_.checks)
-      graph_.checks.push_back({builder[read(condition, builder)].to(DType::kBool).view({}), message});
+    for (const auto& [condition, message] : generic_.checks) {
+      const ValueId flag = builder[read(condition, builder)].to(DType::kBool).view({});
+      if (!known_truth_of(flag).value_or(false)) graph_.checks.push_back({flag, message});
+    }
     return std::move(graph_);
   }
 
@@ -143,7 +109,7 @@ class Specializer {
     } catch (const PastLimit& error) {
       fail("node {}: {}", origin.describe(origin.name), error.what());
     } catch (const Error& error) {
-      problems_[{origin.target, error.what()}].push_back(origin.describe(origin.name));
+      problems_.add(origin, error.what());
     } catch (const MissingInput&) {
       return;
     }
@@ -158,17 +124,20 @@ class Specializer {
     }
   }
 
-  void report_problems() const {
-    constexpr size_t kPlacesShown = 5;
+  /// A check that the sizes alone break is the cause of whatever else is wrong.
+  void report_problems(std::string_view headline) {
     if (problems_.empty()) return;
-    std::string lines;
-    for (const auto& [problem, places] : problems_) {
-      const size_t shown = std::min(places.size(), kPlacesShown);
-      lines += fmt::format("\n  {}: {}\n    at {}", problem.first, problem.second,
-                           fmt::join(std::span(places).first(shown), ", "));
-      if (shown < places.size()) lines += fmt::format(" and {} more", places.size() - shown);
+    Builder builder = builder_for(0);
+    for (const auto& [condition, message] : generic_.checks) {
+      if (aliases_.is_defined(condition)) check(known_truth_of(read(condition, builder)).value_or(true), "{}", message);
     }
-    fail("the model has unsupported operators:{}", lines);
+    problems_.report(headline);
+  }
+
+  std::optional<bool> known_truth_of(ValueId condition) const {
+    const Value& value = graph_[condition];
+    if (!value.constant || value.type != TensorType{DType::kBool, {}}) return {};
+    return *value.constant->data() != std::byte{};
   }
 
   void replay(const GenericNode& node) {
@@ -193,6 +162,7 @@ class Specializer {
         continue;
       }
       const Traced value = builder[results[index]];
+      sizes_.learn_from(tensor, value.shape());
       if ((reads_squeezed || node.op->name.starts_with("aten.squeeze.")) && generic_[tensor].has_type &&
           value.shape() != sizes_.type_of(tensor).shape)
         mark_squeezed(tensor);
@@ -246,23 +216,12 @@ class Specializer {
   void define(const GenericNode& node, size_t output, ValueId value, size_t first_node) {
     const ValueId tensor = node.outputs[output];
     const ValueId base = node.bases.empty() ? kNoValue : node.bases[std::min(output, node.bases.size() - 1)];
-    if (!shares_storage(node.sharing, base, tensor)) return aliases_.define(tensor, value);
+    if (!sizes_.shares_storage(node.sharing, base, tensor)) return aliases_.define(tensor, value);
     check(aliases_.is_defined(base), "the graph uses {} before it is defined", generic_[base].name);
     if (!node.goes_by_parts) return aliases_.define_view(tensor, base, value, graph_, first_node);
     aliases_.define(tensor, value);
     aliases_.freeze(tensor);
     aliases_.freeze(base);
-  }
-
-  /// PyTorch decides this by strides, so the recorded ones tell what it did.
-  bool shares_storage(Sharing sharing, ValueId base, ValueId result) {
-    if (sharing == Sharing::kIfViewable) {
-      return is_contiguous(sizes_.type_of(base).shape, sizes_.strides_of(base)) ||
-             !is_contiguous(sizes_.type_of(result).shape, sizes_.strides_of(result));
-    }
-    if (sharing == Sharing::kIfSameLayout)
-      return sizes_.type_of(base) == sizes_.type_of(result) && sizes_.strides_of(base) == sizes_.strides_of(result);
-    return sharing == Sharing::kAlways;
   }
 
   /// `result` is the tensor as which an in-place operator returns its target.
@@ -299,11 +258,18 @@ class Specializer {
   /// The record assumes that no free dim is 1. If one is, a squeeze drops it, and these tensors have other shapes.
   std::vector<bool> is_squeezed_;
   std::map<ValueId, std::pair<const Operator*, size_t>> uncomputed_;  ///< results that their rule left out
-  std::map<std::pair<std::string, std::string>, std::vector<std::string>> problems_;  ///< nodes, by target and reason
+  Problems problems_;
 };
 
 }  // namespace
 
-Graph specialize(const GenericGraph& generic, const Shapes& shapes) { return Specializer(generic, shapes).run(); }
+Graph specialize(const GenericGraph& generic, const Shapes& shapes) {
+  return Specializer(generic, bind_symbols(generic, shapes)).run({}, kHasUnsupportedOperators);
+}
+
+Graph specialize(const GenericGraph& generic, std::span<const TensorType> inputs, Symbols symbols,
+                 std::string_view headline) {
+  return Specializer(generic, std::move(symbols)).run(inputs, headline);
+}
 
 }  // namespace ferrule::core

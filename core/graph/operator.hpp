@@ -18,7 +18,7 @@ struct Results;
 
 struct Operator {
   enum class Kind : uint8_t {
-    kPrimitive,  ///< the reference backend runs it
+    kPrimitive,  ///< the reference backend runs it; a few also have a decomposition, for backends that decline them
     kComposite,  ///< stays whole for a backend that takes it, and has a decomposition
     kSpelling,   ///< becomes other operators when a graph is specialised, so no backend sees it
     kCustom,     ///< declared by a plugin
@@ -55,6 +55,9 @@ using OperatorTable = std::map<std::string, Operator, std::less<>>;
 /// Copies a tensor into another dim order. The host inserts it, and backends lower it like any other operator.
 inline constexpr std::string_view kReorder = "ferrule.reorder.default";
 inline constexpr std::string_view kCast = "aten._to_copy.default";
+
+/// The name of the state from which random operators draw: an int64 [2], of which the first starts as the seed.
+inline constexpr std::string_view kRandomState = "ferrule.random_state";
 
 /// Bytes that are equal for two calls only if they have the same operator and arguments. `describe` appends what stands
 /// for a tensor.

@@ -44,7 +44,12 @@ struct Traits {
   std::optional<Product> product{};
   bool is_attention = false;
   bool is_opaque = false;  ///< It stands for a payload from another compiler, so no backend can be offered it.
-  uint32_t opset = 1;      ///< the operator set in which it first appeared
+  /// The argument that gives the size of its result. Where the export leaves that to the data, the operator is called
+  /// twice. Without the size, it returns that as a 0-d tensor, and then what it has found, for its argument `found`.
+  const char* count = nullptr;
+  bool may_have_parts = false;  ///< For a primitive: it has a decomposition, if a costlier one, at some sizes.
+  bool is_random = false;       ///< Its argument `state` is the model's kRandomState.
+  uint32_t opset = 1;           ///< the operator set in which it first appeared
 };
 
 }  // namespace ferrule::core

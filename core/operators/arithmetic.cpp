@@ -15,6 +15,22 @@ Results cast(Call& call) {
   return dtype == self.dtype() ? self : call.keep({dtype, self.shape()});
 }
 
+/// Backends get no bools, and a last dim that holds whole elements of both dtypes.
+Results bit_cast(Call& call) {
+  const Traced self = call.self();
+  const DType dtype = call.get<DType>("dtype");
+  if (dtype == self.dtype()) return self;
+  if (self.dtype() == DType::kBool) return self.to(DType::kUInt8).call(call.op().name, {dtype});
+  if (dtype == DType::kBool) return self.call(call.op().name, {DType::kUInt8}).to(dtype);
+  Shape shape = self.shape();
+  if (size_of(dtype) != size_of(self.dtype())) {
+    const size_t bytes = self.size(-1) * size_of(self.dtype());
+    check(bytes % size_of(dtype) == 0, "cannot view {} as {}", self.type().to_string(), dtype);
+    shape.back() = static_cast<int64_t>(bytes / size_of(dtype));
+  }
+  return call.keep({dtype, shape});
+}
+
 Results to(Call& call) { return call.self().to(call.get_or("dtype", call.self().dtype())); }
 Results type_as(Call& call) { return call.self().to(call.tensor("other").dtype()); }
 
@@ -137,6 +153,11 @@ std::vector<Row> arithmetic_operators() {
   constexpr const char* kTo = "Tensor self, ScalarType? dtype=None, bool copy=False";
   return {
       {kPrimitive, "aten._to_copy.default", "Tensor self, ScalarType? dtype=None", cast, kElementwise},
+      {kPrimitive,
+       "aten.view.dtype",
+       "Tensor self, ScalarType dtype",
+       bit_cast,
+       {.aliasing = Aliasing::kAlways, .opset = 2}},
       {kSpelling, "aten.to.dtype", kTo, to, kAliasesIfUnchanged},
       {kSpelling, "aten.to.dtype_layout", kTo, to, kAliasesIfUnchanged},
       {kSpelling, "aten.to.device", kTo, to, kAliasesIfUnchanged},

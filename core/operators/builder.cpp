@@ -149,6 +149,24 @@ Traced Call::keep(TensorType result) {
   return (*builder_)[builder_->append(*op_, arguments_, {std::move(result)}).front()];
 }
 
+Traced Call::keep(TensorType result, const std::function<Traced()>& parts) {
+  if (!wants_parts_) return keep(std::move(result));
+  const std::deque<Node>& nodes = builder_->graph().nodes;
+  const size_t first = nodes.size();
+  const Traced made = parts();
+  gave_parts_ = nodes.size() > first && nodes.back().outputs.front() == made;
+  return made;
+}
+
+void Call::require(Traced condition, std::string_view otherwise) {
+  Graph& graph = builder_->graph();
+  const std::string place = builder_->debug_handle_ < graph.origins.size()
+                                ? graph.origins[builder_->debug_handle_].describe(builder_->name_)
+                                : builder_->name_;
+  const ValueId holds = condition.call("aten.all.default");
+  graph.checks.push_back({holds, fmt::format("node {}: {}", place, otherwise)});
+}
+
 std::string Call::key_with_types() const {
   return key_of(*op_, arguments_, [&](ValueId tensor, std::string& key) {
     const TensorType& type = (*builder_)[tensor].type();

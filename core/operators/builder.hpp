@@ -161,6 +161,10 @@ class Call {
   /// Adds the call to the graph as a composite. Its decomposition is its shape rule too. If that only passes
   /// on an input or gives a constant, there is no composite: so the last of a node's parts always makes its result.
   Traced keep_whole(const std::function<Traced()>& decomposition);
+  /// Adds a primitive that Traits::may_have_parts. They are built only for a backend that is offered them.
+  Traced keep(TensorType result, const std::function<Traced()>& parts);
+  /// For a spelling: makes a call of the model fail unless every element of the condition is true.
+  void require(Traced condition, std::string_view otherwise);
 
  private:
   friend class Builder;

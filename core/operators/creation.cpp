@@ -76,6 +76,28 @@ Results evenly_spaced(Call& call) {
   return (call.has("base") ? call.builder().call("aten.pow.Tensor_Tensor", {call["base"], line}) : line).to(dtype);
 }
 
+/// The rows, then the columns.
+template <bool IsUpper>
+Results triangle_indices(Call& call) {
+  const Shape shape{call.get<int64_t>("row"), call.get<int64_t>("col")};
+  check_shape(shape);
+  check_memory(2 * sizeof(int64_t) * (element_count(shape) + shape[0]));
+  const int64_t offset = std::clamp(call.get<int64_t>("offset"), -kMaxElements, kMaxElements);
+  Ints rows;
+  Ints columns;
+  for (int64_t row = 0; row < shape[0]; ++row) {
+    const int64_t end = IsUpper ? shape[1] : std::min(shape[1], row + offset + 1);
+    for (int64_t column = IsUpper ? std::max<int64_t>(row + offset, 0) : 0; column < end; ++column) {
+      rows.push_back(row);
+      columns.push_back(column);
+    }
+  }
+  return call.builder()
+      .indices(joined(rows, columns))
+      .view({2, std::ssize(rows)})
+      .to(call.get_or("dtype", DType::kInt64));
+}
+
 template <int Percent>
 Results cosine_window(Call& call) {
   const int64_t length = call.get<int64_t>("window_length");
@@ -91,6 +113,7 @@ Results cosine_window(Call& call) {
 std::vector<Row> creation_operators() {
   constexpr const char* kSized = "int[] size, ScalarType? dtype=None";
   constexpr const char* kEye = "int n, int? m=None, ScalarType? dtype=None";
+  constexpr const char* kTriangle = "int row, int col, int offset=0, ScalarType? dtype=None";
   constexpr const char* kWindow = "int window_length, bool periodic=True, ScalarType? dtype=None";
   constexpr const char* kLike = "Tensor self, ScalarType? dtype=None";
   constexpr const char* kNew = "Tensor self, int[] size, ScalarType? dtype=None";
@@ -122,6 +145,8 @@ std::vector<Row> creation_operators() {
       {kSpelling, "aten.empty_strided.default", "int[] size, int[] stride, ScalarType? dtype=None", filled_with<0>},
       {kSpelling, "aten.new_empty_strided.default", "Tensor self, int[] size, int[] stride, ScalarType? dtype=None",
        filled_with<0>},
+      {kSpelling, "aten.triu_indices.default", kTriangle, triangle_indices<true>},
+      {kSpelling, "aten.tril_indices.default", kTriangle, triangle_indices<false>},
       {kSpelling, "aten.eye.default", kEye, identity_matrix},
       {kSpelling, "aten.eye.m", kEye, identity_matrix},
       {kSpelling, "aten.linspace.default", "Operand start, Operand end, int steps, ScalarType? dtype=None",

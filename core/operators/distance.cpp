@@ -28,14 +28,26 @@ Results vector_norm(Call& call) {
                 call.get<bool>("keepdim"));
 }
 
+Traced of_singular_values(Traced self, double order, const Ints& dims, bool keeps_dims) {
+  const Traced matrices = self.call("aten.movedim.intlist", {dims, Ints{-2, -1}});
+  const Traced norms = length(matrices.call("aten.linalg_svdvals.default"), order, -1);
+  return keeps_dims ? norms.unsqueeze(-1).unsqueeze(-1).call("aten.movedim.intlist", {Ints{-2, -1}, dims}) : norms;
+}
+
+Results nuclear_norm(Call& call) {
+  return of_singular_values(call.self(), 1, call.get<Ints>("dim"), call.get<bool>("keepdim"));
+}
+
 Results matrix_norm(Call& call) {
   const Traced self = in_dtype(call);
   const Ints dims = call.get_or("dim", Ints{0, 1});
   const bool keeps_dims = call.get<bool>("keepdim");
   if (call["ord"] == Argument("fro")) return length(self, 2, dims, keeps_dims);
-  const double order = std::holds_alternative<std::string>(call["ord"]) ? 2 : call.number("ord");
-  check(dims.size() == 2 && (std::abs(order) == 1 || std::isinf(order)),
-        "the norms that need singular values are not supported");
+  check(dims.size() == 2, "needs two dims, not {}", dims);
+  if (call["ord"] == Argument("nuc")) return of_singular_values(self, 1, dims, keeps_dims);
+  const double order = call.number("ord");
+  if (std::abs(order) == 2) return of_singular_values(self, order * kInfinity, dims, keeps_dims);
+  check(std::abs(order) == 1 || std::isinf(order), "there is no matrix norm of the order {}", order);
   const Traced sums = length(self, 1, dims[std::isinf(order) ? 1 : 0], true);
   return length(sums, order * kInfinity, dims, keeps_dims);
 }
@@ -51,25 +63,38 @@ Results pairwise_distance(Call& call) {
   return length(call.self() - call["x2"] + call["eps"], call.number("p"), -1, call.get<bool>("keepdim"));
 }
 
+/// From each row of [batch, m, depth] to each of [batch, n, depth]. Backends get a depth of at least 1.
+Results distances(Call& call) {
+  const Traced left = expect_float(call.self());
+  const Traced right = call.tensor("other");
+  check(left.rank() == 3 && right.rank() == 3 && left.dtype() == right.dtype() && left.size(0) == right.size(0) &&
+            left.size(2) == right.size(2) && call.number("p") >= 0,
+        "cannot compare the rows of {} and {}", left.type().to_string(), right.type().to_string());
+  const Shape shape{left.size(0), left.size(1), right.size(1)};
+  if (left.size(2) == 0) return full(call.builder(), shape, 0, left.dtype());
+  return call.keep({left.dtype(), shape}, [&] {
+    return length(left.widened().unsqueeze(2) - right.widened().unsqueeze(1), call.number("p"), -1).to(left.dtype());
+  });
+}
+
 Results distances_between(Call& call) {
-  return length(call.self().unsqueeze(-2) - call.tensor("x2").unsqueeze(-3), call.number("p"), -1);
+  const Traced left = call.self();
+  const Traced right = call.tensor("x2");
+  const Shape batch = broadcast_shapes(sizes_of(left, 0, left.rank() - 2), sizes_of(right, 0, right.rank() - 2));
+  const auto in_one_batch = [&](Traced x) {
+    return x.expand(joined(batch, {x.size(-2), x.size(-1)})).view({element_count(batch), x.size(-2), x.size(-1)});
+  };
+  const Traced rows = in_one_batch(left);
+  return rows.call("ferrule.distances.default", {in_one_batch(right), call.get_or("p", 2.0)})
+      .view(joined(batch, {left.size(-2), right.size(-2)}));
 }
 
 Results distances_within(Call& call) {
-  constexpr int64_t kMaxRows = 1 << 14U;
   const Traced self = call.self();
-  check(self.size(0) <= kMaxRows, "has more than {} rows", kMaxRows);
-  check_memory(sizeof(int64_t) * self.size(0) * self.size(0));
-  Ints firsts;
-  Ints seconds;
-  for (int64_t first = 0; first < self.size(0); ++first) {
-    for (int64_t second = first + 1; second < self.size(0); ++second) {
-      firsts.push_back(first);
-      seconds.push_back(second);
-    }
-  }
-  const Traced rows = take_along(self, 0, call.builder().indices(firsts));
-  return length(rows - take_along(self, 0, call.builder().indices(seconds)), call.number("p"), -1);
+  const int64_t count = self.size(0);
+  const Traced pairs = call.builder().call("aten.triu_indices.default", {count, count, 1});
+  return take_along(flat(self.call("aten.cdist.default", {self, call["p"]})), 0,
+                    select(pairs, 0, 0) * count + select(pairs, 0, 1));
 }
 
 Results cosine_similarity(Call& call) {
@@ -109,6 +134,7 @@ std::vector<Row> distance_operators() {
   constexpr const char* kNorm = "Tensor self, Scalar? p=2, int[]? dim=None, bool keepdim=False, ScalarType? dtype=None";
   constexpr const char* kLinalg =
       "Tensor self, Scalar? ord=None, int[]? dim=None, bool keepdim=False, ScalarType? dtype=None";
+  constexpr const char* kNuclear = "Tensor self, int[] dim=[0, 1], bool keepdim=False";
   constexpr const char* kBetween = "Tensor x1, Tensor x2, float p=2, int? compute_mode=None";
   return {
       {kSpelling, "aten.linalg_vector_norm.default", kLinalg, vector_norm<"ord">},
@@ -124,6 +150,9 @@ std::vector<Row> distance_operators() {
       {kSpelling, "aten.dist.default", "Tensor self, Tensor other, Scalar p=2", distance},
       {kSpelling, "aten.pairwise_distance.default",
        "Tensor x1, Tensor x2, float p=2, float eps=1e-6, bool keepdim=False", pairwise_distance},
+      {kSpelling, "aten.nuclear_norm.default", kNuclear, nuclear_norm},
+      {kSpelling, "aten.nuclear_norm.dim", kNuclear, nuclear_norm},
+      {kPrimitive, "ferrule.distances.default", "Tensor self, Tensor other, float p", distances, kMayHaveParts},
       {kSpelling, "aten.cdist.default", kBetween, distances_between},
       {kSpelling, "aten._cdist_forward.default", kBetween, distances_between},
       {kSpelling, "aten.pdist.default", "Tensor self, float p=2", distances_within},

@@ -21,6 +21,8 @@ inline constexpr Traits kView{.aliasing = Aliasing::kAlways, .movement = Movemen
 inline constexpr Traits kPicksElements{.movement = Movement::kPicks};
 inline constexpr Traits kJoinsElements{.movement = Movement::kJoins};
 inline constexpr Traits kElementwise{.is_elementwise = true};
+inline constexpr Traits kSinceSet2{.opset = 2};
+inline constexpr Traits kMayHaveParts{.may_have_parts = true, .opset = 2};
 
 struct Row {
   Operator::Kind kind;
@@ -35,15 +37,19 @@ std::vector<Row> activation_operators();
 std::vector<Row> arithmetic_operators();
 std::vector<Row> compression_operators();
 std::vector<Row> convolution_operators();
+std::vector<Row> counted_operators();
 std::vector<Row> creation_operators();
 std::vector<Row> decoding_operators();
+std::vector<Row> detection_operators();
 std::vector<Row> distance_operators();
 std::vector<Row> division_operators();
 std::vector<Row> einsum_operators();
+std::vector<Row> factorization_operators();
 std::vector<Row> fourier_operators();
 std::vector<Row> function_operators();
 std::vector<Row> indexing_operators();
 std::vector<Row> joining_operators();
+std::vector<Row> linear_algebra_operators();
 std::vector<Row> logic_operators();
 std::vector<Row> loss_operators();
 std::vector<Row> matrix_operators();
@@ -52,6 +58,7 @@ std::vector<Row> ordering_operators();
 std::vector<Row> padding_operators();
 std::vector<Row> pooling_operators();
 std::vector<Row> quantization_operators();
+std::vector<Row> random_operators();
 std::vector<Row> recurrent_operators();
 std::vector<Row> reduction_operators();
 std::vector<Row> resize_operators();
@@ -59,6 +66,7 @@ std::vector<Row> sampling_operators();
 std::vector<Row> scan_operators();
 std::vector<Row> scattering_operators();
 std::vector<Row> shape_operators();
+std::vector<Row> special_operators();
 std::vector<Row> strided_operators();
 
 inline constexpr std::string_view kInTraining = "is in training mode; call model.eval() before exporting";

@@ -1,17 +1,19 @@
-// Fourier transforms, as products with the transform's matrix, and the operators that make and take apart complex
-// tensors. A complex tensor is held as view_as_real shows it, and the importer says in `is_complex` if the input is
-// one.
+// Fourier transforms, and the operators that make and take apart complex tensors. A complex tensor is held as
+// view_as_real shows it, and the importer says in `is_complex` if the input is one.
+#include <array>
 #include <cmath>
 #include <numbers>
 #include <numeric>
 
 #include "core/operators/families.hpp"
+#include "core/operators/picking.hpp"
 #include "core/operators/promotion.hpp"
 
 namespace ferrule::core {
 namespace {
 
 enum Domain : uint8_t { kReal, kComplex, kHalfSpectrum };
+constexpr std::array<std::string_view, 3> kDomainNames{"real", "complex", "half"};
 /// What a transform is divided by, numbered as in ATen.
 enum Normalization : uint8_t { kByNothing, kByRoot, kByLength };
 
@@ -25,9 +27,7 @@ struct Transform {
 
 /// [inputs * parts, outputs * parts]
 Traced matrix_of(Builder& builder, const Transform& transform, int64_t inputs, DType dtype) {
-  constexpr int64_t kMaxLength = 4096;
   const auto [from, to, is_forward, normalization, length] = transform;
-  check(length > 0 && length <= kMaxLength, "a transform's length must be from 1 to {}, not {}", kMaxLength, length);
   const int64_t input_parts = from == kReal ? 1 : 2;
   const int64_t output_parts = to == kReal ? 1 : 2;
   const int64_t columns = (to == kHalfSpectrum ? length / 2 + 1 : length) * output_parts;
@@ -51,14 +51,51 @@ Traced matrix_of(Builder& builder, const Transform& transform, int64_t inputs, D
   return builder.constant(matrix);
 }
 
-/// A longer input is cut, and a shorter one counts as padded with zeros.
+int64_t terms_in(Domain domain, int64_t length) { return domain == kHalfSpectrum ? length / 2 + 1 : length; }
+
+Domain domain_called(const std::string& name) {
+  const auto* found = std::ranges::find(kDomainNames, name);
+  check(found != kDomainNames.end(), "there is no domain called {}", name);
+  return static_cast<Domain>(found - kDomainNames.begin());
+}
+
+/// From [rows, terms, parts] to the same, where a real term has one part. A half spectrum stands on one side only, and
+/// the other side is then real. For short transforms, the parts are a product with the transform's matrix.
+Results transform_rows(Call& call) {
+  constexpr int64_t kLongestMatrix = 4096;
+  const Traced self = expect_float(call.self());
+  const Transform transform{domain_called(call.get<std::string>("from")), domain_called(call.get<std::string>("to")),
+                            call.get<bool>("forward"), call.get<int64_t>("normalization"), call.get<int64_t>("length")};
+  const auto [from, to, is_forward, normalization, length] = transform;
+  check(length > 0 && length <= INT32_MAX / 4 && normalization >= kByNothing && normalization <= kByLength &&
+            (from == kHalfSpectrum) == (to == kReal) && (to != kHalfSpectrum || from == kReal),
+        "there is no such transform of the length {}", length);
+  check(self.rank() == 3 && self.size(1) == terms_in(from, length) && self.size(2) == (from == kReal ? 1 : 2),
+        "{} does not fit a transform of the length {}", self.shape(), length);
+  const TensorType type{self.dtype(), {self.size(0), terms_in(to, length), to == kReal ? 1 : 2}};
+  if (length > kLongestMatrix) return call.keep(type);
+  return call.keep(type, [&] {
+    const Traced rows = self.widened().call("aten.flatten.using_ints", {1});
+    return matmul(rows, matrix_of(call.builder(), transform, self.size(1), rows.dtype()))
+        .to(type.dtype)
+        .view(type.shape);
+  });
+}
+
+/// A longer input is cut, and a shorter one padded with zeros.
 Traced apply(const Transform& transform, Traced x, int64_t dim) {
-  const int64_t used = transform.from == kHalfSpectrum ? transform.length / 2 + 1 : transform.length;
-  const Traced rows = move_dim((transform.from == kReal ? x.unsqueeze(-1) : x).slice(dim, 0, used), dim, -2);
-  const Traced product =
-      matmul(rows.call("aten.flatten.using_ints", {-2}), matrix_of(x.builder(), transform, rows.size(-2), x.dtype()));
-  if (transform.to == kReal) return move_dim(product, -1, dim);
-  return move_dim(product.call("aten.unflatten.int", {-1, Ints{product.size(-1) / 2, 2}}), -2, dim);
+  const auto [from, to, is_forward, normalization, length] = transform;
+  check(length > 0, "a transform's length must be positive, not {}", length);
+  const int64_t terms = terms_in(from, length);
+  Traced rows = move_dim((from == kReal ? x.unsqueeze(-1) : x).slice(dim, 0, terms), dim, -2);
+  rows = rows.call("aten.constant_pad_nd.default", {Ints{0, 0, 0, terms - rows.size(-2)}});
+  const Shape outer = sizes_of(rows, 0, rows.rank() - 2);
+  const Traced result =
+      rows.view({element_count(outer), terms, rows.size(-1)})
+          .call("ferrule.fft.default",
+                {std::string(kDomainNames[from]), std::string(kDomainNames[to]), is_forward, normalization, length});
+  if (to == kReal) return move_dim(result.view(joined(outer, {length})), -1, dim);
+  return move_dim(replace_dims(result, 0, 1, outer), -2, dim);
 }
 
 /// Without the dim that holds the two parts.
@@ -116,18 +153,55 @@ Results core_transform(Call& call) {
                         call.get_or("forward", true), normalization, dims, lengths);
 }
 
+/// In the middle of a frame.
+Traced window_of(Call& call) {
+  const int64_t length = call.get<int64_t>("n_fft");
+  const int64_t width = call.get_or("win_length", length);
+  check(width > 0 && width <= length, "win_length must be from 1 to n_fft");
+  const Traced window =
+      call.has("window") ? call.tensor("window") : full(call.builder(), {width}, 1, call.self().dtype());
+  check(window.shape() == Shape{width}, "a complex window is not supported");
+  return window.call("aten.constant_pad_nd.default", {Ints{(length - width) / 2, (length - width + 1) / 2}});
+}
+
 Results short_time_transform(Call& call) {
   check(!call.get<bool>("is_complex"), "is not supported on complex tensors");
   const int64_t length = call.get<int64_t>("n_fft");
   const Traced self = expect_float(call.self());
   Traced frames = self.call("aten.unfold.default", {-1, length, call.get_or("hop_length", length / 4)});
-  const int64_t width = call.get_or("win_length", length);
-  check(width > 0 && width <= length, "win_length must be from 1 to n_fft");
-  const Traced window = call.has("window") ? call.tensor("window") : full(call.builder(), {width}, 1, self.dtype());
-  frames = frames * window.call("aten.constant_pad_nd.default", {Ints{(length - width) / 2, (length - width + 1) / 2}});
+  frames = frames * window_of(call);
   const Transform transform{kReal, call.get_or("onesided", true) ? kHalfSpectrum : kComplex, true,
                             call.get<bool>("normalized") ? kByRoot : kByNothing, length};
   return apply(transform, frames, frames.rank() - 1).transpose(-2, -3);
+}
+
+/// Adds the frames up where they overlap, and divides by what the windows add up to there.
+Results inverse_short_time_transform(Call& call) {
+  check(call.get<bool>("is_complex") && !call.get<bool>("return_complex"),
+        "only a real signal from a complex spectrum is supported");
+  Builder& builder = call.builder();
+  const int64_t length = call.get<int64_t>("n_fft");
+  const int64_t hop = call.get_or("hop_length", length / 4);
+  const Traced window = window_of(call);
+  const Traced spectra = call.self().transpose(-2, -3);
+  check(hop > 0 && hop <= length && spectra.size(-3) > 0, "needs a frame, and a hop_length from 1 to n_fft");
+  const Transform transform{kHalfSpectrum, kReal, false, call.get<bool>("normalized") ? kByRoot : kByLength, length};
+  const Traced frames = apply(transform, spectra, spectra.rank() - 2) * window;
+
+  const int64_t count = frames.size(-2);
+  const int64_t whole = length + hop * (count - 1);
+  const Traced places = flat((arange(builder, count) * hop).unsqueeze(1) + arange(builder, length));
+  const int64_t start = call.get<bool>("center") ? length / 2 : 0;
+  const int64_t size = call.get_or("length", whole - 2 * start);
+  check_shape(Shape{size});
+  const auto added_up = [&](Traced parts) {
+    return full(builder, joined(sizes_of(parts, 0, parts.rank() - 2), {whole}), 0, parts.dtype())
+        .call("aten.index_add.default", {-1, places, parts})
+        .slice(-1, start, start + size);
+  };
+  const Traced envelope = added_up((window * window).expand({count, length}));
+  call.require(abs(envelope) >= 1e-11, "the windows add up to zero somewhere");
+  return (added_up(frames) / envelope).call("aten.constant_pad_nd.default", {Ints{0, size - envelope.size(0)}});
 }
 
 template <bool IsInverse>
@@ -174,7 +248,11 @@ std::vector<Row> fourier_operators() {
   constexpr auto kInverse = named_transform<kComplex, kComplex, false>;
   constexpr auto kFromReal = named_transform<kReal, kHalfSpectrum, true>;
   constexpr auto kToReal = named_transform<kHalfSpectrum, kReal, false>;
+  constexpr auto kFromHermitian = named_transform<kHalfSpectrum, kReal, true>;
+  constexpr auto kToHermitian = named_transform<kReal, kHalfSpectrum, false>;
   return {
+      {kPrimitive, "ferrule.fft.default", "Tensor self, str from, str to, bool forward, int normalization, int length",
+       transform_rows, kMayHaveParts},
       {kSpelling, "aten._fft_r2c.default", kCore, core_transform},
       {kSpelling, "aten._fft_c2r.default", kCore, core_transform},
       {kSpelling, "aten._fft_c2c.default", kCore, core_transform},
@@ -190,6 +268,16 @@ std::vector<Row> fourier_operators() {
       {kSpelling, "aten.fft_irfft.default", kOne, kToReal},
       {kSpelling, "aten.fft_irfft2.default", kTwo, kToReal},
       {kSpelling, "aten.fft_irfftn.default", kAll, kToReal},
+      {kSpelling, "aten.fft_hfft.default", kOne, kFromHermitian},
+      {kSpelling, "aten.fft_hfft2.default", kTwo, kFromHermitian},
+      {kSpelling, "aten.fft_hfftn.default", kAll, kFromHermitian},
+      {kSpelling, "aten.fft_ihfft.default", kOne, kToHermitian},
+      {kSpelling, "aten.fft_ihfft2.default", kTwo, kToHermitian},
+      {kSpelling, "aten.fft_ihfftn.default", kAll, kToHermitian},
+      {kSpelling, "aten.istft.default",
+       "Tensor self, int n_fft, int? hop_length=None, int? win_length=None, Tensor? window=None, bool center=True, "
+       "bool normalized=False, bool? onesided=None, int? length=None, bool return_complex=False, bool is_complex=False",
+       inverse_short_time_transform},
       {kSpelling, "aten.fft_fftshift.default", kShift, shift<false>},
       {kSpelling, "aten.fft_ifftshift.default", kShift, shift<true>},
       {kSpelling, "aten.stft.default",

@@ -64,6 +64,12 @@ Traced logarithm(Traced x) {
   return where(equals(x.builder().call("aten.pow.Tensor_Tensor", {Base, whole}), x), whole, result);
 }
 
+template <int Base>
+Results whole_logarithm(Call& call) {
+  call["self"] = call.self().to(as_float(call.self().dtype()));
+  return call.keep_whole([&] { return logarithm<Base>(call.self().widened()).to(call.self().dtype()); });
+}
+
 Traced exp2(Traced x) { return x.builder().call("aten.pow.Tensor_Tensor", {2, x}); }
 
 /// 1 - erf(x) cancels as x grows, so the tail comes from the even part of Laplace's continued fraction.
@@ -222,8 +228,8 @@ std::vector<Row> function_operators() {
       {kSpelling, "aten.asinh.default", kUnary, unary<asinh>},
       {kSpelling, "aten.acosh.default", kUnary, unary<acosh>},
       {kSpelling, "aten.atanh.default", kUnary, unary<atanh>},
-      {kSpelling, "aten.log2.default", kUnary, unary<logarithm<2>>},
-      {kSpelling, "aten.log10.default", kUnary, unary<logarithm<10>>},
+      {kComposite, "aten.log2.default", kUnary, whole_logarithm<2>, {.is_elementwise = true, .opset = 2}},
+      {kComposite, "aten.log10.default", kUnary, whole_logarithm<10>, {.is_elementwise = true, .opset = 2}},
       {kSpelling, "aten.exp2.default", kUnary, unary<exp2>},
       {kSpelling, "aten.erfc.default", kUnary, unary<erfc>},
       {kSpelling, "aten.special_ndtr.default", kUnary, unary<normal_distribution>},

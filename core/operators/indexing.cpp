@@ -25,33 +25,54 @@ Results embedding(Call& call) {
   return call.keep_whole([&] { return take_along(call.self(), 0, call.tensor("indices")); });
 }
 
-/// The other results serve only a backward pass.
-Results embedding_bag(Call& call) {
-  constexpr int64_t kMean = 1;
-  constexpr int64_t kMaximum = 2;
+Traced reduce_bags(Call& call) {
   Builder& builder = call.builder();
-  const Traced indices = flat(call.tensor("indices"));
+  const Traced indices = call.tensor("indices");
   const Traced offsets = call.tensor("offsets");
   const int64_t bags = offsets.size(0) - static_cast<int64_t>(call.get<bool>("include_last_offset"));
   const int64_t count = indices.size(0);
-  const int64_t mode = call.get<int64_t>("mode");
 
   // What belongs to no bag goes to one more, which is dropped.
   const Traced starts =
       full(builder, {count + 1}, 0, DType::kInt64)
           .call("aten.index_add.default", {0, offsets, full(builder, offsets.shape(), 1, DType::kInt64)});
+  const Traced owners =
+      where(equals(indices, call["padding_idx"]), bags, starts.call("aten.cumsum.default", {0}).slice(0, 0, count) - 1);
+  Traced rows = take_along(call.self(), 0, indices).widened();
+  if (const auto weights = call.optional_tensor("per_sample_weights")) rows = rows * weights->unsqueeze(1);
+  return full(builder, {bags + 1, rows.size(1)}, 0, rows.dtype())
+      .call("aten.index_reduce.default", {0, owners, rows, call["reduce"], false})
+      .slice(0, 0, bags)
+      .to(call.self().dtype());
+}
+
+/// Backends get lists, a padding_idx of -1 for none, and one of sum, mean and amax.
+Results bags(Call& call) {
+  const Traced weight = expect_float(call.self());
+  const Traced indices = expect_index_list(call.tensor("indices"));
+  const std::optional<Traced> factors = call.optional_tensor("per_sample_weights");
+  const std::string& reduction = call.get<std::string>("reduce");
+  check(weight.rank() == 2 && indices.rank() == 1 && expect_index_list(call.tensor("offsets")).rank() == 1 &&
+            (!factors || factors->type() == TensorType{weight.dtype(), indices.shape()}) &&
+            (reduction == "sum" || reduction == "mean" || reduction == "amax"),
+        "its arguments do not fit each other");
+  return call.keep_whole([&] { return reduce_bags(call); });
+}
+
+/// The other results serve only a backward pass.
+Results embedding_bag(Call& call) {
+  const int64_t mode = call.get<int64_t>("mode");
   int64_t padding = call.get_or<int64_t>("padding_idx", -1);
   // For the private forms -1 means none.
   if (padding < 0 && call.has("padding_idx") && !call.op().name.starts_with("aten._")) padding += call.self().size(0);
-  const Traced owners =
-      where(equals(indices, padding), bags, starts.call("aten.cumsum.default", {0}).slice(0, 0, count) - 1);
-  Traced rows = take_along(call.self(), 0, indices).widened();
-  if (const auto weights = call.optional_tensor("per_sample_weights")) rows = rows * flat(*weights).unsqueeze(1);
-  const char* reduction = mode == kMean ? "mean" : "sum";
-  const Traced result =
-      full(builder, {bags + 1, rows.size(1)}, 0, rows.dtype())
-          .call("aten.index_reduce.default", {0, owners, rows, mode == kMaximum ? "amax" : reduction, false});
-  return ValueIds{result.slice(0, 0, bags).to(call.self().dtype()), kNoValue, kNoValue, kNoValue};
+  const std::optional<Traced> factors = call.optional_tensor("per_sample_weights");
+  const Traced result = call.self().call("ferrule.bags.default", {flat(call.tensor("indices")), call["offsets"],
+                                                                  factors ? Argument(flat(*factors)) : None{},
+                                                                  mode == 0   ? "sum"
+                                                                  : mode == 1 ? "mean"
+                                                                              : "amax",
+                                                                  call["include_last_offset"], padding});
+  return ValueIds{result, kNoValue, kNoValue, kNoValue};
 }
 
 Results index_by_tensors(Call& call) {
@@ -107,13 +128,6 @@ Results rotate(Call& call) {
   return call.self().call("aten.flip.default", {dims[turns == 1 ? 1 : 0]}).transpose(dims[0], dims[1]);
 }
 
-Results one_hot(Call& call) {
-  const int64_t classes = call.get<int64_t>("num_classes");
-  check(classes > 0, "needs num_classes, or the shape of its result would depend on a tensor's contents");
-  const Traced all = arange(call.builder(), classes);
-  return equals(take_along(all, 0, call.self()).unsqueeze(-1), all).to(DType::kInt64);
-}
-
 }  // namespace
 
 std::vector<Row> indexing_operators() {
@@ -131,6 +145,10 @@ std::vector<Row> indexing_operators() {
        "Tensor weight, Tensor indices, int padding_idx=-1, bool scale_grad_by_freq=False, bool sparse=False",
        embedding,
        {.movement = Movement::kPicks, .indices = 1}},
+      {kComposite, "ferrule.bags.default",
+       "Tensor weight, Tensor indices, Tensor offsets, Tensor? per_sample_weights, str reduce, bool "
+       "include_last_offset, int padding_idx",
+       bags, kSinceSet2},
       {kSpelling, "aten._embedding_bag.default", kBag, embedding_bag},
       {kSpelling, "aten._embedding_bag_forward_only.default", kBag, embedding_bag},
       {kSpelling, "aten.embedding_bag.padding_idx", kBag, embedding_bag},
@@ -142,7 +160,6 @@ std::vector<Row> indexing_operators() {
       {kSpelling, "aten.flipud.default", "Tensor self", flip_dim<0>},
       {kSpelling, "aten.fliplr.default", "Tensor self", flip_dim<1>},
       {kSpelling, "aten.rot90.default", "Tensor self, int k=1, int[] dims=[0, 1]", rotate},
-      {kSpelling, "aten.one_hot.default", "Tensor self, int num_classes=-1", one_hot},
   };
 }
 

@@ -78,7 +78,7 @@ AdvancedIndex::AdvancedIndex(Traced self, const ValueIds& indices)
   base = replace_dims(arranged, dim, dim + count, {element_count(merged)});
   for (int64_t place = 0; place < count; ++place) {
     const Traced given = self.builder()[indices[order[dim + place]]];
-    check(size_of(given.dtype()) > 1, "is not supported with this mask, as a shape would depend on its contents");
+    check(size_of(given.dtype()) > 1, "a 0-d mask is not supported");
     const Traced wrapped = wrap_negative(given, merged[place]);
     const Traced offsets = count == 1 ? wrapped : checked_offsets(merged, place, wrapped);
     index = place == 0 ? offsets : index + offsets;

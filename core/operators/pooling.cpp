@@ -13,9 +13,9 @@ Traced with_batch_dim(Call& call) {
   return call.builder().call(call.op().name, call.arguments()).squeeze(0);
 }
 
-Results pool(Call& call) {
+/// Also gives each list its two entries.
+Shape pooled_shape(Call& call) {
   const Traced self = call.self();
-  if (self.rank() != 4) return with_batch_dim(call);
   const Ints kernel = per_axis(call, "kernel_size", 2, 1);
   if (call.get<Ints>("stride").empty()) call["stride"] = kernel;
   const Ints stride = per_axis(call, "stride", 2, 1);
@@ -27,7 +27,11 @@ Results pool(Call& call) {
     shape[axis + 2] = window_count(shape[axis + 2], kernel[axis], stride[axis], padding[axis], dilation[axis],
                                    call.get<bool>("ceil_mode"));
   }
-  return call.keep({self.dtype(), shape});
+  return shape;
+}
+
+Results pool(Call& call) {
+  return call.self().rank() != 4 ? with_batch_dim(call) : call.keep({call.self().dtype(), pooled_shape(call)});
 }
 
 Results max_pool(Call& call) {
@@ -94,6 +98,20 @@ Traced indices_of_maxima(Call& call, size_t axes) {
     indices = gather(take_along(indices, dim, positions), dim + 1, best).squeeze(dim + 1);
   }
   return indices;
+}
+
+/// Backends get the arguments of max_pool2d.
+Results max_pool_indices(Call& call) {
+  if (expect_number(call.self()).rank() != 4) return with_batch_dim(call);
+  pooled_shape(call);
+  return call.keep_whole([&] { return indices_of_maxima(call, 2); });
+}
+
+Results max_pool_with_indices(Call& call) {
+  Builder& builder = call.builder();
+  const ValueId indices =
+      builder.wants_all_results ? builder.call("ferrule.max_pool_indices.default", call.arguments()) : kNoValue;
+  return ValueIds{builder.call("aten.max_pool2d.default", call.arguments()), indices};
 }
 
 template <size_t Axes, Results (*Rule)(Call&)>
@@ -179,7 +197,8 @@ std::vector<Row> pooling_operators() {
       {kSpelling, "aten._adaptive_avg_pool3d.default", kAdaptive,
        three_dimensional_average<"aten._adaptive_avg_pool2d.default">},
       {kSpelling, "aten.max_pool1d_with_indices.default", kMax, with_indices<1, same_as<"aten.max_pool1d.default">>},
-      {kSpelling, "aten.max_pool2d_with_indices.default", kMax, with_indices<2, same_as<"aten.max_pool2d.default">>},
+      {kSpelling, "aten.max_pool2d_with_indices.default", kMax, max_pool_with_indices},
+      {kComposite, "ferrule.max_pool_indices.default", kMax, max_pool_indices, kSinceSet2},
       {kSpelling, "aten.max_pool3d_with_indices.default", kMax, with_indices<3, same_as<"aten.max_pool3d.default">>},
       {kSpelling, "aten.adaptive_max_pool1d.default", kAdaptive,
        with_indices<1, one_dimensional<"aten.adaptive_max_pool2d.default">>},

@@ -112,6 +112,8 @@ Results any_or_all(Call& call) {
   if (self.is_empty()) return call.builder().call("aten.full.default", {reduced_shape(call, dims), IsAll, dtype});
   const Traced flags = self.to(DType::kBool);
   if (dims.empty()) return flags.to(dtype);
+  if (const Shape shape = reduced_shape(call, dims); element_count(shape) == element_count(self.shape()))
+    return flags.view(shape).to(dtype);
   return flags.call(IsAll ? "aten.amin.default" : "aten.amax.default", {dims, call.get_or("keepdim", false)}).to(dtype);
 }
 

@@ -1,6 +1,7 @@
 // Resizing: nearest, linear and cubic, with and without antialiasing.
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "core/operators/families.hpp"
 #include "core/operators/picking.hpp"
@@ -9,8 +10,8 @@
 namespace ferrule::core {
 namespace {
 
-/// One spatial dim of a resize. PyTorch works out the positions in float32 unless it filters a float64 image, and so
-/// must we, to pick the same pixels.
+/// One spatial dim of a resize. PyTorch works out the positions in float32 unless it filters a float64 or uint8 image,
+/// and so must we, to pick the same pixels.
 struct ResizedDim {
   int64_t dim;
   int64_t from;
@@ -26,7 +27,7 @@ struct ResizedDim {
   }
 };
 
-std::vector<ResizedDim> resized_dims(Call& call) {
+std::vector<ResizedDim> resized_dims(Call& call, bool filters_bytes = false) {
   const Traced input = call.self();
   const Ints sizes = call.get_or("output_size", Ints{});
   const Floats factors = call.get_or("scale_factors", Floats{});
@@ -41,7 +42,7 @@ std::vector<ResizedDim> resized_dims(Call& call) {
     check(from > 0 && to > 0, "cannot make {} elements from {}", to, from);
     double step = factor > 0 ? 1 / factor : static_cast<double>(from) / static_cast<double>(to);
     if (aligns_corners) step = to == 1 ? 0 : static_cast<double>(from - 1) / static_cast<double>(to - 1);
-    ResizedDim axis{dim, from, to, step, aligns_corners, input.dtype() == DType::kFloat64};
+    ResizedDim axis{dim, from, to, step, aligns_corners, input.dtype() == DType::kFloat64 || filters_bytes};
     axis.step = axis.rounded(step);
     dims.push_back(axis);
   }
@@ -134,8 +135,70 @@ Traced antialiased(Traced input, const ResizedDim& axis) {
   return weighted_sum(input, axis.dim, positions, weights / sum(weights, 1, true));
 }
 
+/// The weight of each input pixel that an output pixel reads, as PyTorch works it out for uint8 images.
+std::map<int64_t, double> weights_for_bytes(const ResizedDim& axis, int64_t row, bool is_cubic, bool antialiases) {
+  const auto kernel = [&](double x) {
+    return is_cubic ? cubic_weight(x, antialiases ? -0.5 : -0.75) : std::max(1 - std::abs(x), 0.0);
+  };
+  const int64_t reach = is_cubic ? 2 : 1;
+  std::map<int64_t, double> weights;
+  if (!antialiases) {
+    const double source = is_cubic ? axis.source_of(row) : std::max(axis.source_of(row), 0.0);
+    const int64_t below = std::min(convert<int64_t>(std::floor(source)), axis.from - 1);
+    const double share = std::clamp(source - static_cast<double>(below), 0.0, 1.0);
+    for (int64_t tap = 1 - reach; tap <= reach; ++tap)
+      weights[std::clamp<int64_t>(below + tap, 0, axis.from - 1)] += kernel(static_cast<double>(tap) - share);
+    return weights;
+  }
+  const double scale = std::max(axis.step, 1.0);
+  const double centre = axis.centre_of(row);
+  const double support = scale * static_cast<double>(reach);
+  double total = 0;
+  for (int64_t at = std::max<int64_t>(convert<int64_t>(centre - support + 0.5), 0);
+       at < std::min(convert<int64_t>(centre + support + 0.5), axis.from); ++at)
+    total += weights[at] = kernel((static_cast<double>(at) - centre + 0.5) * (1 / scale));
+  for (auto& [at, weight] : weights) weight = total == 0 ? weight : weight / total;
+  return weights;
+}
+
+/// In fixed point, with the most bits that leave each weight an int16, and rounded to a byte again.
+Traced filter_bytes(Traced input, const ResizedDim& axis, bool is_cubic, bool antialiases) {
+  if (axis.from == axis.to) return input;
+  check_memory(256 * (axis.from + axis.to));
+  std::vector<std::vector<std::pair<int64_t, double>>> rows;
+  int64_t taps = 1;
+  double largest = 0;
+  for (int64_t row = 0; row < axis.to; ++row) {
+    const std::map<int64_t, double> weights = weights_for_bytes(axis, row, is_cubic, antialiases);
+    taps = std::max(taps, std::ssize(rows.emplace_back(weights.begin(), weights.end())));
+    for (const auto& [at, weight] : weights) largest = std::max(largest, weight);
+  }
+  constexpr int kMostBits = 22;
+  int bits = 0;
+  while (bits < kMostBits && std::ldexp(largest, bits + 1) + 0.5 < 1 << 15) ++bits;
+  for (auto& row : rows) row.resize(taps);
+  const Traced positions =
+      position_table(input.builder(), axis.to, taps, [&](int64_t row, int64_t tap) { return rows[row][tap].first; });
+  const Traced weights = weight_table(positions, DType::kFloat64, [&](int64_t row, int64_t tap) {
+    return std::ldexp(std::round(std::ldexp(rows[row][tap].second, bits)), -bits);
+  });
+  // Each partial sum is a multiple of 2^-bits below 512, which float32 holds if that takes at most 24 bits.
+  const DType exact = bits <= 15 ? DType::kFloat32 : DType::kFloat64;
+  const Traced sums = weighted_sum(input.to(exact), axis.dim, positions, weights.to(exact));
+  return clamp(floor(sums + 0.5), 0, UINT8_MAX).to(DType::kUInt8);
+}
+
 template <Traced (*Filter)(Traced, const ResizedDim&)>
 Traced filtered(Call& call) {
+  if (call.self().dtype() == DType::kUInt8 && call.self().rank() == 4) {
+    const std::string& name = call.op().name;
+    const std::vector<ResizedDim> axes = resized_dims(call, true);
+    const auto filter = [&](Traced input, size_t axis) {
+      return filter_bytes(input, axes[axis], name.find("cubic") != std::string::npos,
+                          name.find("_aa.") != std::string::npos);
+    };
+    return filter(filter(call.self(), 1), 0);
+  }
   Traced result = expect_float(call.self()).widened();
   for (const ResizedDim& axis : resized_dims(call)) result = Filter(result, axis);
   return result.to(call.self().dtype());
@@ -144,6 +207,8 @@ Traced filtered(Call& call) {
 template <Traced (*Resize)(Call&)>
 Results whole_image(Call& call) {
   check(call.self().rank() == 4, "needs 4 dims, not {}", call.self().shape());
+  // Backends have no say in how bytes are rounded.
+  if (call.self().dtype() == DType::kUInt8 && call.has("align_corners")) return Resize(call);
   return call.keep_whole([&] { return Resize(call); });
 }
 

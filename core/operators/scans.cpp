@@ -1,4 +1,6 @@
 // Running sums, products and extremes along a dim, and their inverse, the difference.
+#include <map>
+
 #include "core/operators/families.hpp"
 #include "core/operators/reduction.hpp"
 
@@ -11,25 +13,44 @@ Results cumulative_sum(Call& call) {
   return self.rank() == 0 ? self : call.keep(self.type());
 }
 
-/// Each round combines an element with the one twice as far back as in the round before.
-Traced scan(Traced x, int64_t dim, std::string_view combine) {
-  const int64_t size = with_a_dim(x).size(dim);
-  for (int64_t reach = 1; reach < size; reach *= 2)
-    x = cat(x.builder(),
-            {x.slice(dim, 0, reach), x.slice(dim, 0, size - reach).call(combine, {x.slice(dim, reach, size)})}, dim);
-  return x;
+/// Backends get numbers, and one of prod, amax, amin and, for floats, logaddexp. In the parts, each round combines an
+/// element with the one twice as far back as in the round before.
+Results running(Call& call) {
+  const Traced self = expect_number(call.self());
+  const int64_t dim = call.dim("dim", self.rank());
+  const std::map<std::string, const char*> targets{{"prod", "aten.mul.Tensor"},
+                                                   {"amax", "aten.maximum.default"},
+                                                   {"amin", "aten.minimum.default"},
+                                                   {"logaddexp", "aten.logaddexp.default"}};
+  const std::string& combine = call.get<std::string>("combine");
+  check(targets.contains(combine) && (combine != "logaddexp" || is_float(self.dtype())), "cannot scan with {}",
+        combine);
+  if (with_a_dim(self).size(dim) <= 1) return self;
+  return call.keep(self.type(), [&] {
+    Traced x = self.widened();
+    for (int64_t reach = 1, size = x.size(dim); reach < size; reach *= 2) {
+      const Traced later = x.slice(dim, 0, size - reach).call(targets.at(combine), {x.slice(dim, reach, size)});
+      x = cat(x.builder(), {x.slice(dim, 0, reach), later}, dim);
+    }
+    return x.to(self.dtype());
+  });
+}
+
+Traced scan(Traced x, int64_t dim, const char* combine) {
+  const Traced numbers = x.dtype() == DType::kBool ? x.to(DType::kUInt8) : x;
+  return numbers.call("ferrule.scan.default", {dim, combine}).to(x.dtype());
 }
 
 /// Floats are multiplied in float64, as in PyTorch: a stretch of them can overflow though no running product does.
 Results cumulative_product(Call& call) {
   const Traced self = cast_for_sum(call);
   const bool needs_range = self.dtype() == DType::kFloat32 || self.dtype() == DType::kBFloat16;
-  return scan(needs_range ? self.to(DType::kFloat64) : self.widened(), call.get<int64_t>("dim"), "aten.mul.Tensor")
+  return scan(needs_range ? self.to(DType::kFloat64) : self.widened(), call.get<int64_t>("dim"), "prod")
       .to(self.dtype());
 }
 
 Results log_cumulative_sum_exp(Call& call) {
-  return scan(call.self().widened(), call.get<int64_t>("dim"), "aten.logaddexp.default").to(call.self().dtype());
+  return scan(call.self().widened(), call.get<int64_t>("dim"), "logaddexp").to(call.self().dtype());
 }
 
 /// Of equal extremes the last one counts.
@@ -39,7 +60,7 @@ Results cumulative_extreme(Call& call) {
   const int64_t dim = call.dim("dim", self.rank());
   const Traced values = scan(self, dim, Extreme.text);
   const Traced positions = along(arange(call.builder(), self.size(dim)), dim, self.rank());
-  const Traced indices = scan(where(equals(self, values) | is_nan(self), positions, 0), dim, "aten.maximum.default");
+  const Traced indices = scan(where(equals(self, values) | is_nan(self), positions, 0), dim, "amax");
   return ValueIds{values.view(call.self().shape()), indices.view(call.self().shape())};
 }
 
@@ -65,10 +86,11 @@ std::vector<Row> scan_operators() {
   constexpr const char* kInDType = "Tensor self, int dim, ScalarType? dtype=None";
   return {
       {kPrimitive, "aten.cumsum.default", kInDType, cumulative_sum},
+      {kPrimitive, "ferrule.scan.default", "Tensor self, int dim, str combine", running, kMayHaveParts},
       {kSpelling, "aten.cumprod.default", kInDType, cumulative_product},
       {kSpelling, "aten.logcumsumexp.default", kScan, log_cumulative_sum_exp},
-      {kSpelling, "aten.cummax.default", kScan, cumulative_extreme<"aten.maximum.default">},
-      {kSpelling, "aten.cummin.default", kScan, cumulative_extreme<"aten.minimum.default">},
+      {kSpelling, "aten.cummax.default", kScan, cumulative_extreme<"amax">},
+      {kSpelling, "aten.cummin.default", kScan, cumulative_extreme<"amin">},
       {kSpelling, "aten.diff.default", "Tensor self, int n=1, int dim=-1, Tensor? prepend=None, Tensor? append=None",
        difference},
   };

@@ -10,14 +10,15 @@ const OperatorTable& builtin_operators() {
   static const OperatorTable table = [] {
     OperatorTable all;
     for (const auto family :
-         {activation_operators, arithmetic_operators, convolution_operators,   creation_operators,
-          distance_operators,   division_operators,   einsum_operators,        fourier_operators,
-          function_operators,   indexing_operators,   joining_operators,       logic_operators,
-          loss_operators,       matrix_operators,     normalization_operators, ordering_operators,
-          padding_operators,    pooling_operators,    quantization_operators,  recurrent_operators,
-          reduction_operators,  resize_operators,     sampling_operators,      scan_operators,
-          scattering_operators, shape_operators,      strided_operators,       compression_operators,
-          decoding_operators}) {
+         {activation_operators,     arithmetic_operators, convolution_operators,   creation_operators,
+          distance_operators,       division_operators,   einsum_operators,        fourier_operators,
+          function_operators,       indexing_operators,   joining_operators,       logic_operators,
+          loss_operators,           matrix_operators,     normalization_operators, ordering_operators,
+          padding_operators,        pooling_operators,    quantization_operators,  recurrent_operators,
+          reduction_operators,      resize_operators,     sampling_operators,      scan_operators,
+          scattering_operators,     shape_operators,      strided_operators,       compression_operators,
+          decoding_operators,       counted_operators,    detection_operators,     factorization_operators,
+          linear_algebra_operators, random_operators,     special_operators}) {
       for (const Row& row : family())
         all.try_emplace(row.name, row.kind, row.name, row.parameters, row.rule, row.traits);
     }

@@ -102,7 +102,8 @@ Offset<frl::GenericGraph> add_generic_graph(Writer& writer, const GenericGraph& 
   size_t place = 0;
   const auto inputs = Writer::add_each(graph.inputs, [&](GenericInput input) {
     return frl::CreateGenericInputDirect(builder, static_cast<uint32_t>(input.tensor),
-                                         static_cast<uint32_t>(input.update), &graph.exported_shapes[place++]);
+                                         static_cast<uint32_t>(input.update), &graph.exported_shapes[place++],
+                                         input.is_number);
   });
   const auto weights = Writer::add_each(graph.weights, [&](const GenericWeight& weight) {
     const auto& [type, bytes] = weight.contents;
@@ -128,7 +129,7 @@ GenericGraph read_generic_graph(Reader& reader, const frl::GenericGraph& stored)
     graph.conditions.push_back({SizeId{condition->holds()}, reader.text_of(condition->message())});
   for (const frl::GenericTensor* tensor : *stored.tensors()) graph.tensors.push_back(read_tensor(reader, *tensor));
   for (const frl::GenericInput* input : *stored.inputs()) {
-    graph.inputs.push_back({ValueId{input->tensor()}, ValueId{input->update()}});
+    graph.inputs.push_back({ValueId{input->tensor()}, ValueId{input->update()}, input->is_number()});
     graph.exported_shapes.push_back(reader.list_of<int64_t>(input->exported_shape()));
   }
   for (const frl::GenericWeight* weight : *stored.weights()) {

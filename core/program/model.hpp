@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "core/generic/generic_graph.hpp"
+#include "core/generic/flow.hpp"
 #include "core/passes/weight_memo.hpp"
 
 namespace ferrule::core {
@@ -53,6 +53,8 @@ struct Lowering {
   std::vector<std::vector<Decline>> declines;  ///< for each node, from the backends that were asked before its own
   std::vector<std::string> named_backends;     ///< those that the user asked for, in case it must be placed again
   std::vector<Pin> pins{};                     ///< likewise
+  uint32_t stage = 0;                          ///< in a flow; see Variant
+  Ints symbols{};
 };
 
 struct Model {
@@ -61,15 +63,29 @@ struct Model {
   /// True for a file in a backend's own format. Its one node stands for the whole payload, and cannot be placed anew.
   bool is_opaque() const { return !graph.nodes.empty() && graph.nodes.front().op->traits.is_opaque; }
 
-  Graph graph;  ///< At the exported shapes. It knows no backend, so it can always be placed anew.
+  /// The graph that has the inputs' free dims and conditions, or null if their shapes are fixed and it is no flow.
+  const GenericGraph* generic_border() const { return flow ? &flow->border : generic.get(); }
+  /// Of the generic graph or the stages, which may repeat them.
+  std::vector<const GenericWeight*> generic_weights() const;
+  Variant variant_of(const Lowering& lowering) const;
+
+  /// At the exported shapes. It knows no backend, so it can always be placed anew. Of a flow, only its border_graph().
+  Graph graph;
   std::vector<Lowering> lowerings;
   std::vector<Tensor> samples;
   std::string sample_problem;                     ///< why there are no samples, if so
   std::shared_ptr<const GenericGraph> generic{};  ///< only if the model has free dims
   std::vector<KnownConstant> known_constants{};   ///< likewise; they spare other shapes the work on weights
   std::string signature{};                        ///< see core/formats/pt2/signature.hpp
-  uint32_t format_version = 0;                    ///< of the .frl that it was read from, if any
+  std::shared_ptr<const Flow> flow{};             ///< in place of a generic graph
+  /// The places of those that the module has as complex tensors. Here they are as view_as_real shows them.
+  std::vector<uint32_t> complex_inputs{};
+  std::vector<uint32_t> complex_outputs{};
+  uint32_t format_version = 0;  ///< of the .frl that it was read from, if any
 };
+
+/// Makes a model of what an importer has translated. Throws if it has nodes that are not supported.
+Model model_of(GenericGraph generic);
 
 inline bool fits_inputs(const Graph& graph, std::span<const Tensor> tensors) {
   return std::ranges::equal(graph.inputs, tensors,

@@ -1,6 +1,7 @@
 #include <cstring>
 #include <utility>
 
+#include "core/generic/flow_examples.hpp"
 #include "core/passes/passes.hpp"
 #include "core/program/program_file.hpp"
 #include "core/program/reader.hpp"
@@ -59,6 +60,8 @@ Lowering read_lowering(Reader& reader, const frl::Lowering& stored) {
     for (const frl::Option* pin : *stored.pins())
       lowering.pins.push_back({reader.text_of(pin->key()), reader.text_of(pin->value())});
   }
+  lowering.stage = stored.stage();
+  if (stored.symbols() != nullptr) lowering.symbols = reader.list_of(stored.symbols());
   const size_t node_count = lowering.graph.nodes.size();
   uint32_t next = 0;
   for (const frl::Partition* partition : *stored.partitions())
@@ -83,6 +86,21 @@ std::vector<Tensor> read_samples(Reader& reader, const frl::Program& program, co
     samples.push_back({type, reader.segment(index).slice(0, type.byte_count())});
   }
   return samples;
+}
+
+bool fits_model(const Lowering& lowering, const Model& model) {
+  if (!model.flow) return lowering.stage == 0 && lowering.symbols.empty() && model.has_border_of(lowering.graph);
+  if (lowering.stage >= model.flow->stages.size()) return false;
+  const auto& [stage, symbols] = model.flow->stages[lowering.stage];
+  return lowering.graph.inputs.size() == stage.inputs.size() && lowering.graph.outputs.size() == stage.outputs.size() &&
+         lowering.symbols.size() == symbols.size() && lowering.graph.input_writes.empty();
+}
+
+std::vector<uint32_t> read_places(Reader& reader, const flatbuffers::Vector<uint32_t>* stored, size_t count) {
+  const std::vector<uint32_t> places = stored == nullptr ? std::vector<uint32_t>() : reader.list_of(stored);
+  check(std::ranges::all_of(places, [&](uint32_t place) { return place < count; }), "{}: a tensor is missing",
+        kDamaged);
+  return places;
 }
 
 ProgramHeader header_of(const Buffer& file) {
@@ -124,10 +142,14 @@ ProgramNeeds needs_of_program(const Buffer& file) {
   };
   ProgramNeeds needs;
   for (const frl::Node* node : *program.graph()->nodes()) needs.operators.insert(name_of(node->target()));
-  if (program.generic() != nullptr) {
-    for (const frl::GenericNode* node : *program.generic()->nodes()) {
+  const auto add_operators = [&](const frl::GenericGraph& graph) {
+    for (const frl::GenericNode* node : *graph.nodes()) {
       if (node->target() != nullptr) needs.operators.insert(name_of(node->target()));
     }
+  };
+  if (program.generic() != nullptr) add_operators(*program.generic());
+  if (program.flow() != nullptr) {
+    for (const frl::Stage* stage : *program.flow()->stages()) add_operators(*stage->graph());
   }
   for (const frl::Lowering* lowering : *program.lowerings()) {
     for (const frl::Partition* partition : *lowering->partitions())
@@ -142,7 +164,15 @@ Model read_program(const Buffer& file, const OperatorTable& custom_operators, co
   Reader reader(program, file, sizeof(ProgramHeader) + table.size(), custom_operators);
   Model model;
   model.format_version = header_of(file).version;
-  model.graph = read_graph(reader, *program.graph());
+  if (program.flow() != nullptr) {
+    check(program.generic() == nullptr && program.stored_export() == nullptr, "{}: it holds two models", kDamaged);
+    model.flow = std::make_shared<Flow>(read_flow(reader, *program.flow()));
+    model.graph = border_graph(*model.flow, model.flow->border.exported_shapes);
+  } else {
+    model.graph = read_graph(reader, *program.graph());
+  }
+  model.complex_inputs = read_places(reader, program.complex_inputs(), model.graph.inputs.size());
+  model.complex_outputs = read_places(reader, program.complex_outputs(), model.graph.outputs.size());
   model.signature = flatbuffers::GetString(program.signature());
   model.sample_problem = program.sample_problem()->str();
   model.samples = read_samples(reader, program, model.graph);
@@ -162,7 +192,7 @@ Model read_program(const Buffer& file, const OperatorTable& custom_operators, co
       model.known_constants.push_back({{known.digest_low(), known.digest_high()}, reader.segment(known.segment())});
   }
   for (const frl::Lowering* lowering : *program.lowerings()) {
-    check(model.has_border_of(model.lowerings.emplace_back(read_lowering(reader, *lowering)).graph),
+    check(fits_model(model.lowerings.emplace_back(read_lowering(reader, *lowering)), model),
           "{}: a lowering does not fit the graph", kDamaged);
   }
   return model;

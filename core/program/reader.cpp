@@ -103,6 +103,7 @@ Tensor Reader::read_weight(const frl::Value& stored) {
 }
 
 Origins Reader::read(const flatbuffers::Vector<flatbuffers::Offset<frl::Origin>>& stored) {
+  if (stored.size() == 0) return shared_origins;
   Origins origins;
   for (const frl::Origin* origin : stored) {
     origins.add({text_of(origin->name()),

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/data/check.hpp"
-#include "core/generic/generic_graph.hpp"
+#include "core/generic/flow.hpp"
 #include "program_generated.h"
 
 namespace ferrule::core {
@@ -48,6 +48,8 @@ class Reader {
     return list;
   }
 
+  Origins shared_origins;  ///< for a graph that lists none
+
  private:
   void spend(size_t bytes);
 
@@ -59,7 +61,8 @@ class Reader {
 
 DType stored_dtype(int64_t code);
 
-/// Also validates it.
+/// These also validate it.
 GenericGraph read_generic_graph(Reader& reader, const frl::GenericGraph& stored);
+Flow read_flow(Reader& reader, const frl::Flow& stored);
 
 }  // namespace ferrule::core

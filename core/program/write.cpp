@@ -61,11 +61,13 @@ Offset<frl::Lowering> add_lowering(Writer& writer, const Lowering& lowering) {
   const auto pins = Writer::add_each(lowering.pins, [&](const Pin& pin) {
     return frl::CreateOptionDirect(writer.builder, pin.subject.c_str(), pin.backend.c_str());
   });
-  return frl::CreateLoweringDirect(writer.builder, graph, &partitions, &declines, &named_backends, &pins);
+  return frl::CreateLoweringDirect(writer.builder, graph, &partitions, &declines, &named_backends, &pins,
+                                   lowering.stage, &lowering.symbols);
 }
 
 void add_model(Writer& writer, const Model& model) {
-  const auto graph = add_graph(writer, model.graph);
+  const auto flow = model.flow ? add_flow(writer, *model.flow) : 0;
+  const auto graph = model.flow ? add_graph(writer, {}) : add_graph(writer, model.graph);
   const auto lowerings =
       Writer::add_each(model.lowerings, [&](const Lowering& lowering) { return add_lowering(writer, lowering); });
   const auto generic = model.generic ? add_generic_graph(writer, *model.generic) : 0;
@@ -78,7 +80,8 @@ void add_model(Writer& writer, const Model& model) {
       Writer::add_each(model.samples, [&](const Tensor& sample) { return writer.segment_of(sample.buffer); });
   writer.builder.Finish(frl::CreateProgramDirect(writer.builder, &writer.segments, graph, &lowerings, &samples,
                                                  model.sample_problem.c_str(), 0, model.signature.c_str(), generic,
-                                                 &known, &writer.blank_sizes));
+                                                 &known, &writer.blank_sizes, flow, &model.complex_inputs,
+                                                 &model.complex_outputs));
 }
 
 }  // namespace

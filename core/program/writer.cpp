@@ -58,6 +58,7 @@ Offset<frl::Check> Writer::add(const Check& entry) {
 
 std::vector<Offset<frl::Origin>> Writer::add(const Origins& origins) {
   std::vector<Offset<frl::Origin>> offsets;
+  if (origins.size() == shared_origins) return offsets;
   offsets.reserve(origins.size());
   for (size_t handle = 0; handle < origins.size(); ++handle) {
     const auto& [name, target, module_path, line] = origins[handle];

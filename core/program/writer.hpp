@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/generic/generic_graph.hpp"
+#include "core/generic/flow.hpp"
 #include "program_generated.h"
 
 namespace ferrule::core {
@@ -48,11 +48,14 @@ class Writer {
   std::vector<frl::Segment> segments;
   std::vector<Buffer> contents;  ///< of each segment
   std::vector<uint64_t> blank_sizes;
+  size_t shared_origins = 0;  ///< A graph with just so many has those of the flow, and lists none.
 
  private:
   std::map<std::pair<const std::byte*, size_t>, int32_t> segment_ids_;
 };
 
 Offset<frl::GenericGraph> add_generic_graph(Writer& writer, const GenericGraph& graph);
+/// Comes before the lowerings.
+Offset<frl::Flow> add_flow(Writer& writer, const Flow& flow);
 
 }  // namespace ferrule::core

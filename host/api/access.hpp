@@ -35,6 +35,7 @@ struct Tensor::Impl {
   std::optional<core::Buffer> buffer{};  ///< only if it has host memory of its own
   std::optional<Device> device{};
   host::Memory device_memory{};  ///< likewise
+  bool is_complex = false;
 };
 
 struct Options::Impl : host::Options {};

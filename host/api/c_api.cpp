@@ -377,6 +377,10 @@ void ferrule_runner_reset(FerruleRunner* runner) {
   status_of([&] { required(runner)->runner.reset(); });
 }
 
+FerruleStatus ferrule_runner_seed(FerruleRunner* runner, uint64_t seed) {
+  return status_of([&] { required(runner)->runner.seed(seed); });
+}
+
 void ferrule_runner_cancel(FerruleRunner* runner) { runner->runner.cancel(); }
 
 struct FerruleGenerator {

@@ -7,6 +7,7 @@
 #include "core/data/check.hpp"
 #include "core/data/interrupt.hpp"
 #include "core/formats/pt2/signature.hpp"
+#include "core/generic/flow_examples.hpp"
 #include "core/generic/input_shapes.hpp"
 #include "fork_gate.hpp"
 #include "host/inspect/extract.hpp"
@@ -51,14 +52,21 @@ Program compile_file(const Registry& registry, const core::Buffer& file, const O
 
 Program Access::make_program(core::Model model, const Registry& registry, const Options& options) {
   auto impl = std::make_shared<Program::Impl>(std::move(model), registry.impl_, *options.impl_);
-  const auto lowering = impl->lowering();
-  const core::Graph& graph = lowering->graph;
+  const core::Graph& graph = impl->border();
   impl->inputs = infos_of(graph, graph.inputs);
   impl->outputs = infos_of(graph, graph.outputs);
   impl->signature = impl->model().signature.empty() ? flat_signature_of(graph) : impl->model().signature;
   for (const core::InputWrite& write : graph.input_writes) impl->inputs[write.input].is_written = true;
   for (const host::Device* device : impl->host::Program::devices()) impl->devices.push_back(make_device(*device));
-  if (const auto& generic = impl->model().generic) {
+  for (const uint32_t place : impl->model().complex_inputs) impl->inputs[place].is_complex = true;
+  for (const uint32_t place : impl->model().complex_outputs) impl->outputs[place].is_complex = true;
+  if (const auto& flow = impl->model().flow) {
+    const auto from_data = dims_from_data(*flow);
+    for (const auto& [output, dims] : ranges::views::zip(impl->outputs, from_data)) {
+      for (const size_t dim : dims) output.free_dims.push_back({dim});
+    }
+  }
+  if (const core::GenericGraph* generic = impl->model().generic_border()) {
     const auto free_dims = free_dims_of(*generic);
     for (const auto& [input, dims] : ranges::views::zip(impl->inputs, free_dims)) {
       for (const auto& [dim, range] : dims) input.free_dims.push_back({dim, range.minimum, range.maximum});
@@ -91,8 +99,17 @@ const std::vector<TensorInfo>& Program::outputs() const { return impl_->outputs;
 
 std::vector<TensorInfo> Program::outputs_for(const std::vector<std::vector<int64_t>>& input_shapes) const {
   const ForkGate::Pass pass;
-  const auto plan = impl_->plan_for(input_shapes);
-  return infos_of(plan->graph(), plan->graph().outputs);
+  const auto outputs_of = [&](const core::Graph& graph) {
+    std::vector<TensorInfo> outputs = infos_of(graph, graph.outputs);
+    for (const uint32_t place : impl_->model().complex_outputs) outputs[place].is_complex = true;
+    return outputs;
+  };
+  const auto& flow = impl_->model().flow;
+  if (!flow) return outputs_of(impl_->plan_for(input_shapes)->graph());
+  core::check(std::ranges::all_of(impl_->outputs, [](const TensorInfo& output) { return output.free_dims.empty(); }) &&
+                  std::ranges::none_of(flow->border.inputs, &core::GenericInput::is_number),
+              "the shapes of the model's outputs depend on more than its inputs' shapes, so only a call can tell them");
+  return outputs_of(border_graph(*flow, input_shapes));
 }
 
 ShapeCacheInfo Program::shape_cache() const {
@@ -112,10 +129,19 @@ std::vector<Tensor> Program::sample_inputs() const {
 
 std::vector<NodeInfo> Program::explain() const {
   const ForkGate::Pass pass;
-  const auto lowering = impl_->lowering();
-  std::vector<NodeInfo> nodes = host::describe_nodes(*lowering);
-  for (auto& [node, transfer] : impl_->transfers(*lowering)) nodes[node].transfers.push_back(std::move(transfer));
-  return nodes;
+  std::vector<NodeInfo> all;
+  for (const auto& lowering : impl_->first_lowerings()) {
+    std::vector<NodeInfo> nodes = host::describe_nodes(*lowering);
+    for (auto& [node, transfer] : impl_->transfers(*lowering)) nodes[node].transfers.push_back(std::move(transfer));
+    // Each stage of a flow goes on counting where the one before it ended.
+    for (NodeInfo& node : nodes) {
+      node.partition += all.empty() ? 0 : all.back().partition + 1;
+      node.step += all.empty() ? 0 : all.back().step + 1;
+      for (size_t& producer : node.producers) producer += all.size();
+    }
+    std::ranges::move(nodes, std::back_inserter(all));
+  }
+  return all;
 }
 
 const std::string& Program::signature() const { return impl_->signature; }
@@ -128,7 +154,7 @@ Verification Program::verify(std::span<const Tensor> inputs, const VerifyOptions
   std::vector<core::Tensor> tensors;
   for (size_t index = 0; index < inputs.size(); ++index) {
     core::Value expected = graph[graph.inputs[index]];
-    if (impl_->model().generic) expected.type.shape = inputs[index].shape();  // Lowering checks it.
+    if (impl_->model().generic_border() != nullptr) expected.type.shape = inputs[index].shape();  // Lowering checks it.
     check_type("input", expected, tensors.emplace_back(Access::as_core(inputs[index])).type);
   }
   const ForkGate::Pass pass;

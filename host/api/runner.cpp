@@ -1,5 +1,7 @@
+#include <array>
 #include <atomic>
 #include <functional>
+#include <random>
 #include <range/v3/range/conversion.hpp>
 #include <range/v3/view/transform.hpp>
 #include <utility>
@@ -9,6 +11,8 @@
 #include "core/data/interrupt.hpp"
 #include "fork_gate.hpp"
 #include "host/inspect/profile.hpp"
+#include "host/runtime/flow_runner.hpp"
+#include "overlaps.hpp"
 #include "turn.hpp"
 
 namespace ferrule {
@@ -34,42 +38,6 @@ void bind(const char* role, const core::Graph& graph, const core::ValueIds& ids,
   }
 }
 
-host::Address address_of(const Tensor& tensor) { return Access::impl(tensor)->binding.address(); }
-
-bool overlap(const Tensor& left, const Tensor& right) {
-  return host::overlap(address_of(left), Access::impl(left)->type.byte_count(), address_of(right),
-                       Access::impl(right)->type.byte_count());
-}
-
-/// The graph reads every input as it was before the call, where PyTorch would see a write through the other name. And
-/// of two results in the same memory, one would be lost.
-void check_overlaps(const core::Graph& graph, std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
-  for (const auto& [written, value] : graph.input_writes) {
-    const std::string& name = graph[graph.inputs[written]].name;
-    for (size_t other = 0; other < inputs.size(); ++other) {
-      core::check(other == written || !overlap(inputs[written], inputs[other]),
-                  "the model writes to the input {}, so that must not share memory with the input {}", name,
-                  graph[graph.inputs[other]].name);
-    }
-    for (size_t output = 0; output < outputs.size(); ++output) {
-      const bool is_same = graph.outputs[output] == value && address_of(outputs[output]) == address_of(inputs[written]);
-      core::check(is_same || !overlap(inputs[written], outputs[output]),
-                  "the model writes to the input {}, so that must not share memory with output {}", name, output);
-    }
-  }
-}
-
-void check_are_apart(const core::Graph& graph, std::span<const Tensor> outputs) {
-  for (size_t second = 1; second < outputs.size(); ++second) {
-    for (size_t first = 0; first < second; ++first) {
-      const bool is_same =
-          graph.outputs[first] == graph.outputs[second] && address_of(outputs[first]) == address_of(outputs[second]);
-      core::check(is_same || !overlap(outputs[first], outputs[second]), "outputs {} and {} must not share memory",
-                  first, second);
-    }
-  }
-}
-
 }  // namespace
 
 struct Runner::Impl {
@@ -77,25 +45,87 @@ struct Runner::Impl {
 
   explicit Impl(Program shared)
       : program(std::move(shared)),
-        runner(first_runner_of(program)),
+        runner(first_runner_of(*Access::impl(program))),
         inputs(program.inputs().size()),
-        outputs(program.outputs().size()) {}
-
-  static host::Runner first_runner_of(const Program& program) {
-    const ForkGate::Pass pass;
-    return host::Runner(Access::impl(program)->first_plan());
+        outputs(program.outputs().size()) {
+    if (const auto& own = Access::impl(program)->model().flow)
+      flow.emplace(*own, exported_graph(), runner, [this](const core::Variant& variant) { return plan_of(variant); });
+    if (random_state() == nullptr) return;
+    std::random_device entropy;
+    seed(std::uniform_int_distribution<uint64_t>()(entropy));
   }
 
-  void select_from_program(std::span<const Tensor> given) try {
+  static host::Runner first_runner_of(host::Program& program) {
+    const ForkGate::Pass pass;
+    if (!program.model().flow) return host::Runner(program.first_plan());
+    program.load();
+    return host::Runner(*program.model().flow);
+  }
+
+  const core::State* random_state() const {
+    const core::Graph& graph = exported_graph();
+    const auto found = std::ranges::find_if(graph.states, [&](const core::State& state) {
+      return graph[state.input].name == core::kRandomState && state.initial.size() == 2 * sizeof(uint64_t);
+    });
+    return found == graph.states.end() ? nullptr : &*found;
+  }
+
+  void seed(uint64_t number) {
+    const core::State* state = random_state();
+    if (state == nullptr) return;
+    host::States& states = runner.states();
+    host::States::Buffers& buffers = states.buffers_of(exported_graph(), *state);
+    const std::array<uint64_t, 2> start{number, 0};
+    buffers.initial = core::Buffer::copy_of(std::as_bytes(std::span(start)));
+    const bool was_half_updated = states.is_half_updated;
+    states.write(buffers, host::on_host(buffers.initial.data()));
+    states.is_half_updated = was_half_updated;
+  }
+
+  /// Also selects it, as making its contexts calls into plugins.
+  std::shared_ptr<const host::Plan> plan_of(const core::Variant& variant) try {
     const std::function<void()> check = [&] {
       if (runner.is_cancelled()) throw Cancelled();
     };
     const core::InterruptScope scope(check);
     const ForkGate::Pass pass;
-    runner.select(
-        Access::impl(program)->plan_for(given | ranges::views::transform(&Tensor::shape) | ranges::to<core::Shapes>));
+    runner.select(Access::impl(program)->plan_of(variant));
+    return runner.shared_plan();
   } catch (const Cancelled&) {
     core::fail("the run was cancelled");
+  }
+
+  /// A whole call of a flow. The caller's `results` are only checked.
+  std::vector<Tensor> run_flow(std::span<const Tensor> given, std::span<const Tensor> results = {},
+                               host::Runner::Watcher* watcher = nullptr) {
+    runner.is_cancelled() = false;
+    check_count("input", program.inputs(), given);
+    const core::Graph& graph = exported_graph();
+    std::vector<host::FlowRunner::Input> bound;
+    for (const Tensor& tensor : given) {
+      const auto& input = *Access::impl(tensor);
+      const core::Value& expected = graph[graph.inputs[bound.size()]];
+      if (input.type.dtype != expected.type.dtype) check_type("input", expected, input.type);
+      bound.push_back({input.type, input.binding});
+    }
+    check_overlaps(graph, given, results);
+    std::vector<Tensor> made;
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the callers have checked
+    for (core::Tensor& tensor : flow->run(bound, watcher)) made.push_back(Access::make_tensor(std::move(tensor)));
+    return made;
+  }
+
+  void run_flow_into(std::span<const Tensor> given, std::span<const Tensor> results) {
+    const std::vector<Tensor> made = run_flow(given, results);
+    for (size_t index = 0; index < made.size(); ++index) {
+      const core::TensorType& type = Access::impl(made[index])->type;
+      core::check(type == Access::impl(results[index])->type,
+                  "the output {} is {} in this call, but its tensor is {}; let the call make its own tensors",
+                  program.outputs()[index].name, type.to_string(), Access::impl(results[index])->type.to_string());
+    }
+    for (size_t index = 0; index < made.size(); ++index)
+      runner.queues().copy_now(address_of(made[index]), address_of(results[index]),
+                               Access::impl(made[index])->type.byte_count());
   }
 
   /// Starts a call: selects the plan for these inputs, and returns its graph.
@@ -112,7 +142,7 @@ struct Runner::Impl {
     if (runner.select_recent(fits)) {
       shared.count_hit(start);
     } else if (shared.model().generic) {
-      select_from_program(given);
+      plan_of({given | ranges::views::transform(&Tensor::shape) | ranges::to<core::Shapes>});
     }
     return runner.plan().graph();
   }
@@ -143,6 +173,7 @@ struct Runner::Impl {
 
   Program program;
   host::Runner runner;
+  std::optional<host::FlowRunner> flow;
   std::atomic<bool> is_busy = false;
   std::vector<host::Binding> inputs;
   std::vector<host::Binding> outputs;
@@ -155,29 +186,40 @@ Runner::~Runner() = default;
 
 std::vector<Tensor> Runner::run(std::span<const Tensor> inputs) {
   const Turn turn(impl_->is_busy);
+  if (impl_->flow) return impl_->run_flow(inputs);
   impl_->select(inputs);
   return impl_->run(inputs);
 }
 
 std::vector<Tensor> Runner::run_to(const Device& device, std::span<const Tensor> inputs) {
   const Turn turn(impl_->is_busy);
+  if (impl_->flow) {
+    std::vector<Tensor> results = impl_->run_flow(inputs);
+    for (Tensor& result : results) result = result.to(device);
+    return results;
+  }
   impl_->select(inputs);
   return impl_->run(inputs, &device);
 }
 
 void Runner::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
   const Turn turn(impl_->is_busy);
-  const core::Graph& graph = impl_->select(inputs);
+  const core::Graph& graph = impl_->flow ? impl_->exported_graph() : impl_->select(inputs);
   check_count("output", impl_->program.outputs(), outputs);
   check_are_apart(graph, outputs);
-  impl_->run_into(inputs, outputs);
+  impl_->flow ? impl_->run_flow_into(inputs, outputs) : impl_->run_into(inputs, outputs);
 }
 
 std::vector<StepProfile> Runner::profile(std::span<const Tensor> inputs, size_t calls) {
   const Turn turn(impl_->is_busy);
+  using Watcher = host::Runner::Watcher;
+  if (impl_->flow) {
+    impl_->run_flow(inputs);
+    return host::profile([&](Watcher& watcher) { impl_->run_flow(inputs, {}, &watcher); }, calls);
+  }
   impl_->select(inputs);
   const std::vector<Tensor> outputs = impl_->run(inputs);
-  return host::profile(impl_->runner, impl_->inputs, impl_->outputs, calls);
+  return host::profile([&](Watcher& watcher) { impl_->runner.run(impl_->inputs, impl_->outputs, &watcher); }, calls);
 }
 
 std::vector<Tensor> Runner::state() const {
@@ -209,6 +251,11 @@ void Runner::set_state(std::span<const Tensor> state) {
 void Runner::reset() {
   const Turn turn(impl_->is_busy);
   impl_->runner.states().reset();
+}
+
+void Runner::seed(uint64_t number) {
+  const Turn turn(impl_->is_busy);
+  impl_->seed(number);
 }
 
 void Runner::cancel() { impl_->runner.is_cancelled() = true; }

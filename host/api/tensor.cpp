@@ -22,23 +22,40 @@ Tensor Tensor::borrow(DType dtype, std::vector<int64_t> shape, void* data) {
   return Tensor(std::make_shared<Impl>(Impl{{dtype, std::move(shape)}, {static_cast<std::byte*>(data), false}}));
 }
 
+namespace {
+
+Tensor tensor_of(const core::Array& array) {
+  const Tensor tensor = Access::make_tensor(static_cast<const core::Tensor&>(array));
+  return array.is_complex ? tensor.as_complex() : tensor;
+}
+
+}  // namespace
+
 Tensor Tensor::load(const std::filesystem::path& path) {
-  return Access::make_tensor(core::in_context(path.string(), [&] { return read_npy(core::Buffer::map(path)); }));
+  return tensor_of(core::in_context(path.string(), [&] { return read_npy(core::Buffer::map(path)); }));
 }
 
 std::map<std::string, Tensor> Tensor::load_all(const std::filesystem::path& path) {
   std::map<std::string, Tensor> tensors;
-  for (auto& [name, tensor] : core::in_context(path.string(), [&] { return read_npz(core::Buffer::map(path)); }))
-    tensors.emplace(name, Access::make_tensor(std::move(tensor)));
+  for (const auto& [name, array] : core::in_context(path.string(), [&] { return read_npz(core::Buffer::map(path)); }))
+    tensors.emplace(name, tensor_of(array));
   return tensors;
 }
 
-void Tensor::save(const std::filesystem::path& path) const { write_npy(path, Access::as_core(*this)); }
+void Tensor::save(const std::filesystem::path& path) const { save_each({{path, *this}}); }
 
 void Tensor::save_each(const std::map<std::filesystem::path, Tensor>& tensors) {
   core::StagedFiles files;
-  for (const auto& [path, tensor] : tensors) write_npy(files, path, Access::as_core(tensor));
+  for (const auto& [path, tensor] : tensors) write_npy(files, path, Access::as_core(tensor), tensor.impl_->is_complex);
   files.commit();
+}
+
+Tensor Tensor::as_complex() const {
+  core::check((dtype() == DType::kFloat32 || dtype() == DType::kFloat64) && !shape().empty() && shape().back() == 2,
+              "{} does not hold the parts of complex numbers", impl_->type.to_string());
+  Impl marked = *impl_;
+  marked.is_complex = true;
+  return Access::make_tensor(std::move(marked));
 }
 
 DType Tensor::dtype() const { return impl_->type.dtype; }
@@ -60,6 +77,7 @@ Tensor Tensor::to(DType dtype) const {
 }
 
 Tensor Tensor::fitted_to(const TensorInfo& input) const {
+  core::check(input.is_complex || !impl_->is_complex, "the input {} must be real, but is complex", input.name);
   if (dtype() == input.dtype || is_float(dtype()) != is_float(input.dtype)) return *this;
   if (impl_->device) return to_host().fitted_to(input);
   Tensor converted = to(input.dtype);

@@ -43,6 +43,7 @@ const Device& Device::of(const FerruleDevice& described, const std::string& back
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
   std::unique_ptr<const Device>& device = (*known)[&described];
+  // NOLINTNEXTLINE(modernize-make-unique): it cannot brace an aggregate, and this one does not move
   if (!device) device.reset(new Device{backend, with_defaults(read_struct(described))});
   return *device;
 }

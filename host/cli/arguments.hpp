@@ -30,6 +30,7 @@ struct Arguments {
   size_t memory_limit = 0;
   int threads = 0;
   int repeat = 0;
+  std::optional<uint64_t> random_seed;
   bool is_strict = false;
   bool tunes = false;
   bool profiles = false;

@@ -64,6 +64,9 @@ class CommandLine {
                                       "model.pt2 -i image.npy -o results", run_model);
     add_inputs(run);
     add_repeat(run, "Call one runner N times, and keep the last outputs");
+    run.add_option("--seed", arguments_.random_seed, "Start the model's random numbers here (default: anywhere)")
+        ->type_name("N")
+        ->check(CLI::NonNegativeNumber.description(""));
     run.add_option("-o,--output", arguments_.output, "Write output_0.npy, output_1.npy, ... to this folder")
         ->type_name("DIR");
 

@@ -49,14 +49,26 @@ std::vector<Tensor> unspoilt(const Program& program, std::vector<Tensor> inputs)
   return inputs;
 }
 
+/// Writes into the last call's outputs, unless their shapes may change.
+void run_again(const Program& program, Runner& runner, const std::vector<Tensor>& inputs,
+               std::vector<Tensor>& outputs) {
+  const auto is_fixed = [](const TensorInfo& output) { return output.free_dims.empty(); };
+  if (std::ranges::all_of(program.outputs(), is_fixed)) return runner.run(inputs, outputs);
+  outputs = runner.run(inputs);
+}
+
 }  // namespace
 
 void run_model(const Arguments& arguments) {
   const Program program = open_model(arguments);
   const std::vector<Tensor> inputs = read_inputs(program, arguments);
   Runner runner(program);
-  const std::vector<Tensor> outputs = runner.run(unspoilt(program, inputs));
-  for (int call = 1; call < arguments.repeat; ++call) runner.run(unspoilt(program, inputs), outputs);
+  if (arguments.random_seed) runner.seed(*arguments.random_seed);
+  std::vector<Tensor> outputs = runner.run(unspoilt(program, inputs));
+  for (int call = 1; call < arguments.repeat; ++call) run_again(program, runner, unspoilt(program, inputs), outputs);
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    if (program.outputs()[index].is_complex) outputs[index] = outputs[index].as_complex();
+  }
 
   if (!arguments.output.empty()) save_outputs(outputs, arguments);
   for (size_t index = 0; index < outputs.size(); ++index) {
@@ -77,16 +89,16 @@ void bench_model(const Arguments& arguments) {
 
   const std::vector<Tensor> inputs = read_inputs(program, arguments);
   const Stopwatch warming;
-  const std::vector<Tensor> outputs = runner.run(inputs);
+  std::vector<Tensor> outputs = runner.run(inputs);
   const double first_time = warming.milliseconds();
-  while (warming.milliseconds() < kWarmUpMilliseconds) runner.run(inputs, outputs);
+  while (warming.milliseconds() < kWarmUpMilliseconds) run_again(program, runner, inputs, outputs);
 
   std::vector<double> times;
   const Stopwatch timing;
   const size_t runs = arguments.repeat > 0 ? static_cast<size_t>(arguments.repeat) : kFewestRuns;
   while (times.size() < runs || (arguments.repeat == 0 && timing.milliseconds() < kTimedMilliseconds)) {
     const Stopwatch call;
-    runner.run(inputs, outputs);
+    run_again(program, runner, inputs, outputs);
     times.push_back(call.milliseconds());
   }
   std::ranges::sort(times);

@@ -46,7 +46,8 @@ Candidates candidates_for(const core::Graph& graph, BackendSet& backends, const 
                                 [&](const Backend* backend) { return backend->name() == request.preference.first; });
   for (const auto& [handle, name] : request.preference.first_choices)
     found.first_choices[handle] = static_cast<size_t>(std::ranges::find(order, name, &Backend::name) - order.begin());
-  for (const core::Pin& pin : request.pins) add_pin(found, graph, pin.subject, backends.get(pin.backend));
+  for (const core::Pin& pin : request.pins)
+    add_pin(found, graph, pin.subject, backends.get(pin.backend), request.is_for_stage);
   return found;
 }
 

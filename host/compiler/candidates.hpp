@@ -21,6 +21,7 @@ struct Request {
   Preference preference{};
   core::WeightMemo* memo = nullptr;  ///< only for a model that will be lowered at several shapes
   bool weighs_transfers = true;      ///< False to test a backend on work that is too small to be worth its device.
+  bool is_for_stage = false;         ///< A pin may then name what only another stage has.
 };
 
 struct Candidates {

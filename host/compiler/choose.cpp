@@ -283,7 +283,10 @@ class Chooser {
   }
 
   std::optional<core::NodeRange> decompose(size_t index) {
-    if (graph_.nodes[index].op->kind != core::Operator::Kind::kComposite) return {};
+    const core::Operator& op = *graph_.nodes[index].op;
+    // A primitive's parts cost more than cpu needs for the whole, so they are only for a backend that was asked for.
+    const bool is_asked_for = !candidates_.is_default || pin_of(index);
+    if (op.kind != core::Operator::Kind::kComposite && !(op.traits.may_have_parts && is_asked_for)) return {};
     return replace(index, &core::Builder::decompose);
   }
 

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "core/data/check.hpp"
-#include "core/graph/operator.hpp"
+#include "core/operators/table.hpp"
 #include "host/backends/names.hpp"
 
 namespace ferrule::host {
@@ -16,14 +16,24 @@ bool is_within(std::string_view name, std::string_view subject) {
 }
 
 /// The subject as the model spells it. An operator may also be written as in Python or in a schema.
-std::string meant_subject(const core::Graph& graph, const std::string& typed) {
+std::string meant_subject(const core::Graph& graph, const std::string& typed, bool is_stage) {
   std::set<std::string> subjects;
-  for (const core::Node& node : graph.nodes) {
-    const core::Origin& origin = graph.origins[node.debug_handle];
-    for (const std::string& name : {origin.module_path, origin.target, node.op->name}) {
-      for (size_t end = name.size(); end != 0 && end != std::string::npos; end = name.rfind('.', end - 1))
-        subjects.insert(name.substr(0, end));
+  const auto add = [&](const std::string& name) {
+    for (size_t end = name.size(); end != 0 && end != std::string::npos; end = name.rfind('.', end - 1)) {
+      if (!subjects.insert(name.substr(0, end)).second) return;
     }
+  };
+  const auto add_origin = [&](size_t handle) {
+    add(graph.origins[handle].module_path);
+    add(graph.origins[handle].target);
+  };
+  for (const core::Node& node : graph.nodes) {
+    add_origin(node.debug_handle);
+    add(node.op->name);
+  }
+  if (is_stage) {
+    for (size_t handle = 0; handle < graph.origins.size(); ++handle) add_origin(handle);
+    for (const auto& [name, op] : core::builtin_operators()) add(name);
   }
   const std::vector<std::string> known(subjects.begin(), subjects.end());
   if (std::string subject = meant_name(typed, known); subjects.contains(subject)) return subject;
@@ -41,14 +51,15 @@ std::string meant_subject(const core::Graph& graph, const std::string& typed) {
 
 }  // namespace
 
-void add_pin(Candidates& candidates, const core::Graph& graph, const std::string& subject, const Backend& backend) {
+void add_pin(Candidates& candidates, const core::Graph& graph, const std::string& subject, const Backend& backend,
+             bool is_stage) {
   const auto index =
       static_cast<size_t>(std::ranges::find(candidates.backends, &backend) - candidates.backends.begin());
   if (index == candidates.backends.size()) {
     candidates.backends.push_back(&backend);
     ++candidates.only_pinned;
   }
-  const std::string meant = meant_subject(graph, subject);
+  const std::string meant = meant_subject(graph, subject, is_stage);
   for (const core::Node& node : graph.nodes) {
     const core::Origin& origin = graph.origins[node.debug_handle];
     if (is_within(origin.module_path, meant) || is_within(origin.target, meant) || is_within(node.op->name, meant))

@@ -8,6 +8,7 @@
 namespace ferrule::host {
 
 /// Pins the nodes that come from the module or the operator. Throws if there are none, as that is likely a typo.
-void add_pin(Candidates& candidates, const core::Graph& graph, const std::string& subject, const Backend& backend);
+void add_pin(Candidates& candidates, const core::Graph& graph, const std::string& subject, const Backend& backend,
+             bool is_stage);
 
 }  // namespace ferrule::host

@@ -30,8 +30,9 @@ void run_if_it_loads(core::Lowering lowering, std::span<const core::Tensor> inpu
 void check_truncations(const core::Lowering& lowering, host::BackendSet& backends) {
   const core::Uses uses(lowering.graph);
   for (const core::Partition& partition : lowering.partitions) {
-    for (size_t quarters = 0; partition.payload && quarters < 4; ++quarters) {
-      const core::Buffer& whole = partition.payload->bytes;
+    if (!partition.payload) continue;
+    const auto& [version, whole] = *partition.payload;
+    for (size_t quarters = 0; quarters < 4; ++quarters) {
       const size_t size = whole.size() * quarters / 4;
       if (size == whole.size()) continue;
       GuardedBuffer part(size, true, std::byte{});
@@ -39,7 +40,7 @@ void check_truncations(const core::Lowering& lowering, host::BackendSet& backend
       part.make_read_only();
       try {
         load_payload(backends.get(partition.backend), uses, partition.nodes(),
-                     {partition.payload->version, core::Buffer::borrow(part.bytes())});
+                     {version, core::Buffer::borrow(part.bytes())});
       } catch (const Error&) {
         continue;
       }
@@ -57,7 +58,7 @@ void check_changed_words(const core::Lowering& lowering, std::span<const core::T
     // The payload itself may hold an address, and a replay must make the same changes.
     std::mt19937 random(inputs.empty() ? 0 : core::checksum(inputs.front().buffer.bytes()));
     for (int change = 0; change < kChanges; ++change) {
-      GuardedBuffer changed(payload->bytes.size(), true, std::byte{});
+      const GuardedBuffer changed(payload->bytes.size(), true, std::byte{});
       std::ranges::copy(payload->bytes.bytes(), changed.data());
       std::byte* const place =
           changed.data() + random() % (changed.bytes().size() / sizeof(uint32_t)) * sizeof(uint32_t);

@@ -1,6 +1,7 @@
 #include "host/conformance/recipes.hpp"
 
 #include <algorithm>
+#include <limits>
 
 #include "core/data/check.hpp"
 
@@ -384,6 +385,99 @@ Arguments embedding(CaseMaker& maker, Traced x) {
   return {x, maker.indices({maker.size(3), maker.size(9)}, x.size(0))};
 }
 
+// ---- Searching, signals and regions ----
+
+/// A constant list that starts at 0 and never falls, below `limit`.
+Traced rising(CaseMaker& maker, int64_t count, int64_t limit) {
+  Ints list = per_axis(maker, count, 0, std::max<int64_t>(limit - 1, 0));
+  std::ranges::sort(list);
+  if (!list.empty()) list[0] = 0;
+  return maker.builder().indices(list);
+}
+
+Traced constant_of(CaseMaker& maker, const Ints& numbers, const Shape& shape, DType dtype) {
+  const core::Tensor list{{DType::kInt64, shape}, core::Buffer::copy_of(std::as_bytes(std::span(numbers)))};
+  return maker.builder().constant(list.to(dtype));
+}
+
+Arguments first_ranks(CaseMaker& maker, Traced x) {
+  return {x, maker.choose().between(0, std::min<int64_t>(x.size(-1), 6)), maker.choose().flag()};
+}
+Arguments nonzero(CaseMaker& maker, Traced x) { return {x, maker.size(), maker.choose().among({-1, 0})}; }
+Arguments scan(CaseMaker& maker, Traced x) {
+  return {x, any_dim(maker, x), maker.choose().among({"amax", "amin", "prod", "logaddexp"})};
+}
+
+Arguments search(CaseMaker& maker, Traced x) {
+  const int64_t count = maker.size(17);
+  Ints boundaries = per_axis(maker, x.size(0) * count, x.dtype() == DType::kUInt8 ? 0 : -3, 3);
+  std::ranges::sort(boundaries);
+  return {x, constant_of(maker, boundaries, {x.size(0), count}, x.dtype()), maker.choose().flag()};
+}
+
+Arguments bags(CaseMaker& maker, Traced x) {
+  const int64_t count = maker.size(17);
+  const Traced indices = maker.indices({count}, x.size(0));
+  const Traced offsets = rising(maker, maker.size(5), count + 1);
+  const std::string reduction = maker.choose().among({"sum", "mean", "amax"});
+  const Argument factors =
+      reduction == "sum" && maker.choose().flag() ? Argument(maker.operand({count}, Numbers::kSmall)) : None{};
+  return {x, indices, offsets, factors, reduction, maker.choose().flag(), maker.choose().among({-1, 0})};
+}
+
+Arguments distances(CaseMaker& maker, Traced x) {
+  const Traced other = maker.operand(with_size(x.shape(), 1, maker.size()), Numbers::kSmall);
+  check_work(core::element_count(x.shape()) * other.size(1) * 8);
+  return {x, other, maker.choose().among({2.0, 1.0, 3.0, std::numeric_limits<double>::infinity()})};
+}
+
+Arguments bit_cast(CaseMaker& maker, Traced x) {
+  return {x, maker.choose().among({DType::kInt32, DType::kUInt8, DType::kInt16})};
+}
+
+Arguments uniform(CaseMaker& maker, Traced /*x*/) {
+  return {maker.input({2}, Numbers::kAny), maker.shape(0, 3), maker.choose().among({DType::kFloat32, DType::kFloat64})};
+}
+
+Arguments special(CaseMaker& maker, Traced x) {
+  return {x, None{}, maker.choose().among({"lgamma", "digamma", "erfcx", "i0e", "j1", "k0", "log_ndtr"})};
+}
+
+/// Only functions whose results are unique, and change little with their matrices.
+Arguments linear_algebra(CaseMaker& maker, Traced /*x*/) {
+  const int64_t size = maker.size(9);
+  return {maker.input({maker.size(3), size, size}, Numbers::kSmall), None{},
+          maker.choose().among({"svdvals", "eigvalsh", "exp"})};
+}
+
+Arguments fft(CaseMaker& maker, Traced /*x*/) {
+  const int64_t length = maker.choose().flag() ? maker.size() : maker.choose().between(1, 150);
+  const auto [from, to] = maker.choose().among({std::pair("complex", "complex"), std::pair("real", "half"),
+                                                std::pair("half", "real"), std::pair("real", "complex")});
+  const Shape shape{maker.size(20), from == std::string_view("half") ? length / 2 + 1 : length,
+                    from == std::string_view("real") ? 1 : 2};
+  return {maker.input(shape, Numbers::kSmall), from, to, maker.choose().flag(), maker.choose().below(3), length};
+}
+
+Arguments suppress(CaseMaker& maker, Traced /*x*/) {
+  return {maker.input({maker.size(), 4}, Numbers::kPositive), maker.choose().among({0.3, 0.0})};
+}
+
+Arguments roi_pool(CaseMaker& maker, Traced x) {
+  const int64_t count = maker.size(5);
+  Ints regions = per_axis(maker, 5 * count, -2, 12);
+  for (int64_t region = 0; region < count; ++region)
+    regions[5 * region] = maker.choose().below(std::max<int64_t>(x.size(0), 1));
+  return {x, constant_of(maker, regions, {count, 5}, x.dtype()), maker.choose().among({1.0, 0.5}), maker.size(3),
+          maker.size(3)};
+}
+
+Arguments roi_align(CaseMaker& maker, Traced x) {
+  Arguments arguments = roi_pool(maker, x);
+  arguments.insert(arguments.end(), {maker.choose().among({2, -1}), maker.choose().flag()});
+  return arguments;
+}
+
 }  // namespace
 
 Arguments quantized_linear_on(CaseMaker& maker, Traced x, int64_t columns, int64_t groups) {
@@ -407,88 +501,120 @@ Arguments quantized_linear_on(CaseMaker& maker, Traced x, int64_t columns, int64
           dtype};
 }
 
+namespace {
+
+using Rows = std::vector<std::pair<std::vector<const char*>, Recipe>>;
+constexpr Numbers kAny = Numbers::kAny;
+constexpr Numbers kFinite = Numbers::kFinite;
+constexpr Numbers kSmall = Numbers::kSmall;
+
+Rows arithmetic_and_layers() {
+  return {
+      {{"aten.abs.default", "aten.neg.default", "aten.cos.default", "aten.sin.default", "aten.erf.default",
+        "aten.sigmoid.default", "aten.tanh.default", "aten.relu.default", "aten.hardsigmoid.default",
+        "aten.hardswish.default", "aten.silu.default", "aten.mish.default", "aten.logical_not.default"},
+       {unary}},
+      {{"aten.ceil.default", "aten.floor.default", "aten.round.default", "aten.trunc.default", "aten.exp.default",
+        "aten.expm1.default", "aten.log.default", "aten.log1p.default", "aten.sqrt.default", "aten.rsqrt.default",
+        "aten.reciprocal.default", "aten.log2.default", "aten.log10.default"},
+       {unary, 0, 5, kAny, false}},
+      {{"aten.add.Tensor", "aten.sub.Tensor", "aten.mul.Tensor", "aten.maximum.default", "aten.minimum.default",
+        "aten.logical_and.default", "aten.logical_or.default", "aten.bitwise_and.Tensor"},
+       {binary}},
+      {{"aten.div.Tensor", "aten.atan2.default", "aten.eq.Tensor", "aten.ne.Tensor", "aten.ge.Tensor", "aten.gt.Tensor",
+        "aten.le.Tensor", "aten.lt.Tensor"},
+       {binary, 0, 5, kAny, false}},
+      {{"aten.pow.Tensor_Tensor"}, {power, 0, 5, kAny, false}},
+      {{"aten.fmod.Tensor"}, {divide, 0, 5, kAny, false}},
+      {{"aten.div.Tensor_mode"}, {divide_integers, 0, 5, kAny, false}},
+      {{"aten._to_copy.default"}, {cast, 0, 5, kAny, false}},
+      {{"quantized_decomposed.quantize_per_tensor.default", "quantized_decomposed.dequantize_per_tensor.default"},
+       {quantize, 0, 5, kSmall, false}},
+      {{"quantized_decomposed.quantize_per_channel.default", "quantized_decomposed.dequantize_per_channel.default"},
+       {quantize_per_channel, 1, 5, kSmall, false}},
+      {{"ferrule.lookup.default"}, {lookup, 0, 5, kAny, false}},
+      {{"ferrule.unpack_int4.default"}, {unary, 1, 5, kAny, false}},
+      {{"aten.where.self"}, {where}},
+      {{"aten.clamp.default"}, {clamp}},
+      {{"aten.hardtanh.default"}, {hardtanh}},
+      {{"aten.leaky_relu.default"}, {leaky_relu}},
+      {{"aten.gelu.default"}, {gelu}},
+      {{"aten.elu.default"}, {elu}},
+      {{"aten.softplus.default"}, {softplus}},
+      {{"aten.prelu.default"}, {prelu, 2}},
+
+      {{"aten.amax.default", "aten.amin.default"}, {reduction, 1}},
+      {{"aten.sum.dim_IntList"}, {sum, 1, 5, kFinite}},
+      {{"aten.mean.dim"}, {sum, 1}},
+      {{"aten.argmax.default", "aten.argmin.default"}, {index_of_extreme, 1, 5, kAny, false}},
+      {{"aten.cumsum.default"}, {cumulative_sum, 1, 5, kFinite}},
+      {{"aten._softmax.default", "aten._log_softmax.default"}, {softmax, 1}},
+      {{"aten.batch_norm.default"}, {batch_norm, 2}},
+      {{"aten.layer_norm.default"}, {layer_norm, 1, 5, kFinite, false}},
+      {{"aten.rms_norm.default"}, {rms_norm, 1, 5, kFinite, false}},
+      {{"aten.argsort.stable"}, {argsort, 1, 5, kAny, false}},
+
+      {{"aten.convolution.default"}, {convolution, 3, 5, kFinite}},
+      {{"aten.mm.default"}, {product, 2, 2, kFinite}},
+      {{"aten.bmm.default"}, {product, 3, 3, kFinite}},
+      {{"aten.addmm.default"}, {addmm, 2, 2, kFinite}},
+      {{"aten.linear.default"}, {linear, 1, 4, kFinite}},
+      {{"ferrule.quantized_linear.default"}, {quantized_linear, 1, 4, kFinite, false}},
+      {{"aten.scaled_dot_product_attention.default"}, {attention, 4, 4, kFinite, false}},
+      {{"ferrule.attention.default"}, {written_out_attention, 2, 4, kFinite, false}},
+      {{"ferrule.cache_attention.default"}, {cache_attention, 4, 4, kFinite, false}},
+      {{"ferrule.rotary.default"}, {rotary, 4, 4, kFinite, false}},
+      {{"ferrule.round_rows.default"}, {round_rows, 1, 4, kFinite, false}},
+      {{"aten.max_pool2d.default"}, {max_pool, 4, 4}},
+      {{"aten.avg_pool2d.default"}, {average_pool, 4, 4}},
+      {{"aten._adaptive_avg_pool2d.default"}, {adaptive_pool, 4, 4}},
+      {{"aten.upsample_nearest2d.vec"}, {resize_nearest, 4, 4}},
+      {{"aten.upsample_bilinear2d.vec"}, {resize_bilinear, 4, 4, kFinite, true, false}},
+
+      {{"ferrule.reorder.default", "aten.permute.default"}, {rearrange, 2}},
+  };
+}
+
+Rows movement_and_algorithms() {
+  return {
+      {{"aten.view.default"}, {view}},
+      {{"aten.expand.default"}, {expand}},
+      {{"aten.slice.Tensor"}, {slice, 1}},
+      {{"aten.slice_scatter.default"}, {slice_scatter, 1}},
+      {{"aten.cat.default"}, {concatenate, 1}},
+      {{"aten.constant_pad_nd.default"}, {pad, 1}},
+      {{"aten.index_select.default"}, {index_select, 1}},
+      {{"aten.index_copy.default"}, {index_copy, 1}},
+      {{"aten.index_reduce.default"}, {index_reduce, 1, 5, kFinite}},
+      {{"aten.embedding.default"}, {embedding, 2, 2}},
+
+      {{"ferrule.first_ranks.default"}, {first_ranks, 1, 5, kAny, false}},
+      {{"ferrule.max_pool_indices.default"}, {max_pool, 4, 4, kAny, false}},
+      {{"aten.nonzero_static.default"}, {nonzero, 1, 4, kAny, false}},
+      {{"ferrule.scan.default"}, {scan, 1, 4, kSmall, false}},
+      {{"ferrule.search.default"}, {search, 2, 2, kAny, false}},
+      {{"ferrule.bags.default"}, {bags, 2, 2, kSmall, false}},
+      {{"ferrule.distances.default"}, {distances, 3, 3, kSmall, false}},
+      {{"aten.view.dtype"}, {bit_cast, 1, 4, kAny, false}},
+      {{"ferrule.uniform.default"}, {uniform, 0, 0, kAny, false}},
+      {{"ferrule.special.default"}, {special, 0, 4, Numbers::kPositive, false}},
+      {{"ferrule.linear_algebra.default"}, {linear_algebra, 0, 0, kSmall, false}},
+      {{"ferrule.fft.default"}, {fft, 0, 0, kSmall, false}},
+      {{"ferrule.suppress.default"}, {suppress, 0, 0, kSmall, false}},
+      {{"torchvision.roi_pool.default"}, {roi_pool, 4, 4, kSmall, false}},
+      {{"torchvision.roi_align.default"}, {roi_align, 4, 4, kSmall, false}},
+  };
+}
+
+}  // namespace
+
 const std::map<std::string, Recipe, std::less<>>& recipes() {
-  constexpr Numbers kAny = Numbers::kAny;
-  constexpr Numbers kFinite = Numbers::kFinite;
-  constexpr Numbers kSmall = Numbers::kSmall;
   static const auto table = [] {
-    const std::vector<std::pair<std::vector<const char*>, Recipe>> rows{
-        {{"aten.abs.default", "aten.neg.default", "aten.cos.default", "aten.sin.default", "aten.erf.default",
-          "aten.sigmoid.default", "aten.tanh.default", "aten.relu.default", "aten.hardsigmoid.default",
-          "aten.hardswish.default", "aten.silu.default", "aten.mish.default", "aten.logical_not.default"},
-         {unary}},
-        {{"aten.ceil.default", "aten.floor.default", "aten.round.default", "aten.trunc.default", "aten.exp.default",
-          "aten.expm1.default", "aten.log.default", "aten.log1p.default", "aten.sqrt.default", "aten.rsqrt.default",
-          "aten.reciprocal.default"},
-         {unary, 0, 5, kAny, false}},
-        {{"aten.add.Tensor", "aten.sub.Tensor", "aten.mul.Tensor", "aten.maximum.default", "aten.minimum.default",
-          "aten.logical_and.default", "aten.logical_or.default", "aten.bitwise_and.Tensor"},
-         {binary}},
-        {{"aten.div.Tensor", "aten.atan2.default", "aten.eq.Tensor", "aten.ne.Tensor", "aten.ge.Tensor",
-          "aten.gt.Tensor", "aten.le.Tensor", "aten.lt.Tensor"},
-         {binary, 0, 5, kAny, false}},
-        {{"aten.pow.Tensor_Tensor"}, {power, 0, 5, kAny, false}},
-        {{"aten.fmod.Tensor"}, {divide, 0, 5, kAny, false}},
-        {{"aten.div.Tensor_mode"}, {divide_integers, 0, 5, kAny, false}},
-        {{"aten._to_copy.default"}, {cast, 0, 5, kAny, false}},
-        {{"quantized_decomposed.quantize_per_tensor.default", "quantized_decomposed.dequantize_per_tensor.default"},
-         {quantize, 0, 5, kSmall, false}},
-        {{"quantized_decomposed.quantize_per_channel.default", "quantized_decomposed.dequantize_per_channel.default"},
-         {quantize_per_channel, 1, 5, kSmall, false}},
-        {{"ferrule.lookup.default"}, {lookup, 0, 5, kAny, false}},
-        {{"ferrule.unpack_int4.default"}, {unary, 1, 5, kAny, false}},
-        {{"aten.where.self"}, {where}},
-        {{"aten.clamp.default"}, {clamp}},
-        {{"aten.hardtanh.default"}, {hardtanh}},
-        {{"aten.leaky_relu.default"}, {leaky_relu}},
-        {{"aten.gelu.default"}, {gelu}},
-        {{"aten.elu.default"}, {elu}},
-        {{"aten.softplus.default"}, {softplus}},
-        {{"aten.prelu.default"}, {prelu, 2}},
-
-        {{"aten.amax.default", "aten.amin.default"}, {reduction, 1}},
-        {{"aten.sum.dim_IntList"}, {sum, 1, 5, kFinite}},
-        {{"aten.mean.dim"}, {sum, 1}},
-        {{"aten.argmax.default", "aten.argmin.default"}, {index_of_extreme, 1, 5, kAny, false}},
-        {{"aten.cumsum.default"}, {cumulative_sum, 1, 5, kFinite}},
-        {{"aten._softmax.default", "aten._log_softmax.default"}, {softmax, 1}},
-        {{"aten.batch_norm.default"}, {batch_norm, 2}},
-        {{"aten.layer_norm.default"}, {layer_norm, 1, 5, kFinite, false}},
-        {{"aten.rms_norm.default"}, {rms_norm, 1, 5, kFinite, false}},
-        {{"aten.argsort.stable"}, {argsort, 1, 5, kAny, false}},
-
-        {{"aten.convolution.default"}, {convolution, 3, 5, kFinite}},
-        {{"aten.mm.default"}, {product, 2, 2, kFinite}},
-        {{"aten.bmm.default"}, {product, 3, 3, kFinite}},
-        {{"aten.addmm.default"}, {addmm, 2, 2, kFinite}},
-        {{"aten.linear.default"}, {linear, 1, 4, kFinite}},
-        {{"ferrule.quantized_linear.default"}, {quantized_linear, 1, 4, kFinite, false}},
-        {{"aten.scaled_dot_product_attention.default"}, {attention, 4, 4, kFinite, false}},
-        {{"ferrule.attention.default"}, {written_out_attention, 2, 4, kFinite, false}},
-        {{"ferrule.cache_attention.default"}, {cache_attention, 4, 4, kFinite, false}},
-        {{"ferrule.rotary.default"}, {rotary, 4, 4, kFinite, false}},
-        {{"ferrule.round_rows.default"}, {round_rows, 1, 4, kFinite, false}},
-        {{"aten.max_pool2d.default"}, {max_pool, 4, 4}},
-        {{"aten.avg_pool2d.default"}, {average_pool, 4, 4}},
-        {{"aten._adaptive_avg_pool2d.default"}, {adaptive_pool, 4, 4}},
-        {{"aten.upsample_nearest2d.vec"}, {resize_nearest, 4, 4}},
-        {{"aten.upsample_bilinear2d.vec"}, {resize_bilinear, 4, 4, kFinite, true, false}},
-
-        {{"ferrule.reorder.default", "aten.permute.default"}, {rearrange, 2}},
-        {{"aten.view.default"}, {view}},
-        {{"aten.expand.default"}, {expand}},
-        {{"aten.slice.Tensor"}, {slice, 1}},
-        {{"aten.slice_scatter.default"}, {slice_scatter, 1}},
-        {{"aten.cat.default"}, {concatenate, 1}},
-        {{"aten.constant_pad_nd.default"}, {pad, 1}},
-        {{"aten.index_select.default"}, {index_select, 1}},
-        {{"aten.index_copy.default"}, {index_copy, 1}},
-        {{"aten.index_reduce.default"}, {index_reduce, 1, 5, kFinite}},
-        {{"aten.embedding.default"}, {embedding, 2, 2}},
-    };
     std::map<std::string, Recipe, std::less<>> by_target;
-    for (const auto& [targets, recipe] : rows) {
-      for (const char* target : targets) by_target.emplace(target, recipe);
+    for (const Rows& rows : {arithmetic_and_layers(), movement_and_algorithms()}) {
+      for (const auto& [targets, recipe] : rows) {
+        for (const char* target : targets) by_target.emplace(target, recipe);
+      }
     }
     return by_target;
   }();

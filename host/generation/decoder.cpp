@@ -33,6 +33,9 @@ bool are_logits(const core::TensorType& type) {
 
 DecoderSignature::DecoderSignature(const core::Model& model) {
   const core::Graph& graph = model.graph;
+  core::check(!model.flow,
+              "generating with a model that has control flow or sizes that depend on data is not supported; call it "
+              "for each token");
   const auto input = [&](size_t index) { return graph[graph.inputs[index]].type; };
   const bool has_two = graph.inputs.size() == 2;
   ids_input = has_two && input(0).shape.size() == 1 ? 1 : 0;

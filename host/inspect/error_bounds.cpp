@@ -22,11 +22,13 @@ using Bound = std::optional<Traced>;
 
 /// How a primitive passes on the errors of its operands, and what it adds to them.
 enum class Behaviour : uint8_t {
-  kPicks,      ///< Each element is one of its operands'.
-  kRounds,     ///< An element-wise function whose error is small beside its result.
-  kHasFloor,   ///< One whose usual approximations have an error that is small only beside 1.
-  kAddsUp,     ///< A sum or an average.
-  kMultiplies  ///< A sum of products of the first two arguments.
+  kPicks,       ///< Each element is one of its operands'.
+  kRounds,      ///< An element-wise function whose error is small beside its result.
+  kHasFloor,    ///< One whose usual approximations have an error that is small only beside 1.
+  kAddsUp,      ///< A sum or an average.
+  kMultiplies,  ///< A sum of products of the first two arguments.
+  kMixes,       ///< Each element may depend on all, so that its error is small only beside the largest.
+  kIsExact,     ///< No arithmetic on floats gives its result.
 };
 
 Behaviour behaviour_of(const Node& node) {
@@ -45,11 +47,16 @@ Behaviour behaviour_of(const Node& node) {
           "aten.sqrt.default", "aten.exp.default", "aten.pow.Tensor_Tensor"}},
         {kHasFloor,
          {"aten.cos.default", "aten.sin.default", "aten.erf.default", "aten.expm1.default", "aten.log.default",
-          "aten.log1p.default", "aten.sigmoid.default", "aten.tanh.default", "aten.atan2.default"}},
+          "aten.log1p.default", "aten.sigmoid.default", "aten.tanh.default", "aten.atan2.default",
+          "ferrule.special.default"}},
         {kAddsUp,
          {"aten.sum.dim_IntList", "aten.cumsum.default", "aten.avg_pool2d.default", "aten._adaptive_avg_pool2d.default",
           "aten.index_reduce.default"}},
         {kMultiplies, {"aten.bmm.default", "aten.convolution.default"}},
+        {kMixes,
+         {"ferrule.fft.default", "ferrule.distances.default", "ferrule.scan.default", "ferrule.linear_algebra.default",
+          "torchvision.roi_align.default", "torchvision.roi_pool.default"}},
+        {kIsExact, {"aten.view.dtype", "ferrule.uniform.default"}},
     };
     std::map<std::string_view, Behaviour> by_target;
     for (const auto& [behaviour, targets] : rows) {
@@ -114,7 +121,17 @@ class BoundWriter {
  private:
   using Mapping = std::function<Traced(Traced)>;
 
+  bool is_too_large_in_parts(const Node& node, double most) const {
+    const core::ValueIds inputs = node.inputs();
+    const core::Shape& last = graph_[inputs.back()].type.shape;
+    const auto longest = static_cast<double>(std::ranges::max(last));
+    return static_cast<double>(core::element_count(graph_[inputs.front()].type.shape)) * longest > most;
+  }
+
   std::vector<Node> parts_of(const Node& node) {
+    // The parts of a long transform, or of the distances between many rows, could take far more memory than the whole.
+    constexpr double kMostWork = 1 << 24;
+    if (node.op->traits.may_have_parts && is_too_large_in_parts(node, kMostWork)) return {};
     const auto first = std::ssize(graph_.nodes);
     if (!builder_.decompose(node)) return {};
     std::vector<Node> parts(graph_.nodes.begin() + first, graph_.nodes.end());
@@ -156,6 +173,9 @@ class BoundWriter {
       case Behaviour::kHasFloor: return plus((magnitude(result) + 1.0) * rounding_.sum, passed_on(node));
       case Behaviour::kAddsUp: return added_up(node);
       case Behaviour::kMultiplies: return multiplied(node);
+      case Behaviour::kMixes:
+        return (magnitude(result).call("aten.max.default") * rounding_.sum).expand(result.shape());
+      case Behaviour::kIsExact: break;
     }
     return {};
   }

@@ -197,6 +197,9 @@ class Extraction {
 }  // namespace
 
 std::vector<std::filesystem::path> extract(Program& model, const std::filesystem::path& folder) {
+  core::check(!model.model().flow,
+              "a model with control flow or sizes that depend on data has no fixed payloads to extract; export each "
+              "branch or body by itself");
   std::error_code failure;
   std::filesystem::create_directories(folder, failure);
   core::check(!failure, "cannot make the folder {}: {}", folder.string(), failure.message());

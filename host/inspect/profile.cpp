@@ -1,6 +1,8 @@
 #include "host/inspect/profile.hpp"
 
 #include <map>
+#include <unordered_map>
+#include <utility>
 
 #include "host/inspect/node_info.hpp"
 #include "host/runtime/task_timer.hpp"
@@ -40,32 +42,65 @@ void add_parts(StepProfile& whole, const core::Graph& graph, core::NodeRange nod
   }
 }
 
+class Recorder : public Runner::Watcher {
+ public:
+  struct Record {
+    std::shared_ptr<const Plan> plan;
+    const Task* task;
+    StepProfile step{};
+    std::vector<NodeTimes> reported{};  ///< in each call, by a payload
+  };
+
+  explicit Recorder(size_t calls) : calls_(calls) {}
+
+  void before(Runner& runner, const Task& task) override {
+    const auto [entry, is_new] = places_.try_emplace(&task, records.size());
+    if (is_new) {
+      records.push_back({runner.shared_plan(), &task, {{}, std::vector<double>(calls_), std::vector<double>(calls_)}});
+      if (task.backend->info().is_graph_backend) records.back().reported.resize(calls_);
+    }
+    current_ = &records[entry->second];
+    start_ = Interval::Clock::now();
+  }
+
+  NodeTimes* node_times(const Task& /*task*/) override {
+    return current_->reported.empty() ? nullptr : &current_->reported[call];
+  }
+
+  void after(Runner& /*runner*/, const Task& /*task*/) override {
+    const double duration = seconds_between(start_, Interval::Clock::now());
+    if (current_->step.starts[call] == 0) current_->step.starts[call] = seconds_between(origin_, start_);
+    current_->step.durations[call] += duration;
+  }
+
+  std::vector<Record> records;  ///< in the order in which they first ran
+  size_t call = 0;
+
+ private:
+  size_t calls_;
+  std::unordered_map<const Task*, size_t> places_;
+  Record* current_ = nullptr;
+  Interval::Clock::time_point origin_ = Interval::Clock::now();
+  Interval::Clock::time_point start_;
+};
+
 }  // namespace
 
-std::vector<StepProfile> profile(Runner& runner, std::span<const Binding> inputs, std::span<const Binding> outputs,
-                                 size_t calls) {
-  const Plan& plan = runner.plan();
-  const std::vector<NodeInfo> nodes = describe_nodes(*plan.lowering);
-  std::vector<StepProfile> steps(plan.tasks.size());
-  std::vector<std::vector<NodeTimes>> reported(steps.size());
-  TaskTimer timer(plan);
-  const auto origin = Interval::Clock::now();
-  for (size_t call = 0; call < calls; ++call) {
-    runner.run(inputs, outputs, &timer);
-    for (size_t step = 0; step < steps.size(); ++step) {
-      steps[step].starts.push_back(seconds_between(origin, timer.times[step].start));
-      steps[step].durations.push_back(seconds_between(timer.times[step].start, timer.times[step].end));
-      if (plan.tasks[step].backend->info().is_graph_backend) reported[step].push_back(timer.reported[step]);
+std::vector<StepProfile> profile(const std::function<void(Runner::Watcher&)>& call, size_t calls) {
+  Recorder recorder(calls);
+  for (; recorder.call < calls; ++recorder.call) call(recorder);
+  std::map<const Plan*, std::vector<NodeInfo>> described;
+  std::vector<StepProfile> steps;
+  for (auto& [plan, task, step, reported] : recorder.records) {
+    if (!described.contains(plan.get())) described[plan.get()] = describe_nodes(*plan->lowering);
+    const std::vector<NodeInfo>& nodes = described[plan.get()];
+    if (task->is_transfer()) {
+      step.nodes = {transfer_as_node(*plan, *task, nodes[task->nodes.begin])};
+    } else {
+      step.nodes.assign(nodes.begin() + task->nodes.begin, nodes.begin() + task->nodes.end);
+      add_parts(step, plan->graph(), task->nodes, reported);
     }
-  }
-  for (size_t step = 0; step < steps.size(); ++step) {
-    const Task& task = plan.tasks[step];
-    if (task.is_transfer()) {
-      steps[step].nodes = {transfer_as_node(plan, task, nodes[task.nodes.begin])};
-      continue;
-    }
-    steps[step].nodes.assign(nodes.begin() + task.nodes.begin, nodes.begin() + task.nodes.end);
-    add_parts(steps[step], plan.graph(), task.nodes, reported[step]);
+    steps.push_back(std::move(step));
   }
   return steps;
 }

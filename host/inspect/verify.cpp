@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <limits>
+#include <list>
+#include <map>
 #include <utility>
 
 #include "core/data/check.hpp"
@@ -11,6 +13,7 @@
 #include "host/inspect/difference.hpp"
 #include "host/inspect/inspector.hpp"
 #include "host/inspect/node_info.hpp"
+#include "host/runtime/flow_runner.hpp"
 
 namespace ferrule::host {
 namespace {
@@ -24,15 +27,79 @@ Tensors copies_of(std::span<const core::Tensor> tensors) {
   return copies;
 }
 
-/// A custom operator stays on the backend that has it.
-Tensors run_on_reference(const core::Graph& graph, const Plan& subject, const Tensors& inputs, BackendSet backends) {
-  std::vector<std::string> names{std::string(kReferenceBackend)};
-  for (const Task& task : subject.tasks) {
-    if (!has_reference(subject.graph(), task.nodes)) names.push_back(task.backend->name());
+Tensors run_model(const Program& model, const Tensors& inputs, const FlowRunner::PlanSource& plans,
+                  Runner::Watcher* watcher = nullptr) {
+  if (const auto& flow = model.model().flow) {
+    Runner runner(*flow);
+    return FlowRunner(*flow, model.model().graph, runner, plans).run(inputs, watcher);
   }
-  const Plan plan = load(lower(graph, backends, {.backends = names}), backends);
-  return Runner(plan).run(inputs);
+  core::Variant variant;
+  for (const core::Tensor& input : inputs) variant.shapes.push_back(input.type.shape);
+  return Runner(plans(variant)).run(inputs, watcher);
 }
+
+/// A custom operator stays on the backend that has it.
+Tensors run_on_reference(Program& model, const Tensors& inputs) {
+  BackendSet backends = model.other_backends();
+  return run_model(model, inputs, [&](const core::Variant& variant) {
+    const core::Graph graph = model.graph_at(variant);
+    std::vector<std::string> names{std::string(kReferenceBackend)};
+    if (!has_reference(graph, {0, static_cast<uint32_t>(graph.nodes.size())})) {
+      const std::shared_ptr<const Plan> subject = model.plan_of(variant);
+      for (const Task& task : subject->tasks) {
+        if (!has_reference(subject->graph(), task.nodes)) names.push_back(task.backend->name());
+      }
+    }
+    return std::make_shared<const Plan>(load(lower(graph, backends, {.backends = names}), backends));
+  });
+}
+
+/// An inspector for each plan that a call runs.
+class Inspectors : public Runner::Watcher {
+ public:
+  struct Entry {
+    std::shared_ptr<const Plan> plan;
+    Inspector inspector;
+  };
+
+  Inspectors(BackendSet& backends, std::optional<double> minimum_snr)
+      : backends_(backends), minimum_snr_(minimum_snr) {}
+
+  std::shared_ptr<const Plan> add(std::shared_ptr<const Plan> plan) {
+    if (!by_plan_.contains(plan.get()))
+      by_plan_[plan.get()] = &entries.emplace_back(Entry{plan, Inspector(*plan, backends_, minimum_snr_)});
+    return plan;
+  }
+
+  void before(Runner& runner, const Task& task) override {
+    if (departed == nullptr) by_plan_.at(&runner.plan())->inspector.before(runner, task);
+  }
+
+  void after(Runner& runner, const Task& task) override {
+    if (departed != nullptr) return;
+    Entry& entry = *by_plan_.at(&runner.plan());
+    entry.inspector.after(runner, task);
+    if (entry.inspector.departure()) departed = &entry;
+  }
+
+  /// The one that departed, or else the one with the first excused node or the noisiest.
+  const Entry* to_blame() const {
+    const auto rank_of = [](const Entry& entry) {
+      const std::optional<Finding>& suspect = entry.inspector.suspect();
+      if (!suspect) return std::pair(2, 0.0);
+      return suspect->cause == Departure::Cause::kRounding ? std::pair(1, suspect->difference.snr) : std::pair(0, 0.0);
+    };
+    return departed != nullptr || entries.empty() ? departed : &*std::ranges::min_element(entries, {}, rank_of);
+  }
+
+  std::list<Entry> entries;
+  const Entry* departed = nullptr;
+
+ private:
+  BackendSet& backends_;
+  std::optional<double> minimum_snr_;
+  std::map<const Plan*, Entry*> by_plan_;
+};
 
 /// Whether anything is computed in less than float32.
 bool is_coarse(const Plan& plan) {
@@ -43,6 +110,19 @@ bool is_coarse(const Plan& plan) {
          std::ranges::any_of(plan.graph().nodes, core::is_quantize) ||
          std::ranges::any_of(plan.tasks,
                              [](const Task& task) { return task.backend->info().precision != DType::kFloat32; });
+}
+
+/// Where two counts differ, so do the shapes, and the difference is then that of their numbers of elements.
+Comparison compare_outputs(core::Value value, const core::Tensor& actual, const core::Tensor& expected,
+                           double fraction) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  const auto count = [](const core::Tensor& tensor) {
+    return static_cast<double>(core::element_count(tensor.type.shape));
+  };
+  if (actual.type != expected.type) return {{kInfinity, {}, count(actual), count(expected), -kInfinity}, true};
+  value.type = actual.type;
+  value.order = contiguous_order(value.type.shape.size());
+  return compare_as_a_model(value, actual, expected, fraction);
 }
 
 /// Returns whether a node of the reproducer departs too.
@@ -66,41 +146,48 @@ bool write_reproducer(const Finding& finding, const core::Graph& whole, BackendS
 }  // namespace
 
 Verification verify(Program& model, std::span<const core::Tensor> inputs, const VerifyOptions& options) {
-  core::Shapes shapes;
-  for (const core::Tensor& input : inputs) shapes.push_back(input.type.shape);
-  const std::shared_ptr<const Plan> plan = model.plan_for(shapes);
-  const core::Graph& graph = plan->graph();
   core::check(!model.model().is_opaque(),
               "a file in a backend's own format has no graph for the reference backend to run");
   BackendSet backends = model.other_backends();
   backends.get(std::string(kReferenceBackend));
 
   // The reference backend has only one thread, so its two passes over the model go side by side.
-  BackgroundJob<Tensors> reference(
-      [&] { return run_on_reference(model.graph_at(shapes), *plan, copies_of(inputs), model.other_backends()); });
-  Inspector inspector(*plan, backends, options.minimum_snr);
-  const Tensors outputs = Runner(*plan).run(copies_of(inputs), &inspector);
+  BackgroundJob<Tensors> reference([&] { return run_on_reference(model, copies_of(inputs)); });
+  Inspectors inspectors(backends, options.minimum_snr);
+  const Tensors outputs = run_model(
+      model, copies_of(inputs), [&](const core::Variant& variant) { return inspectors.add(model.plan_of(variant)); },
+      &inspectors);
   const Tensors expected = reference.get();
 
-  Verification verification{.checked_nodes = inspector.checked_nodes(), .unchecked_nodes = inspector.unchecked_nodes()};
+  Verification verification;
+  double fraction = kModelTolerance;
+  for (const auto& [plan, inspector] : inspectors.entries) {
+    verification.checked_nodes += inspector.checked_nodes();
+    verification.unchecked_nodes += inspector.unchecked_nodes();
+    if (is_coarse(*plan)) fraction = std::numeric_limits<double>::infinity();
+  }
+  const core::Graph& border = model.model().flow ? model.border() : inspectors.entries.front().plan->graph();
   bool has_wrong_output = false;
-  const double fraction = is_coarse(*plan) ? std::numeric_limits<double>::infinity() : kModelTolerance;
   for (size_t index = 0; index < outputs.size(); ++index) {
     const auto [difference, is_off] =
-        compare_as_a_model(graph[graph.outputs[index]], outputs[index], expected[index], fraction);
+        compare_outputs(border[border.outputs[index]], outputs[index], expected[index], fraction);
     has_wrong_output = has_wrong_output || (options.minimum_snr ? difference.snr < *options.minimum_snr : is_off);
     verification.outputs.push_back(difference);
   }
-  verification.has_passed = !inspector.departure() && !has_wrong_output;
+  verification.has_passed = inspectors.departed == nullptr && !has_wrong_output;
+  const Inspectors::Entry* blamed = inspectors.to_blame();
+  if (verification.has_passed || blamed == nullptr) return verification;
+  const auto& [plan, inspector] = *blamed;
   const std::optional<Finding>& finding = inspector.departure() ? inspector.departure() : inspector.suspect();
-  if (verification.has_passed || !finding) return verification;
+  if (!finding) return verification;
 
   const std::vector<NodeInfo> nodes = describe_nodes(*plan->lowering);
-  verification.departure = {finding->cause,
-                            nodes[finding->nodes.end - 1],
-                            {nodes.begin() + finding->nodes.begin, nodes.begin() + finding->nodes.end - 1},
-                            finding->difference,
-                            !options.reproducer.empty() && write_reproducer(*finding, graph, backends, options)};
+  verification.departure = {
+      finding->cause,
+      nodes[finding->nodes.end - 1],
+      {nodes.begin() + finding->nodes.begin, nodes.begin() + finding->nodes.end - 1},
+      finding->difference,
+      !options.reproducer.empty() && write_reproducer(*finding, plan->graph(), backends, options)};
   return verification;
 }
 

@@ -19,9 +19,7 @@ core::Buffer mapped_file_of(const core::Model& model) {
     add_graph(lowering.graph);
     std::ranges::move(payloads_of(lowering), std::back_inserter(buffers));
   }
-  if (model.generic) {
-    for (const core::GenericWeight& weight : model.generic->weights) buffers.push_back(weight.contents.buffer);
-  }
+  for (const core::GenericWeight* weight : model.generic_weights()) buffers.push_back(weight->contents.buffer);
   const auto found = std::ranges::find_if(buffers, &core::Buffer::is_mapped);
   return found == buffers.end() ? core::Buffer() : found->whole_file();
 }

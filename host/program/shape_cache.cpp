@@ -4,9 +4,9 @@
 
 namespace ferrule::host {
 
-std::shared_ptr<const Plan> ShapeCache::find(const core::Shapes& shapes) {
+std::shared_ptr<const Plan> ShapeCache::find(const core::Variant& variant) {
   const std::scoped_lock lock(mutex_);
-  const auto found = places_.find(shapes);
+  const auto found = places_.find(variant);
   if (found == places_.end()) return {};
   entries_.splice(entries_.begin(), entries_, found->second);
   return found->second->plan;
@@ -53,8 +53,9 @@ void ShapeCache::count_out(const Entry& entry) {
   }
 }
 
-bool ShapeCache::add(std::shared_ptr<const Plan> plan) {
+bool ShapeCache::add(const core::Variant& variant, std::shared_ptr<const Plan> plan) {
   Entry added = measured(std::move(plan));
+  added.variant = variant;
   size_t added_bytes = added.own_bytes;
   for (const core::Buffer& constant : added.constants) added_bytes += constant.size();
 
@@ -62,13 +63,13 @@ bool ShapeCache::add(std::shared_ptr<const Plan> plan) {
   const std::scoped_lock lock(mutex_);
   count_in(added);
   entries_.push_front(std::move(added));
-  places_[entries_.front().plan->graph().input_shapes()] = entries_.begin();
+  places_[variant] = entries_.begin();
   for (auto entry = std::prev(entries_.end());
        entry != entries_.begin() && usage_.bytes - added_bytes > usage_.byte_limit;) {
     const auto oldest = entry--;
     if (oldest->plan.use_count() > 1) continue;
     count_out(*oldest);
-    places_.erase(oldest->plan->graph().input_shapes());
+    places_.erase(oldest->variant);
     dropped.splice(dropped.end(), entries_, oldest);
     ++usage_.evictions;
   }

@@ -27,11 +27,11 @@ class ShapeCache {
   void exempt(const core::Buffer& constant) { exempt_.insert(constant.data()); }
 
   /// Null if it is not there.
-  std::shared_ptr<const Plan> find(const core::Shapes& shapes);
+  std::shared_ptr<const Plan> find(const core::Variant& variant);
   /// Then drops the plans that were used least lately, until those besides the new one fit the limit. It never drops
   /// one that a runner holds: that one's executables would be destroyed on the runner's thread, outside every lock.
   /// Returns whether it dropped any.
-  bool add(std::shared_ptr<const Plan> plan);
+  bool add(const core::Variant& variant, std::shared_ptr<const Plan> plan);
   Usage usage() const;
 
  private:
@@ -39,6 +39,7 @@ class ShapeCache {
     std::shared_ptr<const Plan> plan;
     size_t own_bytes;                     ///< an estimate for its graph, tasks and payloads
     std::vector<core::Buffer> constants;  ///< those that are large enough to count once for all that share them
+    core::Variant variant{};
   };
 
   Entry measured(std::shared_ptr<const Plan> plan) const;
@@ -47,7 +48,7 @@ class ShapeCache {
 
   mutable std::mutex mutex_;  ///< never held during a call into a plugin
   std::list<Entry> entries_;  ///< the last used first
-  std::map<core::Shapes, std::list<Entry>::iterator> places_;
+  std::map<core::Variant, std::list<Entry>::iterator> places_;
   std::unordered_map<const std::byte*, size_t> holders_;  ///< how many entries have each constant
   std::unordered_set<const std::byte*> exempt_;
   Usage usage_;

@@ -65,7 +65,8 @@ std::string tensors_json(const std::vector<TensorInfo>& tensors) {
                     {"dtype", name_of(tensor.dtype)},
                     {"shape", tensor.shape},
                     {"free_dims", free_dims},
-                    {"is_written", tensor.is_written}});
+                    {"is_written", tensor.is_written},
+                    {"is_complex", tensor.is_complex}});
   }
   return json_text(json);
 }
@@ -187,6 +188,7 @@ void bind_runner(nb::module_& module) {
   nb::class_<Runner>(module, "Runner")
       .def("__init__", [](Runner* self, const Program& program) { without_gil([&] { new (self) Runner(program); }); })
       .def("reset", &Runner::reset)
+      .def("seed", &Runner::seed)
       .def("state",
            [](const Runner& runner) {
              nb::list buffers;

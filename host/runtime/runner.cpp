@@ -36,8 +36,18 @@ std::string describe(const core::Graph& graph, const Task& task, std::optional<u
 Runner::Runner(std::shared_ptr<const Plan> plan) { select(std::move(plan)); }
 Runner::Runner(const Plan& plan) : Runner(std::shared_ptr<const Plan>(std::shared_ptr<void>(), &plan)) {}
 
+void Runner::bring_to_front(std::list<Recent>::iterator entry) {
+  has_addresses_ = has_addresses_ && entry == recent_.begin();
+  recent_.splice(recent_.begin(), recent_, entry);
+}
+
+void Runner::forget(std::list<Recent>::iterator entry) {
+  places_.erase(entry->plan.get());
+  recent_.erase(entry);
+}
+
 void Runner::select(std::shared_ptr<const Plan> shared) {
-  if (select_recent([&](const Plan& known) { return &known == shared.get(); })) return;
+  if (const auto found = places_.find(shared.get()); found != places_.end()) return bring_to_front(found->second);
   Recent added{std::move(shared), {}, {}};
   const Plan& plan = *added.plan;
   for (const core::State& state : plan.graph().states) added.states.push_back(&states_.buffers_of(plan.graph(), state));
@@ -51,18 +61,22 @@ void Runner::select(std::shared_ptr<const Plan> shared) {
     }
   }
   recent_.push_front(std::move(added));
-  if (recent_.size() > kRecentPlans) recent_.pop_back();
+  places_[&plan] = recent_.begin();
+  if (recent_.size() > recent_limit_) forget(std::prev(recent_.end()));
   has_addresses_ = false;
 
-  std::vector<const MemoryPlan*> needs;
-  needs.reserve(recent_.size());
-  for (const Recent& entry : recent_) needs.push_back(&entry.plan->memory);
   try {
-    arenas_.trim_to(needs);
+    // Looking at all of a flow's plans for each new one would take time that grows with the square of their number.
+    if (++added_plans_ % (recent_limit_ / kRecentPlans) == 0) {
+      std::vector<const MemoryPlan*> needs;
+      needs.reserve(recent_.size());
+      for (const Recent& entry : recent_) needs.push_back(&entry.plan->memory);
+      arenas_.trim_to(needs);
+    }
     assign_addresses();
   } catch (...) {
     // A plan that does not fit must not make the others look small.
-    if (recent_.size() > 1) recent_.pop_front();
+    if (recent_.size() > 1) forget(recent_.begin());
     throw;
   }
 }

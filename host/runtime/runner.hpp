@@ -5,6 +5,7 @@
 #include <list>
 #include <memory>
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "host/runtime/arenas.hpp"
@@ -41,6 +42,8 @@ class Runner {
   explicit Runner(std::shared_ptr<const Plan> plan);
   /// The plan must outlive the runner.
   explicit Runner(const Plan& plan);
+  /// For a flow: it has no plan until one is selected, and keeps the recent ones of all stages.
+  explicit Runner(const core::Flow& flow) : recent_limit_(kRecentPlans * std::max<size_t>(flow.stages.size(), 1)) {}
 
   /// Makes it the plan that runs.
   void select(std::shared_ptr<const Plan> shared);
@@ -49,11 +52,11 @@ class Runner {
   bool select_recent(const Test& test) {
     const auto found = std::ranges::find_if(recent_, [&](const Recent& entry) { return test(*entry.plan); });
     if (found == recent_.end()) return false;
-    has_addresses_ = has_addresses_ && found == recent_.begin();
-    recent_.splice(recent_.begin(), recent_, found);
+    bring_to_front(found);
     return true;
   }
   const Plan& plan() const { return *recent_.front().plan; }
+  const std::shared_ptr<const Plan>& shared_plan() const { return recent_.front().plan; }
 
   /// The buffers must fit the graph's inputs and outputs. Allocates nothing. However it ends, no work is left queued.
   void run(std::span<const Binding> inputs, std::span<const Binding> outputs, Watcher* watcher = nullptr);
@@ -67,6 +70,7 @@ class Runner {
   States& states() { return states_; }
   /// Any thread may set it, to make the call that is running fail soon.
   std::atomic<bool>& is_cancelled() { return is_cancelled_; }
+  void stop_if_cancelled();
 
  private:
   struct Recent {
@@ -75,6 +79,8 @@ class Runner {
     std::vector<States::Buffers*> states;  ///< for each of the graph's
   };
 
+  void bring_to_front(std::list<Recent>::iterator entry);
+  void forget(std::list<Recent>::iterator entry);
   Recent& current() { return recent_.front(); }
   const core::Graph& graph() const { return plan().graph(); }
   size_t size_of(core::ValueId id) const { return plan().value_of(id).type.byte_count(); }
@@ -94,13 +100,15 @@ class Runner {
   void undo_updates();
   void run_tasks(Watcher* watcher);
   void run_task(size_t index, NodeTimes* node_times);
-  void stop_if_cancelled();
   void enforce_checks(size_t finished_tasks);
   std::string describe_failure(const QueueError& error) const;
 
   Queues queues_;
   States states_{queues_};
   std::list<Recent> recent_;  ///< The selected one is first.
+  std::unordered_map<const Plan*, std::list<Recent>::iterator> places_;
+  size_t recent_limit_ = kRecentPlans;
+  size_t added_plans_ = 0;
   RunnerArenas arenas_;
   std::vector<Address> arena_starts_;
   std::vector<Address> addresses_;  ///< of each value and copy, in this call

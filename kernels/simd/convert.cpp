@@ -23,6 +23,9 @@ int64_t read_vectors(const T* input, int64_t count, float* output) {
     for (; at + kLanes <= count; at += kLanes) store(hn::ConvertTo(kTag, load_narrow(input + at)), output + at);
   } else if constexpr (std::is_same_v<T, int32_t>) {
     for (; at + kLanes <= count; at += kLanes) store(hn::ConvertTo(kTag, load_words(input + at)), output + at);
+  } else if constexpr (std::is_same_v<T, bool>) {
+    for (const auto* bytes = reinterpret_cast<const uint8_t*>(input); at + kLanes <= count; at += kLanes)
+      store(hn::ConvertTo(kTag, hn::Min(load_narrow(bytes + at), splat_word(1))), output + at);
   }
   return at;
 }
@@ -36,6 +39,9 @@ int64_t write_vectors(const float* input, int64_t count, T* output) {
     // What does not fit an int32 is left to the plain loop.
     for (; at + kLanes <= count && hn::AllTrue(kTag, hn::Abs(load(input + at)) < splat(0x1p31F)); at += kLanes)
       store_narrow(hn::ConvertTo(kWordTag, load(input + at)), output + at);
+  } else if constexpr (std::is_same_v<T, bool>) {
+    for (auto* bytes = reinterpret_cast<uint8_t*>(output); at + kLanes <= count; at += kLanes)
+      store_narrow(hn::ConvertTo(kWordTag, hn::IfThenZeroElse(load(input + at) == splat(0), splat(1))), bytes + at);
   }
   return at;
 }

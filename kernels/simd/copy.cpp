@@ -6,6 +6,17 @@
 #include "kernels/simd/transpose.hpp"
 
 namespace ferrule::kernels::simd {
+namespace {
+
+/// In pieces of a fixed size, which the compiler turns into vector stores.
+template <class T>
+void fill(T* to, int64_t count, T value) {
+  constexpr int64_t kPiece = 64 / sizeof(T);
+  for (; count >= kPiece; count -= kPiece) to = std::fill_n(to, kPiece, value);
+  std::fill_n(to, count, value);
+}
+
+}  // namespace
 
 StridedCopy::StridedCopy(const TensorView& from, const TensorView& to)
     : loop_({to, from}), from_offset_(from.offset), to_offset_(to.offset), element_size_(size_of(to.dtype)) {
@@ -21,13 +32,20 @@ void StridedCopy::copy(plugin::Host host, const T* from, T* to) const {
   if (columns.strides[0] == 1 && (columns.strides[1] == 0 || columns.strides[1] == 1)) {
     host.parallel_for(loop_.count(), kGrain, [&](int64_t begin, int64_t end) {
       loop_.for_each_row(begin, end, [&](const auto& at, int64_t length) {
-        columns.strides[1] == 0 ? std::fill_n(to + at[0], length, from[at[1]])
-                                : std::copy_n(from + at[1], length, to + at[0]);
+        columns.strides[1] == 0 ? fill(to + at[0], length, from[at[1]])
+                                : void(std::copy_n(from + at[1], length, to + at[0]));
       });
     });
     return;
   }
   const auto& rows = loop_.dims[1];
+  if (rows.size == 1) {
+    host.parallel_for(columns.size, kGrain, [=, strides = columns.strides](int64_t begin, int64_t end) {
+      const auto [to_stride, from_stride] = strides;
+      for (int64_t at = begin; at < end; ++at) to[at * to_stride] = from[at * from_stride];
+    });
+    return;
+  }
   const int64_t tile_rows = std::clamp<int64_t>(1024 / columns.size, 16, 256);
   const int64_t tiles = divide_up(rows.size, tile_rows);
   host.parallel_for(loop_.count(2) * tiles, grain_for(tile_rows * columns.size), [&](int64_t begin, int64_t end) {

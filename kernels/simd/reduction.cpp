@@ -1,6 +1,7 @@
 #include "kernels/simd/reduction.hpp"
 
 #include <cmath>
+#include <limits>
 
 #include "kernels/simd/strided_loop.hpp"
 
@@ -58,10 +59,8 @@ HWY_INLINE float fold_row(const float* row, int64_t length, const Function& func
     total = Operation::combine(total, hn::IfThenElse(hn::FirstN(kTag, rest), tail, splat(Operation::kNeutral)));
   }
   if (std::is_same_v<Operation, Sum>) return hn::GetLane(hn::SumOfLanes(kTag, total));
-  std::array<float, kLanes> lanes;
-  store(total, lanes.data());
-  for (int64_t lane = 1; lane < kLanes; ++lane) total = Operation::combine(total, splat(lanes[lane]));
-  return hn::GetLane(total);
+  if (!hn::AllFalse(kTag, hn::IsNaN(total))) return std::numeric_limits<float>::quiet_NaN();
+  return hn::GetLane(std::is_same_v<Operation, Maximum> ? hn::MaxOfLanes(kTag, total) : hn::MinOfLanes(kTag, total));
 }
 
 template <class Operation>

@@ -6,13 +6,14 @@
 
 #include "float_step.hpp"
 #include "kernels/simd/convert.hpp"
+#include "kernels/simd/functions.hpp"
 
 namespace ferrule::cpu {
 namespace {
 
 constexpr const char* kCast = "aten._to_copy.default";
 struct Cast {};
-using Function = std::variant<Cast, simd::Unary, simd::Binary, plugin::Activation>;
+using Function = std::variant<Cast, simd::Unary, simd::Binary, plugin::Activation, simd::Curve>;
 
 constexpr std::array<std::pair<std::string_view, simd::Binary>, 6> kBinaries{{
     {"aten.add.Tensor", simd::Binary::kAdd},
@@ -37,6 +38,27 @@ constexpr std::array<std::pair<std::string_view, simd::Unary>, 11> kUnaries{{
     {"aten.reciprocal.default", simd::Unary::kReciprocal},
 }};
 
+constexpr std::array<std::pair<std::string_view, simd::Curve::Kind>, 10> kCurves{{
+    {"aten.log.default", simd::Curve::Kind::kLog},
+    {"aten.log2.default", simd::Curve::Kind::kLog2},
+    {"aten.log10.default", simd::Curve::Kind::kLog10},
+    {"aten.log1p.default", simd::Curve::Kind::kLog1p},
+    {"aten.expm1.default", simd::Curve::Kind::kExpm1},
+    {"aten.sin.default", simd::Curve::Kind::kSin},
+    {"aten.cos.default", simd::Curve::Kind::kCos},
+    {"aten.elu.default", simd::Curve::Kind::kElu},
+    {"aten.softplus.default", simd::Curve::Kind::kSoftplus},
+    {"aten.mish.default", simd::Curve::Kind::kMish},
+}};
+
+simd::Curve curve_of(const Node& node, simd::Curve::Kind kind) {
+  const auto number = [&](const char* name) { return node.number<float>(name); };
+  if (kind == simd::Curve::Kind::kElu)
+    return {kind, {number("input_scale"), number("alpha") * number("scale"), number("scale")}};
+  return kind == simd::Curve::Kind::kSoftplus ? simd::Curve{kind, {number("beta"), number("threshold")}}
+                                              : simd::Curve{kind};
+}
+
 /// None if float32 cannot carry the node.
 std::optional<Function> function_of(const Node& node) {
   const std::string_view target = node.target();
@@ -52,6 +74,9 @@ std::optional<Function> function_of(const Node& node) {
   }
   for (const auto& [name, function] : kUnaries) {
     if (name == target) return function;
+  }
+  for (const auto& [name, kind] : kCurves) {
+    if (name == target && !node.is_quantized()) return curve_of(node, kind);
   }
   return activation_of(node);
 }
@@ -95,6 +120,7 @@ struct Chain {
         if (const auto* unary = std::get_if<simd::Unary>(&link.function)) simd::apply(*unary, floats, results, count);
         if (const auto* activation = std::get_if<plugin::Activation>(&link.function))
           simd::apply(*activation, floats, results, count);
+        if (const auto* curve = std::get_if<simd::Curve>(&link.function)) simd::apply(*curve, floats, results, count);
         if (is_cast && floats != results) std::copy_n(floats, count, results);
       }
       if (&link != &links.back() && simd::is_16_bit_float(link.dtype)) simd::round_to(link.dtype, results, count);
@@ -120,7 +146,7 @@ std::vector<std::pair<Node, Function>> claim_chain(Visit& visit, const Node& hea
 
 void visit_elementwise(Visit& visit, const Node& node) {
   const std::optional<Function> first = function_of(node);
-  if (!first) return node.target() == kCast ? visit_plain_cast(visit, node) : visit_index_arithmetic(visit, node);
+  if (!first) return visit_map(visit, node);
   const std::vector<std::pair<Node, Function>> nodes = claim_chain(visit, node, *first);
   const Value result = nodes.back().first.output();
   const std::vector<int64_t> shape = result.shape();
@@ -171,20 +197,34 @@ void visit_quantize(Visit& visit, const Node& node) {
 }  // namespace
 
 void add_elementwise_visitors(std::vector<plugin::Visitor>& visitors) {
-  constexpr DTypeSet kAndIndices = kUpToFloat32 | DTypeSet{DType::kInt32, DType::kInt64};
-  for (const char* target : {"aten.relu.default", "aten.hardtanh.default", "aten.leaky_relu.default",
-                             "aten.hardswish.default", "aten.hardsigmoid.default", "aten.sigmoid.default",
-                             "aten.silu.default", "aten.tanh.default", "aten.gelu.default"}) {
+  for (const char* target :
+       {"aten.relu.default", "aten.hardtanh.default", "aten.leaky_relu.default", "aten.hardswish.default",
+        "aten.hardsigmoid.default", "aten.silu.default", "aten.gelu.default"}) {
     visitors.push_back(with_integers({target, kUpToFloat32, visit_elementwise}));
   }
-  visitors.push_back(with_integers({"aten.clamp.default", kAndIndices, visit_elementwise}));
+  // What visit_map has too is declared for its dtypes. Composites in those come as their parts.
+  for (const char* target : {"aten.sigmoid.default", "aten.tanh.default"})
+    visitors.push_back(with_integers({target, kFloats, visit_elementwise}));
+  visitors.push_back(with_integers({"aten.clamp.default", kNumbers, visit_elementwise}));
   for (const auto& [target, function] : kBinaries) {
     const std::string name(target);
-    visitors.push_back(function == simd::Binary::kDivide ? plugin::Visitor{name, kUpToFloat32, visit_elementwise}
-                                                         : with_integers({name, kAndIndices, visit_elementwise}));
+    visitors.push_back(function == simd::Binary::kDivide ? plugin::Visitor{name, kFloats, visit_elementwise}
+                                                         : with_integers({name, kNumbers, visit_elementwise}));
   }
-  for (const auto& [target, function] : kUnaries)
-    visitors.push_back({std::string(target), kUpToFloat32, visit_elementwise});
+  for (const auto& [target, function] : kUnaries) {
+    const bool is_composite = function == simd::Unary::kRsqrt || function == simd::Unary::kReciprocal;
+    const bool takes_integers = function == simd::Unary::kAbs || function == simd::Unary::kNeg;
+    visitors.push_back({std::string(target),
+                        is_composite     ? kUpToFloat32
+                        : takes_integers ? kNumbers
+                                         : kFloats,
+                        visit_elementwise});
+  }
+  for (const auto& [target, kind] : kCurves) {
+    const bool is_composite =
+        kind == simd::Curve::Kind::kLog2 || kind == simd::Curve::Kind::kLog10 || kind >= simd::Curve::Kind::kElu;
+    visitors.push_back({std::string(target), is_composite ? kUpToFloat32 : kFloats, visit_elementwise});
+  }
   visitors.push_back({kCast, kAllDTypes, visit_elementwise});
   visitors.push_back({plugin::kQuantize, {DType::kFloat32}, visit_quantize});
   visitors.push_back({plugin::kDequantize, {DType::kInt8, DType::kUInt8, DType::kInt16}, visit_quantize});

@@ -32,7 +32,12 @@ simd::Product product_on(TensorView left, const plugin::MatrixProduct& operands)
 
 void visit_matrix_product(Visit& visit, const Node& node, const Settings& settings) {
   if (node.is_quantized()) return visit_integer_product(visit, node, settings);
+  if (!kUpToFloat32.contains(node.dtype())) return visit_plain_product(visit, node);
   const plugin::MatrixProduct operands = matrix_product_of(node);
+  if (constexpr int64_t kLong = 64; operands.sizes.columns == 1 && operands.sizes.depth >= kLong &&
+                                    node.target().ends_with("mm.default") && !operands.bias &&
+                                    !operands.right.is_constant())
+    return visit_product_with_column(visit, node);
   const ProductEpilogue epilogue = claim_product_epilogue(visit, node);
   const DimOrder order = contiguous_order(epilogue.result.rank());
 
@@ -56,8 +61,10 @@ void visit_matrix_product(Visit& visit, const Node& node, const Settings& settin
 
 void add_matrix_visitors(std::vector<plugin::Visitor>& visitors, const Settings& settings) {
   for (const std::string target : plugin::kMatrixProductTargets) {
-    const plugin::Visitor visitor{target, kUpToFloat32, with_settings(visit_matrix_product, settings)};
-    visitors.push_back(target == "aten.bmm.default" ? visitor : with_integers(visitor));
+    const bool is_batched = target == "aten.bmm.default";
+    const plugin::Visitor visitor{target, is_batched ? kNumbers : kUpToFloat32,
+                                  with_settings(visit_matrix_product, settings)};
+    visitors.push_back(is_batched ? visitor : with_integers(visitor));
   }
 }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "kernels/general/typed_step.hpp"
 #include "kernels/simd/copy.hpp"
 #include "visitors.hpp"
 
@@ -54,10 +55,39 @@ void visit_index_select(Visit& visit, const Node& node) {
   });
 }
 
+/// For many small slices, such as a scatter's single elements. The source is taken in the order of the rest.
+void visit_scatter(Visit& visit, const Node& node) {
+  const Value self = node.value("self");
+  const kernels::Lanes lanes(self, self.order(), node.integer("dim"));
+  const auto form_of = [&](Value value) { return kernels::Form(value, self.dtype(), self.order()); };
+  if (self != node.value("source") && self != node.value("index")) visit.allow_reuse(node.output(), self);
+  kernels::run_typed(visit, {form_of(self), node.value("index"), form_of(node.value("source"))}, form_of(node.output()),
+                     [=, count = node.value("index").size(0), total = self.byte_count(),
+                      block = lanes.inner * size_of(self.dtype())](const kernels::TypedBuffers& buffers) {
+                       const auto* const places = buffers.input<int64_t>(1);
+                       check_indices(TensorView{DType::kInt64, 1, {count}, {1}}.at(places), lanes.length);
+                       if (buffers.inputs[0] != buffers.result) std::memcpy(buffers.result, buffers.inputs[0], total);
+                       const auto scatter = [=](auto bytes) {
+                         const auto* from = buffers.input<std::byte>(2);
+                         for (auto* to = buffers.output<std::byte>(); to != buffers.output<std::byte>() + total;
+                              to += lanes.length * bytes) {
+                           for (int64_t at = 0; at < count; ++at, from += bytes)
+                             std::memcpy(to + places[at] * bytes, from, bytes);
+                         }
+                       };
+                       block == sizeof(float) ? scatter(std::integral_constant<size_t, sizeof(float)>())
+                                              : scatter(block);
+                     });
+}
+
 /// Writes only the indexed slices if the host lets the output share the input's buffer, as it does for a KV cache.
 void visit_index_copy(Visit& visit, const Node& node) {
   const Value self = node.value("self");
   const int64_t dim = node.integer("dim");
+  constexpr int64_t kSmallSlice = 64;
+  if (const int64_t count = node.value("index").size(0);
+      count > 1 && node.value("source").element_count() < count * kSmallSlice)
+    return visit_scatter(visit, node);
   const Input input(visit, self);
   const Input indices(visit, node.value("index"));
   const Input source(visit, node.value("source"));

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "kernels/general/visitors.hpp"
 #include "kernels/simd/elementwise.hpp"
 #include "visitors.hpp"
 
@@ -43,7 +44,8 @@ plugin::Backend create(plugin::Host /*host*/, const plugin::Options& options) {
       .precision = settings.rounds_to_bfloat16 ? DType::kBFloat16 : DType::kFloat32,
       .priority = -100};
   for (const auto add : {add_attention_visitors, add_elementwise_visitors, add_movement_visitors,
-                         add_reduction_visitors, add_rotary_visitors, add_scalar_visitors})
+                         add_reduction_visitors, add_rotary_visitors, add_indexing_visitors, add_map_visitors,
+                         add_ordering_visitors, kernels::add_general_visitors})
     add(backend.visitors);
   for (const auto add : {add_convolution_visitors, add_matrix_visitors, add_quantized_linear_visitors})
     add(backend.visitors, settings);

@@ -42,8 +42,11 @@ void visit_reduction(Visit& visit, const Node& node) {
   for (auto dim = dims.begin(); dim != dims.end() && !as_one_stretch(self, order, dims); ++dim)
     order = with_innermost(order, *dim);
   const simd::ReductionShape shape = as_one_stretch(self, order, dims).value_or(simd::ReductionShape{});
+  const DimOrder result_order = node.flag("keepdim") ? order : order_without(order, dims);
+  if (!node.is_quantized() && !kUpToFloat32.contains(node.dtype()))
+    return visit_plain_reduction(visit, node, order, result_order, shape);
   visit.take(self, order);
-  visit.give(node.output(), node.flag("keepdim") ? order : order_without(order, dims));
+  visit.give(node.output(), result_order);
   const int64_t parts = parts_for(shape);
   run_on_floats(
       visit, node, {self}, node.output(),
@@ -122,10 +125,10 @@ void visit_pool(Visit& visit, const Node& node) {
 void add_reduction_visitors(std::vector<plugin::Visitor>& visitors) {
   using enum simd::Reduction;
   visitors.insert(visitors.end(), {
-                                      {"aten.sum.dim_IntList", kUpToFloat32, visit_reduction<kSum>},
+                                      {"aten.sum.dim_IntList", kNumbers, visit_reduction<kSum>},
                                       with_integers({"aten.mean.dim", kUpToFloat32, visit_reduction<kMean>}),
-                                      {"aten.amax.default", kUpToFloat32, visit_reduction<kMaximum>},
-                                      {"aten.amin.default", kUpToFloat32, visit_reduction<kMinimum>},
+                                      {"aten.amax.default", kAllDTypes, visit_reduction<kMaximum>},
+                                      {"aten.amin.default", kAllDTypes, visit_reduction<kMinimum>},
                                       {"aten._softmax.default", kUpToFloat32, visit_softmax<false>},
                                       {"aten._log_softmax.default", kUpToFloat32, visit_softmax<true>},
                                       {"aten.layer_norm.default", kUpToFloat32, visit_norm<true>},

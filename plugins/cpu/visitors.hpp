@@ -5,6 +5,7 @@
 #include "ferrule/plugin.hpp"
 #include "kernels/operand.hpp"
 #include "kernels/simd/compressed/extensions.hpp"
+#include "kernels/simd/reduction.hpp"
 #include "kernels/simd/strided_loop.hpp"
 
 namespace ferrule::cpu {
@@ -35,12 +36,21 @@ void add_movement_visitors(std::vector<plugin::Visitor>& visitors);
 void add_quantized_linear_visitors(std::vector<plugin::Visitor>& visitors, const Settings& settings);
 void add_reduction_visitors(std::vector<plugin::Visitor>& visitors);
 void add_rotary_visitors(std::vector<plugin::Visitor>& visitors);
-void add_scalar_visitors(std::vector<plugin::Visitor>& visitors);
 
-/// A clamp, or a binary node other than a division, on int32 or int64.
-void visit_index_arithmetic(Visit& visit, const Node& node);
-/// A cast that float32 cannot carry: between integers, or from or to float64.
-void visit_plain_cast(Visit& visit, const Node& node);
+// These are in loops/, which has what no Highway kernel does: other dtypes than float32, orders and indices.
+void add_indexing_visitors(std::vector<plugin::Visitor>& visitors);
+void add_map_visitors(std::vector<plugin::Visitor>& visitors);
+void add_ordering_visitors(std::vector<plugin::Visitor>& visitors);
+/// Any element-wise primitive.
+void visit_map(Visit& visit, const Node& node);
+/// A sum, a maximum or a minimum over dims that lie together in this order.
+void visit_plain_reduction(Visit& visit, const Node& node, const DimOrder& order, const DimOrder& result_order,
+                           const simd::ReductionShape& shape);
+/// aten.mm or aten.bmm whose right side has one column, which would fill no panel.
+void visit_product_with_column(Visit& visit, const Node& node);
+/// aten.bmm, in float64 or on integers.
+void visit_plain_product(Visit& visit, const Node& node);
+
 void visit_integer_convolution(Visit& visit, const Node& node, const Settings& settings);
 void visit_integer_product(Visit& visit, const Node& node, const Settings& settings);
 

@@ -40,7 +40,7 @@ void check(VkResult result, const char* doing);
 /// A struct of Vulkan's that is zero but for its type.
 template <class Struct>
 Struct make(VkStructureType type) {
-  Struct made{};
+  Struct made{};  // NOLINT(bugprone-invalid-enum-default-initialization): as Vulkan asks
   made.sType = type;
   return made;
 }

@@ -41,6 +41,7 @@ VkDevice make_device(const Adapter& adapter) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only the first call of vk() can throw
 Gpu::Buffer::~Buffer() {
   if (is_forked()) return;
   vk().DestroyBuffer(gpu->device_, handle, nullptr);

@@ -10,6 +10,7 @@ constexpr const char* kRecording = "recording its work";
 
 }  // namespace
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only the first call of vk() can throw
 Recording::Pools::~Pools() {
   if (device == VK_NULL_HANDLE || is_forked()) return;
   vk().DestroyCommandPool(device, commands, nullptr);

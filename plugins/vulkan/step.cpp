@@ -72,7 +72,7 @@ Parameters& Parameters::wide(int64_t number) {
 }
 
 Parameters& Parameters::walk(const TensorView& result, std::span<const TensorView> inputs) {
-  std::array<TensorView, 5> views{result};
+  std::array<TensorView, 5> views{result};  // NOLINT(bugprone-invalid-enum-default-initialization): unread
   std::ranges::copy(inputs, views.begin() + 1);
   const kernels::simd::StridedLoop<5> loop(views);
   align(4).ints({result.element_count(), loop.rank, result.offset});

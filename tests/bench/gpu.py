@@ -71,11 +71,12 @@ def main() -> None:
     options, count = {"vulkan.device": gpu}, 2 if rehearses else 64
     if not rehearses:
         print(f"{gpu}\n\n{ratio_header('Ferrule', 'PyTorch')}")
-    for title, make in {
+    makers: dict[str, Callable[[], Calls]] = {
         "ResNet-50": lambda: network("resnet50", device, options),
         "ViT-small": lambda: network("vit_small", device, options),
         f"SmolLM2-135M, {count} tokens": lambda: decoding(count, device, options),
-    }.items():
+    }
+    for title, make in makers.items():
         ours, theirs = make()
         rounds = [(time_round(ours), time_round(theirs)) for _ in range(0 if rehearses else ROUNDS)]
         print(ratio_row(title, rounds) if rounds else f"{title}: the answers agree", flush=True)

@@ -97,19 +97,14 @@ def test_a_pickle_is_read_as_data_only(tmp_path):
 
 def test_unsupported_operators_are_listed_all_at_once_with_their_modules():
     message = refusal("run", FILES / "unsupported.pt2")
-    assert "aten.lgamma.default: Ferrule has no such operator\n    at lgamma (first), lgamma_1 (second)" in message
-    assert "digamma (second)" in message
-    assert "aten.nonzero.default: the shape of its result depends on" in message
+    assert "aten.poisson.default: Ferrule has no such operator\n    at poisson (first), poisson_1 (second)" in message
+    assert "_standard_gamma (second)" in message
 
 
 def test_what_would_give_wrong_numbers_is_refused():
     assert refusal("run", FILES / "training.pt2").count("call model.eval()") == 2
     assert "call model.eval()" in refusal("run", FILES / "training.core.pt2")
-    assert "aten.randn_like.default: it is random" in refusal("run", FILES / "random.pt2")
-    assert "view_as_real" in refusal("run", FILES / "complex_output.pt2")
     assert "writes to whole, which shares its memory with row" in refusal("run", FILES / "shared_state.pt2")
-    for name in ("cond", "while_loop"):
-        assert f"higher_order.{name}: control flow is not supported" in refusal("run", FILES / "control_flow.pt2")
 
 
 @pytest.mark.parametrize(
@@ -129,7 +124,7 @@ def test_inputs_that_do_not_fit(tmp_path):
     image = FILES / "network_input.npy"
     assert "input must be float32[1, 3, 8, 8], but is float32[3, 8, 8]" in refusal_of(np.zeros((3, 8, 8), np.float32))
     assert "but is uint8[1, 3, 8, 8]" in refusal_of(np.zeros((1, 3, 8, 8), np.uint8))
-    assert "dtype <c8 is not supported" in refusal_of(np.zeros(1, np.complex64))
+    assert "must be real, but is complex" in refusal_of(np.zeros(1, np.complex64))
     assert "has 1 input (input: float32[1, 3, 8, 8]), but got 2" in refusal_of(np.zeros(1), NETWORK, "-i", image)
     assert "do not fit int8" in refusal_of(np.array([1, 2, 300]), FILES / "keywords.pt2", "-i", image)
     assert "no input called x" in refusal("run", NETWORK, "-i", f"x={image}")

@@ -25,11 +25,11 @@ IMAGE = np.load(FILES / "network_input.npy")
 SCORES = np.load(FILES / "network_output.npy")
 
 
-def test_the_demo_reads_its_digit_on_two_backends():
+def test_the_demo_reads_its_digit_and_names_the_backends():
     text = subprocess.check_output([BUILD / "bin/ferrule_demo", ROOT / "docs/demo/digits.pt2"], text=True)
     assert "prediction: 7" in text
     assert "cpu        aten.convolution.default" in text
-    assert "reference  aten.argmax.default" in text
+    assert "cpu        aten.argmax.default" in text
 
 
 @pytest.mark.parametrize(

@@ -33,10 +33,13 @@ TEST(Recipes, EveryOperatorThatABackendCanBeOfferedHasCasesThatReplay) {
     if (!recipes().contains(target)) continue;
     const bool takes_integers = target.find("dequantize") != std::string::npos || target == "ferrule.lookup.default" ||
                                 target == "aten.bitwise_and.Tensor" || target == "aten.div.Tensor_mode";
-    const std::string group = target + (target.starts_with("aten.logical")        ? "/bool"
-                                        : target == "ferrule.unpack_int4.default" ? "/uint8"
-                                        : takes_integers                          ? "/int8"
-                                                                                  : "/float32");
+    const std::string group =
+        target + (target.starts_with("aten.logical") || target == "aten.nonzero_static.default" ? "/bool"
+                  : target == "ferrule.uniform.default"                                         ? "/int64"
+                  : target == "ferrule.linear_algebra.default"                                  ? "/float64"
+                  : target == "ferrule.unpack_int4.default"                                     ? "/uint8"
+                  : takes_integers                                                              ? "/int8"
+                                                                                                : "/float32");
     int made = 0;
     for (int draw = 0; draw < 100; ++draw) {
       Choices choices(random);

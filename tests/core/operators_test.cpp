@@ -27,20 +27,34 @@ TEST(Operators, EachRowIsCheckedAgainstPyTorchByAFixture) {
                                           "ferrule.unpack_int4.default",
                                           "ferrule.round_rows.default",
                                           "ferrule.rotary.default",
-                                          "ferrule.cache_attention.default"};
+                                          "ferrule.cache_attention.default",
+                                          "ferrule.bags.default",
+                                          "ferrule.distances.default",
+                                          "ferrule.fft.default",
+                                          "ferrule.first_ranks.default",
+                                          "ferrule.linear_algebra.default",
+                                          "ferrule.max_pool_indices.default",
+                                          "ferrule.scan.default",
+                                          "ferrule.search.default",
+                                          "ferrule.special.default",
+                                          "ferrule.suppress.default",
+                                          "ferrule.uniform.default"};
   for (const auto& file : std::filesystem::recursive_directory_iterator(FIXTURES)) {
     const std::string folder = file.path().parent_path().filename();
-    if (file.path().extension() != ".pt2" || (folder != "operators" && folder != "quantized")) continue;
+    if (file.path().extension() != ".pt2" || (folder != "operators" && folder != "quantized" && folder != "flows"))
+      continue;
     const Zip zip(Buffer::map(file.path()));
     for (const ExportedNode& node :
          parse_exported_program(zip.read(zip.names_ending_in("models/model.json").at(0)).text()).nodes) {
       const std::string& target = node.origin.target;
       if (node.outputs.empty() || node.outputs[0].empty() || target.starts_with("aten._assert") ||
-          target.starts_with("export."))
+          target.starts_with("export.") || target.starts_with("control."))
         continue;
       used.insert({find_target(target, {}).op->name, target.substr(0, target.rfind('.'))});
     }
-    EXPECT_NO_THROW(validate(import_pt2(Buffer::map(file.path()), {}).graph)) << file;
+    const Model model = import_pt2(Buffer::map(file.path()), {});
+    if (model.flow) continue;
+    EXPECT_NO_THROW(validate(model.graph)) << file;
   }
   for (const auto& [name, op] : builtin_operators()) EXPECT_TRUE(used.contains(name)) << name;
   for (const auto& [synonym, usual] : synonyms()) EXPECT_TRUE(used.contains("aten." + std::string(synonym))) << synonym;

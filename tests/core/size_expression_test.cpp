@@ -42,7 +42,7 @@ TEST(SizeExpression, ReadsGuardsWithPythonsPrecedence) {
 }
 
 TEST(SizeExpression, RefusesWhatItCannotEvaluate) {
-  EXPECT_REFUSAL(value_of("Symbol('u0', integer=True)"), "depend on a tensor's contents");
+  EXPECT_REFUSAL(value_of("Symbol('u0', integer=True)"), "nothing in the export defines");
   std::string nested = "1";
   for (int level = 0; level < 50; ++level) nested.insert(0, "0 < (").append(") < 2");
   EXPECT_REFUSAL(value_of(nested), "damaged");

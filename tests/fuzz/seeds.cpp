@@ -78,8 +78,8 @@ void add_cases(Seeds& seeds, const std::string& backend, int each, bool as_paylo
 
 void add_programs(Seeds& seeds) {
   for (const char* backend : {"cpu", "onednn", "xnnpack"}) add_cases(seeds, backend, 1);
-  for (const char* name :
-       {"files/decoder", "files/even", "files/network", "operators/input_written", "operators/state_swaps"}) {
+  for (const char* name : {"files/decoder", "files/even", "files/network", "operators/input_written",
+                           "operators/state_swaps", "flows/nested", "flows/selection", "flows/writes"}) {
     const core::Model model = read_model(Buffer::map(fmt::format(FIXTURES "/{}.pt2", name)), *registry());
     for (const char* backend : {"reference", "tosa"})
       seeds.push_back(text_of(host::Program(model, registry(), on(backend)).serialize()));

@@ -3,20 +3,20 @@
 #include <algorithm>
 
 #include "core/formats/npy.hpp"
+#include "core/formats/pt2/numbers.hpp"
 #include "core/formats/pt2/pickle.hpp"
 #include "core/formats/pt2/signature.hpp"
 #include "core/formats/pt2/size_parser.hpp"
 #include "core/formats/pt2/translate.hpp"
 #include "core/formats/zip.hpp"
 #include "core/generic/input_shapes.hpp"
-#include "core/generic/specialize.hpp"
 #include "core/graph/work.hpp"
 #include "core/passes/passes.hpp"
 #include "fuzz/operator_call.hpp"
 #include "host/inspect/node_info.hpp"
 #include "host/program/open.hpp"
 #include "host/program/program.hpp"
-#include "host/runtime/runner.hpp"
+#include "host/runtime/flow_runner.hpp"
 
 namespace ferrule::fuzz {
 namespace {
@@ -34,19 +34,47 @@ host::Options quietly_on(std::vector<std::string> backends) {
   return options;
 }
 
-void call(const host::Plan& plan) {
+bool is_quick(const host::Plan& plan) {
   constexpr double kMostOperations = 2e6;
-  const core::Graph& graph = plan.graph();
   double operations = 0;
   for (const NodeInfo& node : host::describe_nodes(*plan.lowering)) operations += node.operations;
-  if (operations > kMostOperations) return;
+  return operations <= kMostOperations;
+}
+
+std::vector<core::Tensor> inputs_for(const core::Graph& graph) {
   std::vector<core::Tensor> inputs;
+  inputs.reserve(graph.inputs.size());
   for (const core::ValueId input : graph.inputs) inputs.push_back(small_numbers(graph[input].type));
-  host::Runner(plan).run(inputs);
+  return inputs;
+}
+
+void call(const host::Plan& plan) {
+  if (is_quick(plan)) host::Runner(plan).run(inputs_for(plan.graph()));
+}
+
+/// A loop may rightly never end, so the call is stopped after a while.
+void call_flow(host::Program& program) {
+  struct Enough : std::exception {};
+  const core::Model& model = program.model();
+  host::Runner runner(*model.flow);
+  host::FlowRunner flow(*model.flow, model.graph, runner, [&](const core::Variant& variant) {
+    std::shared_ptr<const host::Plan> plan = program.plan_of(variant);
+    if (!is_quick(*plan)) throw Enough();
+    return plan;
+  });
+  const std::function<void()> check = [checks = 0]() mutable {
+    if (++checks > 3000) throw Enough();
+  };
+  try {
+    const core::InterruptScope scope(check);
+    flow.run(model.samples.empty() ? inputs_for(model.graph) : model.samples);
+  } catch (const Enough&) {  // NOLINT(bugprone-empty-catch)
+  }
 }
 
 void compile_and_call(const core::Model& model, std::vector<std::string> backends) {
   host::Program compiled(model, registry(), quietly_on(std::move(backends)));
+  if (model.flow) return call_flow(compiled);
   call(compiled.plan());
   if (!model.generic) return;
   core::Shapes shapes = model.graph.input_shapes();
@@ -72,14 +100,12 @@ void program(const Buffer& file) {
 }
 
 void graph(const Buffer& json) {
-  const core::ExportedProgram exported = core::parse_exported_program(json.text());
+  core::ExportedProgram exported = core::parse_exported_program(json.text());
   std::map<std::string, core::Tensor> weights;
   for (const auto& [name, path] : exported.weights) weights[path] = small_numbers(exported.tensor(name).fixed_type());
-  const auto generic = std::make_shared<core::GenericGraph>(translate(exported, weights, {}));
-  core::Model model;
-  model.graph = specialize(*generic, generic->exported_shapes);
+  add_number_outputs(exported);
+  const core::Model model = model_of(translate(exported, weights, {}));
   signature_of(exported);
-  if (has_free_dims(*generic)) model.generic = generic;
   compile_and_call(model, {"cpu"});
 }
 

@@ -88,6 +88,21 @@ TEST_F(Api, TwoOutputsMayNotOverlap) {
                  "outputs 0 and 1 must not share memory");
 }
 
+TEST_F(Api, AnOutputWhoseSizeDependsOnDataFitsOnlyATensorOfThatSize) {
+  const Program program = compile(registry_, FIXTURES "/flows/detections.pt2");
+  Runner runner(program);
+  const std::vector<Tensor> inputs = program.sample_inputs();
+  const std::vector<Tensor> found = runner.run(inputs);
+  ASSERT_GT(found[1].element_count(), 1);
+  const std::array own{Tensor(DType::kFloat32, found[0].shape()), Tensor(DType::kFloat32, found[1].shape())};
+  runner.run(inputs, own);
+  EXPECT_TRUE(std::ranges::equal(own[1].values<float>(), found[1].values<float>()));
+
+  const std::array nothing{inputs[0], Tensor(DType::kFloat32, inputs[1].shape())};
+  EXPECT_REFUSAL(runner.run(nothing, own), "let the call make its own tensors");
+  EXPECT_THAT(runner.run(nothing)[0].shape(), testing::ElementsAre(0, 4));
+}
+
 /// Stops the work at its first check, then at its second, and so on until it ends. Returns how often it was stopped.
 int interrupt_everywhere(const std::function<void()>& work) {
   struct Stop : std::exception {};

@@ -55,6 +55,25 @@ TEST_F(CApi, RunsInBorrowedMemoryOnTheNamedBackendAndResets) {
   EXPECT_THAT(total, ElementsAre(4, 6, 8));
 }
 
+TEST_F(CApi, ASeedRepeatsTheRandomNumbers) {
+  const auto runner = owned(ferrule_runner_new(compiled(FIXTURES "/flows/draws.pt2").get()), ferrule_runner_free);
+  std::array<float, 4> weights{1, 1, 1, 1};
+  constexpr std::array<int64_t, 2> kSizes{20000, 4};
+  const auto zeros = owned(ferrule_tensor_new(FERRULE_FLOAT32, kSizes.data(), 1, nullptr), ferrule_tensor_free);
+  const auto classes = owned(ferrule_tensor_new(FERRULE_FLOAT32, &kSizes[1], 1, weights.data()), ferrule_tensor_free);
+  const auto first_draw = [&](uint64_t seed) {
+    std::array inputs{zeros.get(), classes.get()};
+    std::array<FerruleTensor*, 26> outputs{};
+    EXPECT_EQ(ferrule_runner_seed(runner.get(), seed), FERRULE_OK);
+    EXPECT_EQ(ferrule_runner_run(runner.get(), inputs.data(), 2, outputs.data(), outputs.size()), FERRULE_OK);
+    const float drawn = *static_cast<const float*>(ferrule_tensor_data(outputs[0]));
+    for (FerruleTensor* output : outputs) ferrule_tensor_free(output);
+    return drawn;
+  };
+  EXPECT_EQ(first_draw(7), first_draw(7));
+  EXPECT_NE(first_draw(7), first_draw(8));
+}
+
 TEST_F(CApi, AFailureIsAMessageEvenIfTheCallerGoesOnWithNull) {
   EXPECT_EQ(compiled("nothing.pt2"), nullptr);
   EXPECT_THAT(ferrule_last_error(), HasSubstr("nothing.pt2: cannot open"));

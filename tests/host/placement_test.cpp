@@ -80,7 +80,7 @@ TEST(Placement, ABackendGetsADecompositionOnlyIfItTakesEveryPart) {
 TEST(Placement, PartsArePlacedOneByOneBeforeANodeFallsToReference) {
   TestGraph test;
   const std::vector<std::string> placement =
-      placed(test.returning({test.input({4}, DType::kFloat16).call("aten.elu.default")}), on({"cpu"}));
+      placed(test.returning({test.input({4}, DType::kFloat64).call("aten.elu.default")}), on({"cpu"}));
   EXPECT_THAT(placement, testing::IsSupersetOf({"mul@cpu", "expm1@cpu"}));
 }
 

@@ -5,6 +5,7 @@ import copy
 import io
 import logging
 import os
+import re
 import warnings
 from pathlib import Path
 
@@ -13,7 +14,7 @@ import torch
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
-CACHE = Path(os.environ["FERRULE_CACHE"]) / "operator_samples" / str(torch.__version__)
+CACHE = Path(os.environ["FERRULE_CACHE"]) / "op_db" / str(torch.__version__)
 
 
 class Sample(torch.nn.Module):
@@ -47,7 +48,20 @@ def answers_in_float64(entry, dtype, index):
     """What a sample gives from the same inputs when nothing is rounded on the way."""
     module = Sample(entry, samples_of(entry, dtype)[index])
     results = module(*(x.double() if x.is_floating_point() else x for x in module.inputs))
-    return [result.double().numpy(force=True) for result in results]
+    return [parts_of(x.numpy(force=True)) if x.is_complex() else x.double().numpy(force=True) for x in results]
+
+
+def parts_of(numbers):
+    return np.stack([numbers.real, numbers.imag], -1)
+
+
+def draws_numbers(program):
+    """Dropout and attention are tagged as random too, whatever their arguments."""
+    targets = [node.target for node in program.graph.nodes if isinstance(node.target, torch._ops.OpOverload)]
+    return any(
+        torch.Tag.nondeterministic_seeded in target.tags and not re.search("dropout|attention|rrelu", str(target))
+        for target in targets
+    )
 
 
 def write_sample(module, is_decomposed, path):
@@ -63,6 +77,7 @@ def write_sample(module, is_decomposed, path):
         path.with_suffix(".npz"),
         *((result.float() if result.dtype == torch.bfloat16 else result).numpy(force=True) for result in results),
         dtypes=[str(result.dtype).removeprefix("torch.") for result in results],
+        is_random=draws_numbers(program),
     )
     path.write_bytes(archive.getvalue())
 

@@ -1,7 +1,7 @@
 """Every operator fixture against PyTorch's answer, in both export forms and on each backend."""
 
 import pytest
-from support.command import OPERATORS, assert_matches_fixture, backends_of, ferrule, ferrule_json
+from support.command import FLOWS, OPERATORS, assert_matches_fixture, backends_of, ferrule, ferrule_json
 
 MODELS = sorted(path.name for path in OPERATORS.glob("*.pt2"))
 BACKENDS = ("onednn", "cpu", "reference")
@@ -25,12 +25,8 @@ def test_matches_pytorch_from_a_program_file(name, tmp_path):
 def test_the_fixtures_make_the_backend_run_every_operator_it_declares(backend):
     unused = set(ferrule_json("ops", backend)["backends"][backend])
     assert unused
-    for name in MODELS:
-        unused -= {
-            target
-            for target, owners in backends_of(OPERATORS / name, "--backends", backend).items()
-            if backend in owners
-        }
+    for model in (*(OPERATORS / name for name in MODELS), FLOWS / "detections.pt2", FLOWS / "draws.pt2"):
+        unused -= {target for target, owners in backends_of(model, "--backends", backend).items() if backend in owners}
     if backend == "reference":
         # Alone, it needs no conversions.
         unused -= {"ferrule.reorder.default"}

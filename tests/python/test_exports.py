@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from support.archives import edited, regraphed
-from support.command import ROOT
+from support.command import OPERATORS, ROOT
 
 import ferrule
 
@@ -71,8 +71,8 @@ def test_a_broken_check_on_contents_fails_the_call(backend, suffix, tmp_path):
 
 
 def test_checks_fall_back_under_strict_placement():
-    model = ferrule.load(EXPORTS / "checks.pt2", backends=["cpu"], strict=True)
-    assert "reference" in {node["backend"] for node in model.explain().nodes}
+    model = ferrule.load(EXPORTS / "checks.pt2", backends=["tosa"], strict=True)
+    assert {"tosa", "cpu"} == {node["backend"] for node in model.explain().nodes}
 
 
 @in_both_forms
@@ -131,3 +131,9 @@ def test_an_archive_that_is_too_old_is_refused_in_words(version, tmp_path):
 
     with pytest.raises(ferrule.Error, match=r"saved by a PyTorch before 2\.6"):
         ferrule.load(regraphed(EXPORTS / "infinity.pt2", tmp_path / "model.pt2", backdate))
+
+
+@in_both_forms
+def test_a_singular_matrix_is_an_error(suffix):
+    with pytest.raises(ferrule.Error, match=r"singular|cannot factor|not positive-definite"):
+        ferrule.load(OPERATORS / f"solutions{suffix}")(np.zeros((2, 4, 4), np.float32), ones(2, 4, 3))

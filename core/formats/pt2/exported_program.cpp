@@ -223,7 +223,10 @@ ExportedNode parse_node(const ArenaJson& json, const Scope& scope) {
   for (const ArenaJson& output : json.at("outputs")) {
     const auto [kind, value] = alternative(output);
     if (kind == "as_none") node.outputs.emplace_back();
-    if (value.contains("as_name")) node.number_output = scope.name_of(value.at("as_name"));
+    if (value.contains("as_name")) {
+      node.number_output = scope.name_of(value.at("as_name"));
+      node.number = parse_argument(output, scope);
+    }
     std::ranges::move(tensor_names(output, scope), std::back_inserter(node.outputs));
   }
   if (!node.outputs.empty()) node.number_output.clear();
@@ -238,9 +241,72 @@ ExportedNode parse_node(const ArenaJson& json, const Scope& scope) {
 
 void parse_graph(const Scope& scope, ExportedProgram& program);
 
+void check_depth(const Scope& outer) {
+  check(outer.depth < kMaxNesting, "control flow, no_grad and autocast blocks are past the limit of {} levels",
+        kMaxNesting);
+}
+
+/// The tensors among a node's or a graph's inputs or outputs.
+TensorNames names_in_all(const ArenaJson& arguments, const Scope& scope) {
+  TensorNames names;
+  for (const ArenaJson& argument : arguments)
+    std::ranges::move(tensor_names(argument, scope), std::back_inserter(names));
+  return names;
+}
+
+void add_aliases(const TensorNames& from, const TensorNames& to, const Origin& origin, ExportedProgram& program) {
+  for (size_t index = 0; index < std::min(from.size(), to.size()); ++index) {
+    program.nodes.push_back(
+        {{to[index], "aten.alias.default", origin.module_path}, {{"self", TensorName{from[index]}}}, {to[index]}});
+  }
+}
+
+/// Writes a higher-order operator as the nodes of core/generic/control.hpp. Its arguments have no names.
+void inline_control_flow(const ArenaJson& call, const Origin& origin, const Scope& outer, ExportedProgram& program) {
+  check_depth(outer);
+  const auto argument = [&](size_t place) -> const ArenaJson& { return call.at("inputs").at(place).at("arg"); };
+  const auto tensors = [&](size_t place) { return tensor_names(argument(place), outer); };
+  const auto mark = [&](const char* target, std::map<std::string, ExportedArgument> arguments,
+                        TensorNames outputs = {}) {
+    program.nodes.push_back(
+        {{origin.name, target, origin.module_path, origin.line}, std::move(arguments), std::move(outputs)});
+  };
+  // A block's last inputs are the tensors that it shares with what is around it.
+  const auto add_block = [&](size_t place, const char* role, const TensorNames& shared) {
+    const Scope inner{&argument(place).at("as_graph").at("graph"), fmt::format("{}.{}.", origin.name, role),
+                      outer.is_autocast, outer.depth + 1};
+    const TensorNames inputs = names_in_all(inner.graph->at("inputs"), inner);
+    check(inputs.size() >= shared.size(), "the graph's JSON is damaged");
+    const auto first_shared = inputs.end() - std::ssize(shared);
+    mark("control.enter", {}, {inputs.begin(), first_shared});
+    add_aliases(shared, {first_shared, inputs.end()}, origin, program);
+    parse_graph(inner, program);
+    const ArenaJson& outputs = inner.graph->at("outputs");
+    if (role == std::string_view("condition"))
+      return mark("control.yield", {{"flag", parse_argument(outputs.at(0), inner)}});
+    mark("control.yield", {{"tensors", names_in_all(outputs, inner)}});
+  };
+  if (origin.target == "higher_order.cond") {
+    mark("control.branch", {{"flag", parse_argument(argument(0), outer)}});
+    add_block(1, "true", tensors(3));
+    add_block(2, "false", tensors(3));
+  } else if (origin.target == "higher_order.while_loop") {
+    mark("control.while", {{"tensors", tensors(2)}});
+    add_block(0, "condition", tensors(3));
+    add_block(1, "body", tensors(3));
+  } else if (origin.target == "higher_order.scan") {
+    mark("control.scan", {{"tensors", tensors(1)}, {"rows", tensors(2)}});
+    add_block(0, "body", tensors(3));
+  } else {
+    mark("control.scan", {{"rows", tensors(1)}});
+    add_block(0, "body", tensors(2));
+  }
+  mark("control.end", {}, names_in_all(call.at("outputs"), outer));
+}
+
 /// The wrapper's arguments are its settings, the block, and then the block's inputs.
 void inline_block(const ArenaJson& wrapper, const Origin& origin, const Scope& outer, ExportedProgram& program) {
-  check(outer.depth < kMaxNesting, "no_grad and autocast blocks are past the limit of {} levels", kMaxNesting);
+  check_depth(outer);
   const ArenaJson& arguments = wrapper.at("inputs");
   const bool sets_autocast = origin.target.ends_with("autocast");
   const size_t place = sets_autocast ? 4 : 1;
@@ -249,12 +315,6 @@ void inline_block(const ArenaJson& wrapper, const Origin& origin, const Scope& o
                     sets_autocast ? arguments.at(2).at("arg").at("as_bool").get<bool>() : outer.is_autocast,
                     outer.depth + 1};
 
-  const auto pass = [&](const TensorNames& from, const TensorNames& to) {
-    for (size_t index = 0; index < std::min(from.size(), to.size()); ++index) {
-      program.nodes.push_back(
-          {{to[index], "aten.alias.default", origin.module_path}, {{"self", TensorName{from[index]}}}, {to[index]}});
-    }
-  };
   const auto pass_number = [&](const ArenaJson& from, const Scope& source, const ArenaJson& to, const Scope& target) {
     if (!alternative(to).second.contains("as_name")) return;
     const std::string name = target.name_of(alternative(to).second.at("as_name"));
@@ -264,20 +324,34 @@ void inline_block(const ArenaJson& wrapper, const Origin& origin, const Scope& o
   const ArenaJson& inputs = inner.graph->at("inputs");
   for (size_t index = 0; index < inputs.size(); ++index) {
     const ArenaJson& given = arguments.at(place + 1 + index).at("arg");
-    pass(tensor_names(given, outer), tensor_names(inputs.at(index), inner));
+    add_aliases(tensor_names(given, outer), tensor_names(inputs.at(index), inner), origin, program);
     pass_number(given, outer, inputs.at(index), inner);
   }
   parse_graph(inner, program);
   const ArenaJson& outputs = inner.graph->at("outputs");
   for (size_t index = 0; index < std::min(outputs.size(), wrapper.at("outputs").size()); ++index)
     pass_number(outputs.at(index), inner, wrapper.at("outputs").at(index), outer);
-  const auto results_of = [](const ArenaJson& owner, const Scope& scope) {
-    TensorNames names;
-    for (const ArenaJson& output : owner.at("outputs"))
-      std::ranges::move(tensor_names(output, scope), std::back_inserter(names));
-    return names;
-  };
-  pass(results_of(*inner.graph, inner), results_of(wrapper, outer));
+  add_aliases(names_in_all(outputs, inner), names_in_all(wrapper.at("outputs"), outer), origin, program);
+}
+
+/// After run_decompositions(), linear algebra checks LAPACK's info in an effect. Its token only keeps effects in order.
+void inline_effect(const ArenaJson& call, const Origin& origin, const Scope& scope, ExportedProgram& program) {
+  const ArenaJson& arguments = call.at("inputs");
+  const std::string effect = arguments.at(1).at("arg").at("as_operator");
+  check(effect == "torch.ops.aten._linalg_check_errors.default", "the effect {} is not supported",
+        bounded(effect, "a name"));
+  std::string flag = tensor_names(arguments.at(2).at("arg"), scope).at(0);
+  for (const char* target : {"aten.any.default", "aten.logical_not.default"}) {
+    const std::string name = fmt::format("{}.{}", origin.name, target);
+    program.tensors[name].dtype = DType::kBool;
+    program.nodes.push_back({{origin.name, target, origin.module_path}, {{"self", TensorName{flag}}}, {name}});
+    flag = name;
+  }
+  const std::string message =
+      arguments.at(3).at("arg").at("as_string").get<std::string>() + " cannot factor its matrix";
+  program.nodes.push_back({{origin.name, "aten._assert_async.msg", origin.module_path, origin.line},
+                           {{"self", TensorName{flag}}, {"assert_msg", Argument(message)}},
+                           {}});
 }
 
 void parse_graph(const Scope& scope, ExportedProgram& program) {
@@ -288,6 +362,11 @@ void parse_graph(const Scope& scope, ExportedProgram& program) {
     const std::string& target = node.origin.target;
     if (target == "higher_order.wrap_with_set_grad_enabled" || target == "higher_order.wrap_with_autocast") {
       inline_block(json, node.origin, scope, program);
+    } else if (target == "higher_order.with_effects") {
+      inline_effect(json, node.origin, scope, program);
+    } else if (target == "higher_order.cond" || target == "higher_order.while_loop" || target == "higher_order.scan" ||
+               target == "higher_order.map_impl") {
+      inline_control_flow(json, node.origin, scope, program);
     } else {
       program.nodes.push_back(std::move(node));
     }
@@ -295,18 +374,28 @@ void parse_graph(const Scope& scope, ExportedProgram& program) {
   }
 }
 
+/// Records a free integer as GenericInput::is_number describes.
+TensorName as_number_input(const ExportedArgument& input, ExportedProgram& program) {
+  const auto* number = std::get_if<SymbolicArgument>(&input);
+  check(number != nullptr && number->type == Parameter::Type::kInt,
+        "an input that is a free Python float or bool is not supported; pass it as a tensor");
+  const std::string& name = number->items[0].name;
+  program.tensors[name] = {DType::kInt64, number->items, {{1}}, {}, false, true, ""};
+  program.number_inputs.insert(name);
+  return {name};
+}
+
 void parse_signature(const ArenaJson& signature, const Scope& scope, ExportedProgram& program) {
   for (const ArenaJson& json : signature.at("input_specs")) {
     const auto [kind, spec] = alternative(json);
     if (kind == "user_input") {
-      check(!alternative(spec.at("arg")).second.contains("as_name"),
-            "an input that is a free Python number is not supported; pass it as a tensor");
-      std::ranges::move(tensor_names(spec.at("arg"), scope), std::back_inserter(program.inputs));
+      ExportedArgument& input = program.call.inputs.emplace_back(parse_argument(spec.at("arg"), scope));
+      if (alternative(spec.at("arg")).second.contains("as_name")) input = as_number_input(input, program);
+      std::ranges::move(names_in(input), std::back_inserter(program.inputs));
       check(program.inputs.size() <= kMaxInputs, "the model is past the limit of {} inputs", kMaxInputs);
-      program.call.inputs.push_back(parse_argument(spec.at("arg"), scope));
     } else if (kind == "parameter" || kind == "buffer" || kind == "tensor_constant") {
       program.weights[spec.at("arg").at("name")] = spec.at(kind + "_name");
-    } else {
+    } else if (kind != "token") {
       check(kind == "constant_input", "inputs of the kind {} are not supported", kind);
       program.call.inputs.push_back(parse_argument(spec.at("value"), scope));
     }
@@ -319,7 +408,7 @@ void parse_signature(const ArenaJson& signature, const Scope& scope, ExportedPro
     } else if (kind == "buffer_mutation" || kind == "parameter_mutation") {
       program.buffer_updates[spec.at(kind == "buffer_mutation" ? "buffer_name" : "parameter_name")] =
           spec.at("arg").at("name");
-    } else {
+    } else if (kind != "token") {
       check(kind == "user_input_mutation", "outputs of the kind {} are not supported; export the model for inference",
             kind);
       program.input_updates[spec.at("user_input_name")] = spec.at("arg").at("name");

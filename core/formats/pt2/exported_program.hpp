@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -62,6 +63,7 @@ struct ExportedNode {
   TensorNames outputs;
   std::string number_output{};  ///< the name of its result, if that is no tensor
   bool is_autocast = false;
+  ExportedArgument number{};  ///< the record of that result
 };
 
 /// How the module was called, and what it returned. The specs are PyTorch's trees, whose leaves the lists hold.
@@ -77,9 +79,12 @@ struct RecordedCall {
 struct ExportedProgram {
   RecordedCall call;
   TensorNames inputs;
+  std::set<std::string> number_inputs;         ///< those of them that are Python integers
   std::map<std::string, std::string> weights;  ///< from a name in the graph to a path in the module
-  std::vector<ExportedNode> nodes;             ///< with those of no_grad and autocast blocks in their place
+  std::vector<ExportedNode> nodes;             ///< with those of all blocks in their place
   TensorNames outputs;
+  std::map<std::string, size_t>
+      number_outputs;  ///< The place among them of each Python number; see add_number_outputs.
   /// In a decomposed graph, the new value of each changed buffer, by path, and of each changed input.
   std::map<std::string, std::string> buffer_updates;
   std::map<std::string, std::string> input_updates;

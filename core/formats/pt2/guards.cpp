@@ -1,5 +1,6 @@
 #include "core/formats/pt2/guards.hpp"
 
+#include <algorithm>
 #include <boost/algorithm/string/case_conv.hpp>
 #include <set>
 
@@ -36,6 +37,19 @@ bool is_about_sizes(std::string_view guard) {
   return (has(".size(") || has(".shape[")) && !has(".stride(") && !has(".storage_offset(");
 }
 
+/// True if it may read an input that is a free number: it does unless all that it names is one other argument.
+bool may_read_a_number(const std::string& guard, const GenericGraph& graph,
+                       const std::map<std::string, size_t>& inputs) {
+  if (std::ranges::none_of(graph.inputs, &GenericInput::is_number)) return false;
+  bool is_other = false;
+  const auto note = [&](const std::string& name, int64_t /*dim*/) -> const SizeExpression& {
+    is_other = !inputs.contains(name) || !graph.inputs[inputs.at(name)].is_number;
+    throw Error("only the first name matters");
+  };
+  parse_size(guard, {[](std::string_view /*symbol*/) { return size_t{0}; }, note});
+  return !is_other || guard.find("L[") != guard.rfind("L[");
+}
+
 }  // namespace
 
 void translate_guards(Translation& translation) {
@@ -51,7 +65,7 @@ void translate_guards(Translation& translation) {
   const SizeNames names{[](std::string_view name) -> size_t { fail("a guard reads the symbol {}", name); }, size_of};
   const Symbols exported = bind_symbols(graph, graph.exported_shapes);
   for (const std::string& guard : translation.program.guards) {
-    if (!is_about_sizes(guard)) continue;
+    if (!is_about_sizes(guard) && !may_read_a_number(guard, graph, inputs)) continue;
     SizeExpression condition = parse_size(guard, names);
     const std::string message = "the model was exported only for inputs with " + guard;
     // Every guard held for the export's own call, so one that seems not to has been misread.

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "core/data/check.hpp"
+#include "core/formats/pt2/numbers.hpp"
 #include "core/formats/pt2/other_files.hpp"
 #include "core/formats/pt2/pickle.hpp"
 #include "core/formats/pt2/signature.hpp"
@@ -12,9 +13,8 @@
 #include "core/formats/pt2/translate.hpp"
 #include "core/formats/zip.hpp"
 #include "core/generic/compress_weights.hpp"
-#include "core/generic/input_shapes.hpp"
 #include "core/generic/join_quantizers.hpp"
-#include "core/generic/specialize.hpp"
+#include "core/generic/staging.hpp"
 
 namespace ferrule::core {
 namespace {
@@ -116,6 +116,11 @@ void read_samples(const Zip& zip, const Layout& layout, Model& model) {
     const Buffer file = zip.read(layout.saved("sample_inputs", "example_inputs"));
     check(file.size() > 0, "the archive was saved without them");
     std::vector<Tensor> samples = read_saved_tensors(file);
+    for (size_t input = 0; model.flow && input < model.graph.inputs.size() && input <= samples.size(); ++input) {
+      if (!model.flow->border.inputs[input].is_number) continue;
+      const Buffer value = Buffer::copy_of(std::as_bytes(std::span(model.flow->border.exported_shapes[input])));
+      samples.insert(samples.begin() + static_cast<ptrdiff_t>(input), {{DType::kInt64, {}}, value});
+    }
     check(fits_inputs(model.graph, samples), "they do not fit the model's inputs");
     model.samples = std::move(samples);
   } catch (const Error& error) {
@@ -138,22 +143,23 @@ Model import_pt2(const Buffer& file, const OperatorTable& custom_operators, std:
   std::map<std::string, Tensor> weights;
   for (const auto& entry : stored)
     weights[entry.first] = in_context("weight " + entry.first, [&] { return entry.second.gather(); });
+  add_number_outputs(program);
   GenericGraph generic = translate(program, weights, custom_operators);
   compress_weights(generic);
   join_quantizers(generic);
-  Model model;
-  model.graph = specialize(generic, generic.exported_shapes);
-  check_states_are_apart(model.graph, stored);
+  Model model = model_of(std::move(generic));
+  check_states_are_apart(model, stored);
   model.signature = signature_of(program);
   read_samples(zip, layout, model);
-  if (has_free_dims(generic)) model.generic = std::make_shared<GenericGraph>(std::move(generic));
   return model;
 }
 
 void migrate_stored_export(std::string_view json, const std::map<std::string, Tensor>& weights,
                            const OperatorTable& custom_operators, Model& model) {
   const ExportedProgram program = parse_exported_program(json);
-  model.generic = std::make_shared<GenericGraph>(translate(program, weights, custom_operators));
+  GenericGraph generic = translate(program, weights, custom_operators);
+  check(!split_into_stages(generic), "the program file is damaged: version 1 had no control flow");
+  model.generic = std::make_shared<GenericGraph>(std::move(generic));
   // The export also says which arguments were keywords, which the signature of version 1 does not.
   if (!model.signature.empty()) model.signature = signature_of(program);
 }

@@ -70,7 +70,13 @@ class NumberCalls {
   /// The tensor's one element, in the width that Python gives it.
   Number item(const std::string& name) {
     const DType dtype = is_float(out_.program.tensor(name).dtype) ? DType::kFloat64 : DType::kInt64;
-    return {call(kCast, {call("aten.view.default", {out_.tensor(name), Ints{}}), dtype}), dtype};
+    const ValueId tensor = call(kCast, {call("aten.view.default", {out_.tensor(name), Ints{}}), dtype});
+    const auto* record = std::get_if<SymbolicArgument>(&node_.number);
+    if (record != nullptr && record->items.size() == 1) {
+      const SizeId size = out_.size(record->items[0]);
+      if (const auto symbol = out_.graph[size].as_symbol()) out_.measure(tensor, *symbol, debug_handle_);
+    }
+    return {tensor, dtype};
   }
 
   /// The operands are in the order of their names.
@@ -120,8 +126,7 @@ class NumberCalls {
     check(given.size() <= op.parameters.size(), "has too many operands");
     std::vector<Argument> arguments = op.default_arguments();
     std::ranges::move(given, arguments.begin());
-    const auto result = static_cast<ValueId>(graph.tensors.size());
-    graph.tensors.push_back({node_.origin.name});
+    const ValueId result = out_.new_tensor({node_.origin.name});
     graph.nodes.push_back(
         {.op = &op, .arguments = std::move(arguments), .outputs = {result}, .debug_handle = debug_handle_});
     return result;
@@ -136,6 +141,15 @@ ExportedArgument argument_or_none(const ExportedNode& node, const char* name) {
   return node.arguments.contains(name) ? node.arguments.at(name) : ExportedArgument();
 }
 
+/// True for `count >= 2`, where eager PyTorch makes no such check.
+bool is_assumed_bound(const Translation& out, const SizeExpression& condition) {
+  const std::vector<SizeTerm>& terms = condition.terms;
+  return terms.size() == 3 && terms[0].function == SizeFunction::kSymbol &&
+         out.unbounded_counts.contains(static_cast<uint32_t>(terms[0].number)) &&
+         terms[1].function == SizeFunction::kNumber && terms[1].number == 2 &&
+         terms[2].function == SizeFunction::kAtLeast;
+}
+
 void translate_assertion(Translation& out, const ExportedNode& node) {
   const ExportedArgument condition = argument_or_none(node, "self");
   if (const auto* plain = std::get_if<Argument>(&condition); plain != nullptr && *plain == Argument(true)) return;
@@ -144,7 +158,8 @@ void translate_assertion(Translation& out, const ExportedNode& node) {
     const SizeId holds = out.size(sized->items[0]);
     const std::string name = node.origin.describe(node.origin.name);
     if (!out.graph[holds].problem.empty()) return out.allow_only_exported_shapes("the model has the check " + name);
-    if (out.follows_from_shapes(holds))
+    if (is_assumed_bound(out, out.graph[holds])) return;
+    if (out.follows_from_shapes(holds) && out.open_blocks == 0)
       return out.graph.conditions.push_back({holds, "these input shapes break the model's own check " + name});
   }
   const ExportedArgument message = argument_or_none(node, "assert_msg");
@@ -170,13 +185,8 @@ void translate_range(Translation& out, const ExportedNode& node) {
 
 void translate_arithmetic(Translation& out, const ExportedNode& node, const NumberOperator& op) {
   std::vector<ExportedArgument> operands;
-  for (const auto& [name, operand] : node.arguments) {
-    const auto* sized = std::get_if<SymbolicArgument>(&operand);
-    const auto is_known = [&](const Symbolic& item) { return out.follows_from_shapes(out.size(item)); };
-    // Whatever needs the result is refused in its turn.
-    if (sized != nullptr && out.number_in(operand) == nullptr && !std::ranges::all_of(sized->items, is_known)) return;
-    operands.push_back(operand);
-  }
+  operands.reserve(node.arguments.size());
+  for (const auto& [name, operand] : node.arguments) operands.push_back(operand);
   out.numbers.insert_or_assign(node.number_output, NumberCalls(out, node).apply(op, operands));
 }
 
@@ -186,6 +196,29 @@ bool is_about_numbers(const ExportedNode& node) {
   constexpr std::array kPrefixes{"_operator.", "math.", "torch.sym_", "aten.sym_", "aten._assert_"};
   return !node.number_output.empty() ||
          std::ranges::any_of(kPrefixes, [&](const char* prefix) { return node.origin.target.starts_with(prefix); });
+}
+
+ValueId flag_of(Translation& translation, const ExportedNode& node) {
+  return NumberCalls(translation, node).as_tensor(node.arguments.at("flag"), DType::kBool);
+}
+
+void add_number_outputs(ExportedProgram& program) {
+  std::set<std::string> input_sizes{""};
+  for (const std::string& input : program.inputs) {
+    if (program.number_inputs.contains(input)) continue;
+    for (const Symbolic& size : program.tensor(input).shape) input_sizes.insert(size.expression);
+  }
+  for (const ExportedArgument& output : program.call.outputs) {
+    using enum Parameter::Type;
+    const auto* number = std::get_if<SymbolicArgument>(&output);
+    if (number == nullptr || number->type > kFloat || input_sizes.contains(number->items[0].expression)) continue;
+    if (!program.number_outputs.emplace(number->items[0].name, program.outputs.size()).second) continue;
+    const DType dtype = number->type == kBool ? DType::kBool : number->type == kInt ? DType::kInt64 : DType::kFloat64;
+    const std::string& name = program.outputs.emplace_back(number->items[0].name + ".number");
+    program.tensors[name].dtype = dtype;
+    program.nodes.push_back(
+        {{name, "aten.scalar_tensor.default", ""}, {{"s", output}, {"dtype", Argument(dtype)}}, {name}});
+  }
 }
 
 void translate_numbers(Translation& translation, const ExportedNode& node) {

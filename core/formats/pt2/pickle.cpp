@@ -24,7 +24,9 @@ constexpr auto kOtherGlobals = std::to_array<std::string_view>(
      "torch.Tensor", "__builtin__.set", "collections.OrderedDict"});
 
 using StorageType = std::pair<std::string_view, DType>;
-constexpr std::array<StorageType, 10> kStorageTypes{{
+constexpr std::array<StorageType, 12> kStorageTypes{{
+    {"torch.ComplexFloatStorage", DType::kFloat32},
+    {"torch.ComplexDoubleStorage", DType::kFloat64},
     {"torch.BoolStorage", DType::kBool},
     {"torch.ByteStorage", DType::kUInt8},
     {"torch.CharStorage", DType::kInt8},
@@ -230,11 +232,20 @@ class SavedFile {
     const auto* type = std::ranges::find(kStorageTypes, storage.at(1).text, &StorageType::first);
     check(type != kStorageTypes.end(), "{}", kDamagedPickle);
     const std::string& name = storage.at(2).text;
-    return {name,
-            zip_.read(folder_ + "data/" + name),
-            {type->second, tensor.at(2).integers()},
-            tensor.at(3).integers(),
-            tensor.at(1).integer};
+    check(tensor.items.size() <= 6 || tensor.at(6).items.empty(),
+          "a tensor is saved with its conjugation or negation put off");
+    StoredTensor stored{name,
+                        zip_.read(folder_ + "data/" + name),
+                        {type->second, tensor.at(2).integers()},
+                        tensor.at(3).integers(),
+                        tensor.at(1).integer};
+    if (!type->first.starts_with("torch.Complex")) return stored;
+    const auto twice = [](int64_t& number) { number = 2 * std::clamp(number, -kMaxElements, kMaxElements); };
+    std::ranges::for_each(stored.strides, twice);
+    twice(stored.offset);
+    stored.type.shape.push_back(2);
+    stored.strides.push_back(1);
+    return stored;
   }
 
   Zip zip_;

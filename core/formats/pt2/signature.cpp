@@ -87,10 +87,14 @@ class TreeReader {
   }
 
   Json read_number(const SymbolicArgument& number) const {
-    if (number.type != Parameter::Type::kInt) return {{"kind", "unknown"}};
+    if (number.type > Parameter::Type::kFloat) return {{"kind", "unknown"}};
     const Symbolic& size = number.items.front();
+    if (const auto found = program_.number_outputs.find(size.name); found != program_.number_outputs.end())
+      return {{"kind", "number"}, {"index", found->second}};
+    if (number.type != Parameter::Type::kInt) return {{"kind", "unknown"}};
     if (size.expression.empty()) return constant_leaf(nearest_integer(size.example));
     for (size_t input = 0; input < program_.inputs.size(); ++input) {
+      if (program_.number_inputs.contains(program_.inputs[input])) continue;
       const std::vector<Symbolic>& shape = program_.tensor(program_.inputs[input]).shape;
       if (const auto dim = std::ranges::find(shape, size.expression, &Symbolic::expression); dim != shape.end())
         return {{"kind", "size"}, {"index", input}, {"dim", dim - shape.begin()}};

@@ -190,19 +190,28 @@ class SizeParser {
     expect_that(accept(")"));
   }
 
+  /// An input without `.size()[dim]` is a number, which counts as its own dim 0.
   void input_size() {
-    const std::string_view path = up_to('(');
-    constexpr std::string_view kMethod = ".size";
-    expect_that(path.ends_with(kMethod) && accept(")["));
+    constexpr std::string_view kMethod = ".size(";
+    size_t end = 0;
+    for (bool is_quoted = false; end < rest_.size() && !rest_.substr(end).starts_with(kMethod); ++end) {
+      is_quoted = is_quoted != (rest_[end] == '\'');
+      if (!is_quoted && std::string_view(" (),+*/%-").find(rest_[end]) != std::string_view::npos) break;
+    }
+    const std::string_view path = rest_.substr(0, end);
+    rest_.remove_prefix(path.size());
     std::string name;
-    for (const char letter : path.substr(0, path.size() - kMethod.size())) {
+    for (const char letter : path) {
       const auto code = static_cast<unsigned char>(letter);
       if (letter != '\'' && letter != ']')
         name += std::isalnum(code) != 0 ? static_cast<char>(std::tolower(code)) : '_';
     }
-    const std::string_view digits = up_to(']');
-    int64_t dim = -1;
-    expect_that(std::from_chars(digits.begin(), digits.end(), dim).ptr == digits.end());
+    int64_t dim = 0;
+    if (accept(kMethod)) {
+      expect_that(accept(")["));
+      const std::string_view digits = up_to(']');
+      expect_that(!digits.empty() && std::from_chars(digits.begin(), digits.end(), dim).ptr == digits.end());
+    }
     const SizeExpression& size = names_.size_of(name, dim);
     check(size.problem.empty(), "{}", size.problem);
     add_copy(size.terms);

@@ -61,7 +61,8 @@ bool share_bytes(const StoredTensor& first, const StoredTensor& second) {
 
 }  // namespace
 
-void check_states_are_apart(const Graph& graph, const std::map<std::string, StoredTensor>& weights) {
+void check_states_are_apart(const Model& model, const std::map<std::string, StoredTensor>& weights) {
+  const Graph& graph = model.graph;
   if (graph.states.empty()) return;
   std::set<std::string> used;
   const auto use = [&](ValueId id) {
@@ -69,12 +70,18 @@ void check_states_are_apart(const Graph& graph, const std::map<std::string, Stor
   };
   for (const Node& node : graph.nodes) for_each_input(node, use);
   std::ranges::for_each(graph.results(), use);
+  if (model.flow) {
+    for (const GenericWeight* weight : model.generic_weights()) {
+      if (weight->update == kNoValue && weights.contains(weight->path)) used.insert(weight->path);
+    }
+  }
   // Only storages of one size can be the same.
   std::multimap<size_t, const std::string*> by_size;
   for (const std::string& path : used) by_size.emplace(weights.at(path).storage.size(), &path);
 
   for (const State& state : graph.states) {
     const std::string& path = graph[state.input].name;
+    if (!weights.contains(path)) continue;  // It is the random state.
     const StoredTensor& written = weights.at(path);
     for (auto [other, end] = by_size.equal_range(written.storage.size()); other != end; ++other) {
       const StoredTensor& read = weights.at(*other->second);

@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "core/graph/graph.hpp"
+#include "core/program/model.hpp"
 
 namespace ferrule::core {
 
@@ -20,7 +20,7 @@ struct StoredTensor {
 };
 
 /// Each state gets memory of its own, so a write would not show in another weight that shares elements with it. Throws
-/// if the graph reads such a weight. The weights are by path, and all have been gathered, so they fit their storages.
-void check_states_are_apart(const Graph& graph, const std::map<std::string, StoredTensor>& weights);
+/// if the model reads such a weight. The weights are by path, and all have been gathered, so they fit their storages.
+void check_states_are_apart(const Model& model, const std::map<std::string, StoredTensor>& weights);
 
 }  // namespace ferrule::core

@@ -17,6 +17,7 @@ constexpr auto kSynonyms = std::to_array<Pair>({
     {"__or__", "bitwise_or"},
     {"__rshift__", "bitwise_right_shift"},
     {"__xor__", "bitwise_xor"},
+    {"_conj_physical", "conj_physical"},
     {"_unsafe_index", "index"},
     {"_unsafe_index_put", "index_put"},
     {"absolute", "abs"},
@@ -38,20 +39,33 @@ constexpr auto kSynonyms = std::to_array<Pair>({
     {"less", "lt"},
     {"less_equal", "le"},
     {"linalg_matmul", "matmul"},
+    {"matrix_exp", "linalg_matrix_exp"},
+    {"matrix_power", "linalg_matrix_power"},
     {"moveaxis", "movedim"},
     {"multiply", "mul"},
     {"negative", "neg"},
     {"not_equal", "ne"},
     {"row_stack", "vstack"},
     {"sgn", "sign"},
+    {"special_digamma", "digamma"},
     {"special_erf", "erf"},
     {"special_erfc", "erfc"},
+    {"special_erfinv", "erfinv"},
     {"special_exp2", "exp2"},
     {"special_expit", "sigmoid"},
     {"special_expm1", "expm1"},
+    {"special_gammainc", "igamma"},
+    {"special_gammaincc", "igammac"},
+    {"special_gammaln", "lgamma"},
+    {"special_i0", "i0"},
     {"special_log1p", "log1p"},
     {"special_logit", "logit"},
     {"special_logsumexp", "logsumexp"},
+    {"special_modified_bessel_i0", "i0"},
+    {"special_modified_bessel_i1", "special_i1"},
+    {"special_multigammaln", "mvlgamma"},
+    {"special_polygamma", "polygamma"},
+    {"special_psi", "digamma"},
     {"special_sinc", "sinc"},
     {"special_xlogy", "xlogy"},
     {"subtract", "sub"},
@@ -60,23 +74,6 @@ constexpr auto kSynonyms = std::to_array<Pair>({
     {"unsafe_split", "split"},
     {"unsafe_split_with_sizes", "split_with_sizes"},
 });
-
-/// Throws the reason if the operator is left out on purpose.
-void check_is_not_left_out(std::string_view name) {
-  const auto is_among = [&](std::initializer_list<std::string_view> names) {
-    return std::ranges::count(names, name) > 0;
-  };
-  check(!is_among({"argwhere", "bincount", "masked_select", "nonzero", "nonzero_numpy", "repeat_interleave",
-                   "unique_consecutive", "unique_dim", "_unique", "_unique2", "where"}),
-        "the shape of its result depends on a tensor's contents, and Ferrule plans all memory ahead");
-  check(!is_among({"bernoulli", "cauchy", "exponential", "geometric", "log_normal", "multinomial", "normal", "poisson",
-                   "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "random", "randperm",
-                   "uniform"}),
-        "it is random; draw the numbers outside the model, and pass them in");
-  check(!is_among({"cond", "map_impl", "scan", "while_loop"}),
-        "control flow is not supported; export each branch or the loop's body by itself");
-  check(name.find("backward") == std::string::npos, "it belongs to training; export the model for inference");
-}
 
 /// "aten.add.Tensor" has the space "aten", the name "add" and the overload "Tensor".
 struct NameParts {
@@ -99,8 +96,8 @@ const Operator* find_aten(std::string_view name, const std::string& overload) {
   std::vector<std::string_view> overloads{overload};
   if (overload == "Scalar_mode") {
     overloads.emplace_back("Tensor_mode");
-  } else if (overload.starts_with("Scalar") || overload.starts_with("Tensor_") || overload == "out" ||
-             overload == "default") {
+  } else if (overload.starts_with("Scalar") || overload.starts_with("Tensor_") || overload.ends_with("_scalar") ||
+             overload == "out" || overload == "default") {
     overloads.insert(overloads.end(), {"Tensor", "Tensor_Tensor", "default"});
   }
   for (const std::string_view candidate : overloads) {
@@ -133,7 +130,7 @@ Target find_target(const std::string& name, const OperatorTable& custom_operator
   if (parts.space == "aten") {
     if (Target target = find_aten_target(parts.name, parts.overload); target.op != nullptr) return target;
   }
-  check_is_not_left_out(parts.name.substr(0, parts.name.find_last_not_of('_') + 1));
+  check(parts.name.find("backward") == std::string::npos, "it belongs to training; export the model for inference");
   fail("Ferrule has no such operator");
 }
 

@@ -9,10 +9,12 @@
 
 #include "core/data/check.hpp"
 #include "core/data/interrupt.hpp"
+#include "core/formats/pt2/extra_calls.hpp"
 #include "core/formats/pt2/guards.hpp"
 #include "core/formats/pt2/numbers.hpp"
 #include "core/formats/pt2/targets.hpp"
 #include "core/formats/pt2/translation.hpp"
+#include "core/generic/control.hpp"
 #include "core/operators/builder.hpp"
 
 namespace ferrule::core {
@@ -20,8 +22,8 @@ namespace {
 
 /// Arguments that say where a tensor is stored or which library computes it, but not what it holds.
 bool is_storage_hint(std::string_view name) {
-  constexpr std::array kNames{"device",       "layout",       "pin_memory",    "memory_format",
-                              "non_blocking", "cudnn_enable", "cudnn_enabled", "sparse_grad"};
+  constexpr std::array kNames{"device",       "layout",        "pin_memory",  "memory_format", "non_blocking",
+                              "cudnn_enable", "cudnn_enabled", "sparse_grad", "generator"};
   return std::ranges::count(kNames, name) > 0;
 }
 
@@ -53,12 +55,9 @@ class Translator {
 
   GenericGraph run(const std::map<std::string, Tensor>& weights) && {
     GenericGraph& graph = out_.graph;
-    for (const TensorNames* border : {&program_.inputs, &program_.outputs}) {
-      for (const std::string& name : *border)
-        check(!program_.tensor(name).is_complex, "{} is complex; let the model take and return its view_as_real", name);
-    }
     for (const std::string& name : program_.inputs) {
-      graph.inputs.push_back({named_tensor(name)});
+      graph.inputs.push_back({named_tensor(name), kNoValue, program_.number_inputs.contains(name)});
+      if (graph.inputs.back().is_number) out_.numbers[name] = {graph.inputs.back().tensor, DType::kInt64};
       Shape& shape = graph.exported_shapes.emplace_back();
       for (const Symbolic& size : program_.tensor(name).shape) shape.push_back(nearest_integer(size.example));
     }
@@ -96,22 +95,40 @@ class Translator {
       return made;
     };
     try {
+      if (const std::optional<Control> control = control_called(node.origin.target))
+        return translate_control(node, *control, start(node.origin));
       if (is_about_numbers(node)) return translate_numbers(out_, node);
       const std::optional<ExportedNode> narrow = as_narrow(node);
       const ExportedNode& source = narrow ? *narrow : node;
       GenericNode call = start(source.origin);
       translate_call(source, call);
-      out_.graph.nodes.push_back(std::move(call));
+      append_call(out_, std::move(call));
     } catch (const Error& error) {
       out_.graph.nodes.emplace_back(start(node.origin)).problem = error.what();
     }
   }
 
+  void translate_control(const ExportedNode& node, Control control, GenericNode mark) {
+    check(control != Control::kMeasure, "Ferrule has no such operator");
+    mark.op = &operator_of(control);
+    mark.arguments = mark.op->default_arguments();
+    for (const auto& [name, argument] : node.arguments) {
+      if (name == "flag") {
+        mark.arguments[0] = ValueIds{flag_of(out_, node)};
+      } else {
+        out_.set_argument(mark, name == "rows" ? 1 : 0, argument);
+      }
+    }
+    out_.open_blocks += static_cast<int>(control == Control::kEnter) - static_cast<int>(control == Control::kYield);
+    out_.graph.nodes.push_back(std::move(mark));
+  }
+
   /// A decomposition writes `narrow(dim, position.item(), length)` as a slice, whose length only the record tells.
-  std::optional<ExportedNode> as_narrow(const ExportedNode& slice) const {
+  std::optional<ExportedNode> as_narrow(const ExportedNode& slice) {
     const bool reads = slice.origin.target == "aten.slice.Tensor";
     if ((!reads && slice.origin.target != "aten.slice_scatter.default") || !slice.arguments.contains("dim") ||
-        !slice.arguments.contains("start") || out_.number_in(slice.arguments.at("start")) == nullptr)
+        !slice.arguments.contains("start") || out_.number_in(slice.arguments.at("start")) == nullptr ||
+        slice.arguments.contains("step") || is_free_input(slice.arguments.at("start")))
       return {};
     ExportedNode narrow = slice;
     narrow.origin.target = reads ? "aten.narrow.default" : "ferrule.narrow_scatter.default";
@@ -120,9 +137,17 @@ class Translator {
     if (reads && dim != nullptr) {
       const std::vector<Symbolic>& shape = program_.tensor(first_result_of(slice)).shape;
       check(!shape.empty(), "cannot slice a 0-d tensor");
-      narrow.arguments["length"] = SymbolicArgument{Parameter::Type::kInt, {shape[wrap_dim(*dim, std::ssize(shape))]}};
+      const Symbolic& length = shape[wrap_dim(*dim, std::ssize(shape))];
+      if (!out_.follows_from_shapes(out_.size(length))) return {};
+      narrow.arguments["length"] = SymbolicArgument{Parameter::Type::kInt, {length}};
     }
     return narrow;
+  }
+
+  /// True for a number that is known before a call, although it is held as a tensor too.
+  bool is_free_input(const ExportedArgument& number) {
+    const Symbolic& item = std::get<SymbolicArgument>(number).items[0];
+    return !program_.number_inputs.empty() && out_.follows_from_shapes(out_.size(item));
   }
 
   static const std::string& first_result_of(const ExportedNode& node) {

@@ -6,6 +6,7 @@
 
 #include "core/data/check.hpp"
 #include "core/formats/pt2/size_parser.hpp"
+#include "core/generic/control.hpp"
 
 namespace ferrule::core {
 
@@ -51,6 +52,22 @@ SizeId Translation::size(const Symbolic& number) {
 SizeId Translation::size(SizeExpression expression) {
   graph.sizes.push_back(std::move(expression));
   return static_cast<SizeId>(graph.sizes.size() - 1);
+}
+
+SizeId Translation::new_symbol() {
+  graph.symbols.emplace_back();
+  return size(SizeExpression{{{SizeFunction::kSymbol, static_cast<double>(graph.symbols.size() - 1)}}});
+}
+
+ValueId Translation::new_tensor(GenericTensor tensor) {
+  graph.tensors.push_back(std::move(tensor));
+  return static_cast<ValueId>(graph.tensors.size() - 1);
+}
+
+void Translation::measure(ValueId tensor, uint32_t symbol, uint32_t debug_handle) {
+  graph.nodes.push_back({.op = &operator_of(Control::kMeasure),
+                         .arguments = {ValueIds{tensor}, None{}, int64_t{symbol}},
+                         .debug_handle = debug_handle});
 }
 
 bool Translation::follows_from_shapes(SizeId size) const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <unordered_map>
 
@@ -33,6 +34,12 @@ class Translation {
   /// For a condition that cannot be evaluated, which the message names.
   void allow_only_exported_shapes(std::string_view message);
 
+  /// A symbol that the export does not have, as a size.
+  SizeId new_symbol();
+  ValueId new_tensor(GenericTensor tensor);
+  /// Appends a node that gives the symbol the tensor's one element.
+  void measure(ValueId tensor, uint32_t symbol, uint32_t debug_handle);
+
   /// Null unless the argument is one.
   const Number* number_in(const ExportedArgument& argument) const;
   bool reads_number(const ExportedNode& node) const;
@@ -42,6 +49,9 @@ class Translation {
   const ExportedProgram& program;
   GenericGraph graph;
   std::unordered_map<std::string, Number> numbers;
+  int open_blocks = 0;
+  /// Counts for which the export assumes at least 2 only because their operator gave it no bounds.
+  std::set<uint32_t> unbounded_counts;
 
  private:
   std::unordered_map<std::string, ValueId> tensors_;

@@ -151,10 +151,12 @@ void* ferrule_tensor_buffer(const FerruleTensor* tensor, size_t* offset);
 
 FerruleRunner* ferrule_runner_new(const FerruleProgram* program);
 void ferrule_runner_free(FerruleRunner* runner);
-/* If every place of `outputs` is NULL, each gets a new tensor. Otherwise the results are written into them. */
+/* If every place of `outputs` is NULL, each gets a new tensor. Otherwise the results are written into them,
+ * which suits only outputs whose shapes do not depend on data. */
 FerruleStatus ferrule_runner_run(FerruleRunner* runner, FerruleTensor* const* inputs, size_t input_count,
                                  FerruleTensor** outputs, size_t output_count);
 void ferrule_runner_reset(FerruleRunner* runner);
+FerruleStatus ferrule_runner_seed(FerruleRunner* runner, uint64_t seed);
 /* From any thread. */
 void ferrule_runner_cancel(FerruleRunner* runner);
 

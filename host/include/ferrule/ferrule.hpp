@@ -91,7 +91,7 @@ class FERRULE_EXPORT Tensor {
   Tensor(DType dtype, std::vector<int64_t> shape);
   /// Uses the caller's memory, which must outlive the tensor and be aligned for one element.
   static Tensor borrow(DType dtype, std::vector<int64_t> shape, void* data);
-  /// Reads a .npy file.
+  /// Reads a .npy file. Complex numbers get a last dim for their two parts.
   static Tensor load(const std::filesystem::path& path);
   /// Reads a .npz file.
   static std::map<std::string, Tensor> load_all(const std::filesystem::path& path);
@@ -99,6 +99,9 @@ class FERRULE_EXPORT Tensor {
   void save(const std::filesystem::path& path) const;
   /// Writes a .npy file for each, and replaces no earlier file until all are whole.
   static void save_each(const std::map<std::filesystem::path, Tensor>& tensors);
+
+  /// The same elements, which are saved as complex numbers whose parts are the last dim.
+  Tensor as_complex() const;
 
   DType dtype() const;
   const std::vector<int64_t>& shape() const;
@@ -166,7 +169,8 @@ class FERRULE_EXPORT Options {
   /// Makes a call fail if its shapes were not lowered ahead.
   Options& forbid_new_shapes(bool forbids = true);
   /// The most memory for the lowerings of shapes that calls bring, besides the newest and those that runners hold. By
-  /// default half the size of the weights, and at least 4 MiB.
+  /// default half the size of the weights, and at least 4 MiB, or 128 MiB with control flow or sizes that depend on
+  /// data.
   Options& shape_cache_size(size_t bytes);
   /// Loads no executor until a runner needs it, which saves time and memory where a program is only explained or saved.
   /// The model's file must then stay as it is until the first runner is made.
@@ -231,7 +235,7 @@ class FERRULE_EXPORT Program {
   const std::vector<TensorInfo>& inputs() const;
   /// The tensors that the model returns, flattened in order.
   const std::vector<TensorInfo>& outputs() const;
-  /// The same for other input shapes. Lowers and loads them if they are new.
+  /// The same for other input shapes. Lowers and loads them if they are new. Throws if they depend on data.
   std::vector<TensorInfo> outputs_for(const std::vector<std::vector<int64_t>>& input_shapes) const;
   /// Counts the calls of all its runners.
   ShapeCacheInfo shape_cache() const;
@@ -239,7 +243,8 @@ class FERRULE_EXPORT Program {
   std::vector<Tensor> sample_inputs() const;
   /// JSON that says where the inputs stand in the module's arguments, and the outputs in its result.
   const std::string& signature() const;
-  /// Whether the model changes buffers of its own, so that a runner's calls depend on each other.
+  /// Whether the model changes buffers of its own or draws random numbers, so that a runner's calls depend on each
+  /// other.
   bool has_state() const;
   /// Of those of its backends that have their own memory.
   const std::vector<Device>& devices() const;
@@ -289,7 +294,8 @@ class FERRULE_EXPORT Runner {
   /// The same, but the results are on the device.
   std::vector<Tensor> run_to(const Device& device, std::span<const Tensor> inputs);
   /// Writes into the caller's tensors, wherever they are. They may overlap the inputs that are only read, but not each
-  /// other. Allocates nothing if the shapes are among the runner's last four.
+  /// other. Allocates nothing if the shapes are among the runner's last four, unless the model has control flow or
+  /// sizes that depend on data. If an output's tensor then has another shape, that is an error once the model has run.
   void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
 
   /// Makes one call to warm up and then so many more, and says when each step ran in each of those.
@@ -303,6 +309,9 @@ class FERRULE_EXPORT Runner {
   /// they are too large to back up. If it has then updated only some, `run` and `state` fail until this or `set_state`
   /// is called.
   void reset();
+  /// Starts the model's random numbers anew. Otherwise each runner takes a seed from the system. They are part of the
+  /// state, and `reset` goes back to the last seed.
+  void seed(uint64_t number);
   /// From any thread: makes the call that is running now fail soon. The runner stays usable.
   void cancel();
 

@@ -71,8 +71,10 @@ struct TensorInfo {
   std::string name;
   DType dtype = DType::kFloat32;
   std::vector<int64_t> shape;
-  std::vector<FreeDim> free_dims{};  ///< only of an input
-  bool is_written = false;           ///< whether it is an input that the model writes to
+  /// Of an output, the dims that depend on data. Their sizes in `shape` are only examples.
+  std::vector<FreeDim> free_dims{};
+  bool is_written = false;  ///< whether it is an input that the model writes to
+  bool is_complex = false;  ///< Its last dim then holds the real and the imaginary part.
 };
 
 /// How a program's calls have fared with their input shapes, and what it keeps for those that were not lowered ahead.

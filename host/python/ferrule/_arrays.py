@@ -44,12 +44,34 @@ def _from_dlpack(value: Any, input: TensorInfo) -> tuple[Any, bool]:
         torch.autograd.graph.increment_version(value)
     if value.requires_grad:
         value = value.detach()
-    # PyTorch puts off negating, and DLPack cannot say so. It puts off conjugating too, but no input is complex.
+    # PyTorch puts off negating, and DLPack cannot say so.
     return (value.resolve_neg(), True) if value.is_neg() else (value, False)
+
+
+def _parts_of(value: Any, input: TensorInfo) -> Any:
+    """Of complex numbers, in a new last dim."""
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(value, torch.Tensor):
+        if value.is_complex() and not value.is_conj():
+            return torch.view_as_real(value.detach())
+        value = value.numpy(force=True)
+        is_own = False
+    else:
+        is_own = isinstance(value, np.ndarray)
+    array = np.asarray(value, np.result_type(input.dtype, np.complex64))
+    if input.is_written and not (is_own and array is value):
+        raise Error(f"the model writes to the input {input.name}, so that must be a writable {array.dtype} array")
+    return array[..., np.newaxis].view(input.dtype)
+
+
+def as_complex(parts: Any) -> Any:
+    return parts.view(np.result_type(parts.dtype, np.complex64))[..., 0]
 
 
 def as_array(value: Any, input: TensorInfo) -> Any:
     """Shares the argument's memory wherever that holds its value already."""
+    if input.is_complex:
+        value = _parts_of(value, input)
     if type(value) is np.ndarray and _is_plain(value):
         return value
     convert = _from_dlpack if is_array(value) and not isinstance(value, np.ndarray) else _from_numpy

@@ -1,11 +1,13 @@
 """The callable that `load` and `compile` return."""
 
 import json
+import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 from . import _native
+from ._arrays import as_complex
 from ._conversation import Conversation
 from ._devices import Device, DeviceTensor
 from ._options import Options, checked, native_options, not_stored
@@ -44,6 +46,7 @@ class Model:
         self._forward_order = forward_order
         self.inputs = tensors_of(self._program.inputs())
         self.outputs = tensors_of(self._program.outputs())
+        self._complex_outputs = [place for place, output in enumerate(self.outputs) if output.is_complex]
         self.devices = tuple(map(Device, self._program.devices()))
         self._signature = Signature(self._program.signature(), self.inputs, forward_order)
         self._runners = runners_for(self._program, state)
@@ -52,7 +55,10 @@ class Model:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Takes the module's arguments, and returns its result with a NumPy array for each tensor."""
         inputs = self._signature.flatten(args, kwargs, self.devices)
-        return self._signature.result_of(inputs, self._runners.run(self._program.run, inputs))
+        results = self._runners.run(self._program.run, inputs)
+        for place in self._complex_outputs:
+            results[place] = as_complex(results[place])
+        return self._signature.result_of(inputs, results)
 
     def call_to(self, device: Device, /, *args: Any, **kwargs: Any) -> Any:
         """The same, but each tensor of the result is a `DeviceTensor` on that device."""
@@ -83,6 +89,15 @@ class Model:
         """Sets the buffers that the model changes back to their exported values, and forgets the conversation."""
         self._runners.reset()
         self._conversation.reset()
+
+    def seed(self, number: int) -> None:
+        """Starts the model's random numbers anew. `reset` goes back to this seed."""
+
+        def start(runner: _native.Runner, _: list[Any]) -> list[Any]:
+            runner.seed(operator.index(number) % 2**64)
+            return []
+
+        self._runners.run(start, [])
 
     def save(self, path: StrPath) -> None:
         """Writes a .frl file, which has the exported state. A failure leaves an earlier file whole."""

@@ -11,9 +11,12 @@ class TensorInfo:
     dtype: str
     shape: tuple[int, ...]
     free_dims: dict[int, tuple[int, int]]
-    """The lowest and the highest size of each dim of an input that the export left free."""
+    """The lowest and the highest size of each dim of an input that the export left free, or of an output that
+    depends on data."""
     is_written: bool = False
     """Whether it is an input that the model writes to."""
+    is_complex: bool = False
+    """If so, `dtype` and `shape` are those of its `view_as_real`."""
 
 
 def tensors_of(text: str) -> tuple[TensorInfo, ...]:
@@ -24,6 +27,7 @@ def tensors_of(text: str) -> tuple[TensorInfo, ...]:
             tuple(t["shape"]),
             {dim: (low, high) for dim, low, high in t["free_dims"]},
             t["is_written"],
+            t["is_complex"],
         )
         for t in json.loads(text)
     )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ._arrays import is_array
-from ._devices import Device, as_input
+from ._devices import Device, DeviceTensor, as_input
 from ._native import Error
 from ._reports import TensorInfo
 from ._results import NamedTuple, Record
@@ -54,6 +54,9 @@ def _build(tree: Tree, inputs: Sequence[Any], outputs: Sequence[Any]) -> Any:
     kind = tree["kind"]
     if kind == "tensor":
         return outputs[tree["index"]]
+    if kind == "number":
+        number = outputs[tree["index"]]
+        return (number.numpy() if isinstance(number, DeviceTensor) else number).item()
     if kind == "size":
         return int(inputs[tree["index"]].shape[tree["dim"]])
     if "items" not in tree:
@@ -141,5 +144,7 @@ class Signature:
 
     def result_of(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> Any:
         if self._has_unknown_result:
-            raise Error("the model returns a Python number that it computes; let it return a tensor instead")
+            raise Error(
+                "the model returns something that is neither a tensor nor a number, or its .frl is too old for it"
+            )
         return _build(self._result, inputs, outputs)

@@ -170,7 +170,7 @@ void visit_mapping(Step& step, const Node& node) { (is_in_floats(node) ? visit_f
 
 void add_chain(Step& step, const std::vector<Operand>& inputs, const std::vector<Link>& links, const Operand& result) {
   std::vector<uint32_t> codes;
-  std::array<Link, kMostLinks> all{};
+  std::array<Link, kMostLinks> all{};  // NOLINT(bugprone-invalid-enum-default-initialization): unread
   for (const Link& link : links) {
     all[codes.size()] = link;
     codes.push_back(static_cast<uint32_t>(link.function) | link.other << 8U | (link.is_swapped ? 1U << 16U : 0) |
