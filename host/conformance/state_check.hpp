@@ -11,8 +11,8 @@ namespace ferrule::conformance {
 using Judge = std::function<void(std::span<const core::Tensor> inputs, std::span<const core::Tensor> outputs,
                                  std::string_view when)>;
 
-/// If an output has the type of an input, makes the two a state, and calls that model three times and again after a reset.
-/// Each call must give what the plan gives for the same numbers as plain inputs, or else satisfy the judge.
+/// If an output has the type of an input, makes the two a state, and calls that model three times and again after a
+/// reset. Each call must give what the plan gives for the same numbers as plain inputs, or else satisfy the judge.
 void check_as_state(const host::Plan& plan, std::span<const core::Tensor> inputs, host::BackendSet& backends,
                     const Judge& judge);
 

@@ -35,7 +35,9 @@ static void update_sets(VkDevice device, uint32_t count, const VkWriteDescriptor
                         const VkCopyDescriptorSet* copies) {
   for (uint32_t at = 0; is("small_limits") && at < count; ++at) {
     const VkDescriptorBufferInfo* bound = writes[at].pBufferInfo;
-    if (writes[at].descriptorType == VK_DESCRIPTOR_TYPE_STORAGE_BUFFER && (bound->range > 1 << 14 || bound->offset % 256 != 0)) abort();
+    if (writes[at].descriptorType == VK_DESCRIPTOR_TYPE_STORAGE_BUFFER &&
+        (bound->range > 1 << 14 || bound->offset % 256 != 0))
+      abort();
   }
   REAL(vkUpdateDescriptorSets)(device, count, writes, copy_count, copies);
 }
@@ -65,8 +67,9 @@ static VkResult allocate(VkDevice device, const VkMemoryAllocateInfo* wanted, co
   return REAL(vkAllocateMemory)(device, wanted, callbacks, memory);
 }
 
-static VkResult make_pipelines(VkDevice device, VkPipelineCache cache, uint32_t count, const VkComputePipelineCreateInfo* wanted,
-                               const VkAllocationCallbacks* callbacks, VkPipeline* made) {
+static VkResult make_pipelines(VkDevice device, VkPipelineCache cache, uint32_t count,
+                               const VkComputePipelineCreateInfo* wanted, const VkAllocationCallbacks* callbacks,
+                               VkPipeline* made) {
   ++pipelines;
   return REAL(vkCreateComputePipelines)(device, cache, count, wanted, callbacks, made);
 }
