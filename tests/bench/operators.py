@@ -48,6 +48,9 @@ def measure(module: Any, inputs: Inputs) -> Measurement:
     arrays = [x.numpy() for x in inputs]
     own = {x.untyped_storage().data_ptr() for x in inputs}
 
+    def ours() -> object:
+        return model(*arrays)
+
     def eager() -> list[torch.Tensor]:
         return [
             x.clone(memory_format=torch.contiguous_format) if x.untyped_storage().data_ptr() in own else x
@@ -56,7 +59,7 @@ def measure(module: Any, inputs: Inputs) -> Measurement:
 
     times: tuple[list[float], list[float]] = ([], [])
     while len(times[0]) < 2 or sum(map(sum, times)) < SECONDS:
-        for run, taken in zip((lambda: model(*arrays), eager), times, strict=True):
+        for run, taken in zip((ours, eager), times, strict=True):
             start = time.perf_counter()
             run()
             taken.append(time.perf_counter() - start)
