@@ -56,6 +56,7 @@ class Visit {
       self(visit).expect(cycles >= 0, "gave an estimate that is negative or no number");
       self(visit).claim_.cycles = cycles;
     };
+    // NOLINTNEXTLINE(bugprone-exception-escape): no argument is a valueless variant
     abi.user = [](const FerruleVisit* visit, const FerruleValue* value, uint32_t index) noexcept {
       return self(visit).user(ValueId{value->id}, index);
     };
