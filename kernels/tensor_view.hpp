@@ -108,8 +108,17 @@ struct TensorView {
 /// Throws unless each of a list of indices is from 0 up to `size`.
 inline void check_indices(const TensorView& indices, int64_t size) {
   const auto is_inside = [size](int64_t index) { return static_cast<uint64_t>(index) < static_cast<uint64_t>(size); };
-  if (indices.dtype == DType::kInt64 && indices.strides[0] == 1 &&
-      std::all_of(indices.first<int64_t>(), indices.first<int64_t>() + indices.shape[0], is_inside))
+  // Without a branch, so that it is vectorised: an index outside makes one of the two terms negative.
+  const auto are_inside = [size, count = indices.shape[0]](const auto* list) {
+    uint64_t signs = 0;
+    for (int64_t at = 0; at < count; ++at) {
+      const auto index = static_cast<uint64_t>(list[at]);
+      signs |= index | (static_cast<uint64_t>(size - 1) - index);
+    }
+    return signs >> 63U == 0;
+  };
+  if (indices.strides[0] == 1 && ((indices.dtype == DType::kInt64 && are_inside(indices.first<int64_t>())) ||
+                                  (indices.dtype == DType::kInt32 && are_inside(indices.first<int32_t>()))))
     return;
   for (int64_t position = 0; position < indices.shape[0]; ++position) {
     const int64_t at = position * indices.strides[0];
@@ -119,6 +128,10 @@ inline void check_indices(const TensorView& indices, int64_t size) {
     if (!is_inside(index))
       throw Error("the index " + std::to_string(index) + " is out of range for a size of " + std::to_string(size));
   }
+}
+
+inline void check_indices(const int64_t* indices, int64_t count, int64_t size) {
+  check_indices(TensorView{DType::kInt64, 1, {count}, {1}}.at(indices), size);
 }
 
 /// Calls the function with each index of the view, in C order.

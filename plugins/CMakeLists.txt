@@ -22,7 +22,14 @@ if(TARGET ferrule_simd_kernels)
     cpu/quantized_linear.cpp
     cpu/reduction.cpp
     cpu/rotary.cpp)
-  add_library(ferrule_cpu_loops OBJECT cpu/loops/indexing.cpp cpu/loops/maps.cpp cpu/loops/ordering.cpp cpu/loops/reduction.cpp)
+  add_library(ferrule_cpu_loops OBJECT
+    cpu/loops/indexing.cpp
+    cpu/loops/maps.cpp
+    cpu/loops/ordering.cpp
+    cpu/loops/picking.cpp
+    cpu/loops/products.cpp
+    cpu/loops/reduction.cpp
+    cpu/loops/sampling.cpp)
   ferrule_vectorize(ferrule_cpu_loops)
   target_link_libraries(ferrule_cpu_loops PUBLIC ferrule_general_kernels ferrule_simd_kernels)
   target_link_libraries(ferrule_cpu PRIVATE ferrule_cpu_loops fmt::fmt)

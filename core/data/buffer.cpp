@@ -27,20 +27,24 @@ constexpr size_t kLargestCopiedFile = SIZE_MAX;
 
 }  // namespace
 
-Buffer Buffer::allocate(size_t size) {
+Buffer Buffer::allocate(size_t size, Lifetime lifetime) {
+  // Up to this size malloc hands out again what was just freed, unless a large alignment is asked for. Fresh pages
+  // would cost a call as much as a simple operator does.
+  constexpr size_t kLargestRecycled = size_t{32} << 20U;
+  const bool wants_huge_pages = size >= (lifetime == Lifetime::kLong ? kHugePage : kLargestRecycled);
   Buffer buffer;
   buffer.size_ = size;
   buffer.readable_size_ = size + FERRULE_ALIGNMENT;
   claim_memory(size);
   void* memory = nullptr;
   if (buffer.readable_size_ < size ||
-      posix_memalign(&memory, size >= kHugePage ? kHugePage : FERRULE_ALIGNMENT, buffer.readable_size_) != 0) {
+      posix_memalign(&memory, wants_huge_pages ? kHugePage : FERRULE_ALIGNMENT, buffer.readable_size_) != 0) {
     release_memory(size);
     throw PastLimit(fmt::format("out of memory: cannot allocate {} bytes", size));
   }
 #ifdef MADV_HUGEPAGE
   // Kernels stride through weights and activations, which costs many TLB misses on small pages.
-  if (size >= kHugePage) madvise(memory, size, MADV_HUGEPAGE);
+  if (wants_huge_pages) madvise(memory, size, MADV_HUGEPAGE);
 #endif
   buffer.data_.reset(static_cast<std::byte*>(memory), [size](std::byte* data) {
     std::free(data);

@@ -29,8 +29,10 @@ class Buffer {
  public:
   Buffer() = default;
 
+  enum class Lifetime : uint8_t { kLong, kOneCall };
+
   /// Aligned and padded as the plugin ABI promises. The contents are arbitrary. Counts towards the memory limit.
-  static Buffer allocate(size_t size);
+  static Buffer allocate(size_t size, Lifetime lifetime = Lifetime::kLong);
   /// The same, of zeros. A page of it takes memory only once it is written.
   static Buffer zeros(size_t size);
   static Buffer copy_of(std::span<const std::byte> bytes);

@@ -36,9 +36,9 @@ bool is_contiguous(std::span<const int64_t> shape, std::span<const int64_t> stri
 
 std::string TensorType::to_string() const { return fmt::format("{}{}", dtype, shape); }
 
-Tensor Tensor::allocate(TensorType type) {
+Tensor Tensor::allocate(TensorType type, Buffer::Lifetime lifetime) {
   check_shape(type.shape);
-  Buffer buffer = Buffer::allocate(type.byte_count());
+  Buffer buffer = Buffer::allocate(type.byte_count(), lifetime);
   return {std::move(type), std::move(buffer)};
 }
 

@@ -34,7 +34,7 @@ struct Tensor {
   TensorType type;
   Buffer buffer;
 
-  static Tensor allocate(TensorType type);
+  static Tensor allocate(TensorType type, Buffer::Lifetime lifetime = Buffer::Lifetime::kLong);
   /// Reads the elements at `offset + sum(index * stride)`, all of which must lie in the storage. Shares the storage
   /// where it can.
   static Tensor gather(const Buffer& storage, TensorType type, std::span<const int64_t> strides, int64_t offset = 0);

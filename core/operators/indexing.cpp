@@ -75,17 +75,36 @@ Results embedding_bag(Call& call) {
   return ValueIds{result, kNoValue, kNoValue, kNoValue};
 }
 
+/// Indexed dims that are not neighbours go to the front. Rearranging the tensor for that would copy all of it, so the
+/// dims between them are indexed too, and only the result is rearranged.
 Results index_by_tensors(Call& call) {
-  const AdvancedIndex advanced(call.self(), call.get<ValueIds>("indices"));
-  return take_along(advanced.base, advanced.dim, advanced.index);
+  const Traced self = call.self();
+  ValueIds indices = call.get<ValueIds>("indices");
+  while (!indices.empty() && indices.back() == kNoValue) indices.pop_back();
+  const auto first = std::ranges::find_if(indices, [](ValueId index) { return index != kNoValue; });
+  const int64_t gaps = std::count(first, indices.end(), kNoValue);
+  for (int64_t dim = first - indices.begin(), gap = 0; gaps > 0 && dim < std::ssize(indices); ++dim) {
+    const Traced index =
+        indices[dim] == kNoValue ? arange(call.builder(), self.size(dim)) : call.builder()[indices[dim]];
+    indices[dim] =
+        indices[dim] == kNoValue ? along(index, gap++, gaps) : index.view(joined(index.shape(), Shape(gaps, 1)));
+  }
+  const AdvancedIndex advanced(self, indices);
+  Traced result = take_along(advanced.base, advanced.dim, advanced.index);
+  for (int64_t dim = 0; gaps > 0 && dim < advanced.index.rank() - gaps; ++dim)
+    result = move_dim(result, advanced.dim + dim, dim);
+  return result;
 }
 
+/// Backends get tensors of one rank above 0.
 Results gather_elements(Call& call) {
-  const Traced self = with_a_dim(call.self());
+  const Traced self = call.self();
   const Traced index = call.tensor("index");
   if (index.is_empty()) return call.keep({self.dtype(), index.shape()});
-  const Traced positions = flat_positions(self.shape(), call.dim("dim", self.rank()), with_a_dim(index));
-  return take_along(flat(self), 0, positions).view(index.shape());
+  const int64_t dim = call.dim("dim", self.rank());
+  if (self.rank() == 0 || index.rank() == 0)
+    return gather(with_a_dim(self), dim, with_a_dim(index)).view(index.shape());
+  return call.keep_whole([&] { return take_along(flat(self), 0, flat_positions(self.shape(), dim, index)); });
 }
 
 Results take(Call& call) {
@@ -153,7 +172,11 @@ std::vector<Row> indexing_operators() {
       {kSpelling, "aten._embedding_bag_forward_only.default", kBag, embedding_bag},
       {kSpelling, "aten.embedding_bag.padding_idx", kBag, embedding_bag},
       {kSpelling, "aten.index.Tensor", "Tensor self, Tensor?[] indices", index_by_tensors},
-      {kSpelling, "aten.gather.default", "Tensor self, int dim, Tensor index", gather_elements},
+      {kComposite,
+       "aten.gather.default",
+       "Tensor self, int dim, Tensor index",
+       gather_elements,
+       {.movement = Movement::kPicks, .indices = 2, .opset = 2}},
       {kSpelling, "aten.take.default", "Tensor self, Tensor index", take},
       {kSpelling, "aten.take_along_dim.default", "Tensor self, Tensor indices, int? dim=None", take_along_dim},
       {kSpelling, "aten.flip.default", "Tensor self, int[] dims", flip},

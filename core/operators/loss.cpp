@@ -59,17 +59,20 @@ Traced negative_likelihood(Call& call, Traced logarithms) {
   const Traced target = call.tensor("target");
   const Traced weights =
       call.has("weight") ? call.tensor("weight") : full(call.builder(), {classes}, 1, logarithms.dtype());
-  const Traced terms = -logarithms * along(weights, dim, logarithms.rank());
+  const auto terms = [&] { return -logarithms * along(weights, dim, logarithms.rank()); };
   const auto blended = [&](Traced losses) {
-    return smoothing == 0 ? losses : losses * (1 - smoothing) + mean(terms, dim) * smoothing;
+    return smoothing == 0 ? losses : losses * (1 - smoothing) + mean(terms(), dim) * smoothing;
   };
-  if (is_float(target.dtype())) return reduced(call, blended(sum(terms * target, dim)));
+  if (is_float(target.dtype())) return reduced(call, blended(sum(terms() * target, dim)));
 
   const Traced counts = differs(target, call["ignore_index"]);
   const Traced chosen = where(counts, target.to(DType::kInt64), 0);
-  const Traced losses = where(counts, blended(gather(terms, dim, chosen.unsqueeze(dim)).squeeze(dim)), 0);
+  const Traced picked = -gather(logarithms, dim, chosen.unsqueeze(dim)).squeeze(dim);
+  const Traced shares =
+      call.has("weight") ? take_along(weights, 0, chosen) : call.builder().tensor_of(1, picked.dtype());
+  const Traced losses = where(counts, blended(call.has("weight") ? picked * shares : picked), 0);
   if (call.get<int64_t>("reduction") != kMean) return reduced(call, losses);
-  return sum(losses, None{}) / sum(where(counts, take_along(weights, 0, chosen), 0), None{});
+  return sum(losses, None{}) / sum(where(counts, shares, 0), None{});
 }
 
 template <bool TakesLogits>

@@ -49,8 +49,9 @@ Traced flat_positions(const Shape& shape, int64_t dim, Traced index) {
   check(index.rank() == std::ssize(shape), "the index {} must have as many dims as {}", index.shape(), shape);
   std::optional<Traced> others;
   for (int64_t other = 0; other < index.rank(); ++other) {
-    if (other == dim || index.size(other) == 1) continue;
+    if (other == dim) continue;
     check(index.size(other) <= shape[other], "the index {} is larger than {}", index.shape(), shape);
+    if (index.size(other) == 1) continue;
     const Traced offsets =
         along(offsets_along(index.builder(), shape, other).slice(0, 0, index.size(other)), other, index.rank());
     others = others ? *others + offsets : offsets;

@@ -46,7 +46,7 @@ std::vector<Tap> taps_around(Traced at, double size, const Sampler& sampler) {
       {place(-1), far(share + 1)}, {place(0), near(share)}, {place(1), near(1 - share)}, {place(2), far(2 - share)}};
 }
 
-Results grid_sample(Call& call) {
+Traced sample_by_taps(Call& call) {
   const Traced input = expect_float(call.self()).widened();
   const Traced grid = expect_float(call.tensor("grid")).widened();
   const Sampler sampler{call.get<int64_t>("interpolation_mode"), call.get<int64_t>("padding_mode"),
@@ -83,6 +83,18 @@ Results grid_sample(Call& call) {
   return move_dim(result, -1, 1).to(call.self().dtype());
 }
 
+Results sample_images(Call& call) {
+  check(call.self().rank() == 4, "needs images, not {}", call.self().shape());
+  for (const char* mode : {"interpolation_mode", "padding_mode"})
+    check(call.get<int64_t>(mode) >= 0 && call.get<int64_t>(mode) <= 2, "there is no such {}", mode);
+  return call.keep_whole([&] { return sample_by_taps(call); });
+}
+
+Results grid_sample(Call& call) {
+  return call.self().rank() == 4 ? call.builder().call("aten.grid_sampler_2d.default", call.arguments())
+                                 : sample_by_taps(call);
+}
+
 Results affine_grid(Call& call) {
   const Traced theta = expect_float(call.self());
   const Ints& size = call.get<Ints>("size");
@@ -106,7 +118,7 @@ std::vector<Row> sampling_operators() {
       "Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners";
   return {
       {kSpelling, "aten.grid_sampler.default", kSample, grid_sample},
-      {kSpelling, "aten.grid_sampler_2d.default", kSample, grid_sample},
+      {kComposite, "aten.grid_sampler_2d.default", kSample, sample_images, kSinceSet2},
       {kSpelling, "aten.grid_sampler_3d.default", kSample, grid_sample},
       {kSpelling, "aten.affine_grid_generator.default", "Tensor theta, int[] size, bool align_corners", affine_grid},
   };

@@ -162,8 +162,9 @@ struct Runner::Impl {
     results.reserve(graph.outputs.size());
     for (const core::ValueId output : graph.outputs) {
       const core::TensorType& type = graph[output].type;
-      results.push_back(device != nullptr ? device->allocate(type.dtype, type.shape)
-                                          : Access::make_tensor(core::Tensor::allocate(type)));
+      results.push_back(device != nullptr
+                            ? device->allocate(type.dtype, type.shape)
+                            : Access::make_tensor(core::Tensor::allocate(type, core::Buffer::Lifetime::kOneCall)));
     }
     run_into(given, results);
     return results;

@@ -368,6 +368,11 @@ Arguments index_select(CaseMaker& maker, Traced x) {
   return {x, dim, maker.indices({maker.size(9)}, x.size(dim))};
 }
 
+Arguments gather(CaseMaker& maker, Traced x) {
+  const int64_t dim = any_dim(maker, x);
+  return {x, dim, maker.indices(with_size(x.shape(), dim, maker.size(9)), x.size(dim))};
+}
+
 /// With one index, as PyTorch does not say which of two writes to one place wins.
 Arguments index_copy(CaseMaker& maker, Traced x) {
   const int64_t dim = any_dim(maker, x);
@@ -457,6 +462,12 @@ Arguments fft(CaseMaker& maker, Traced /*x*/) {
   const Shape shape{maker.size(20), from == std::string_view("half") ? length / 2 + 1 : length,
                     from == std::string_view("real") ? 1 : 2};
   return {maker.input(shape, Numbers::kSmall), from, to, maker.choose().flag(), maker.choose().below(3), length};
+}
+
+/// Without the nearest pixel, which a rounding error can change.
+Arguments grid_sample(CaseMaker& maker, Traced x) {
+  return {x, maker.operand({x.size(0), maker.size(9), maker.size(9), 2}, Numbers::kSmall), maker.choose().among({0, 2}),
+          maker.choose().below(3), maker.choose().flag()};
 }
 
 Arguments suppress(CaseMaker& maker, Traced /*x*/) {
@@ -584,6 +595,7 @@ Rows movement_and_algorithms() {
       {{"aten.cat.default"}, {concatenate, 1}},
       {{"aten.constant_pad_nd.default"}, {pad, 1}},
       {{"aten.index_select.default"}, {index_select, 1}},
+      {{"aten.gather.default"}, {gather, 1, 5, kAny, false}},
       {{"aten.index_copy.default"}, {index_copy, 1}},
       {{"aten.index_reduce.default"}, {index_reduce, 1, 5, kFinite}},
       {{"aten.embedding.default"}, {embedding, 2, 2}},
@@ -600,6 +612,7 @@ Rows movement_and_algorithms() {
       {{"ferrule.special.default"}, {special, 0, 4, Numbers::kPositive, false}},
       {{"ferrule.linear_algebra.default"}, {linear_algebra, 0, 0, kSmall, false}},
       {{"ferrule.fft.default"}, {fft, 0, 0, kSmall, false}},
+      {{"aten.grid_sampler_2d.default"}, {grid_sample, 4, 4, kSmall, false}},
       {{"ferrule.suppress.default"}, {suppress, 0, 0, kSmall, false}},
       {{"torchvision.roi_pool.default"}, {roi_pool, 4, 4, kSmall, false}},
       {{"torchvision.roi_align.default"}, {roi_align, 4, 4, kSmall, false}},

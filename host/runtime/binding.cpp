@@ -78,6 +78,23 @@ void Runner::bind_output(ValueId id, const Binding& binding) {
   }
 }
 
+/// A view's task copies unless both of its sides have one address, so any of them may stay at home. But a view may lie
+/// in an input only if its source does, or that copy would write to the input.
+void Runner::bind_views(std::span<const Binding> inputs, std::span<const Binding> outputs) {
+  const auto place = [&](ValueId id, ValueId neighbour, const Binding& binding) {
+    const bool follows = address_of(neighbour) == binding.address() && can_work_in(id, binding);
+    addresses_[index_of(id)] = follows ? binding.address() : home_of(id);
+  };
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    for (const auto& [view, source] : plan().memory.input_views[index]) place(view, source, inputs[index]);
+  }
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    ValueId view = graph().outputs[index];
+    for (const ValueId source : plan().memory.output_sources[index])
+      place(source, std::exchange(view, source), outputs[index]);
+  }
+}
+
 void Runner::bind(std::span<const Binding> inputs, std::span<const Binding> outputs) {
   for (const core::ValueIds* side : {&graph().inputs, &graph().outputs}) {
     for (const ValueId id : *side) send_home(id);
@@ -94,6 +111,7 @@ void Runner::bind(std::span<const Binding> inputs, std::span<const Binding> outp
                    std::ranges::count(graph().input_writes, index, &core::InputWrite::input) == 0);
   }
   for (size_t index = 0; index < outputs.size(); ++index) bind_output(graph().outputs[index], outputs[index]);
+  bind_views(inputs, outputs);
   for (size_t index = 0; index < current().states.size(); ++index) {
     const auto& [input, output, initial] = graph().states[index];
     const States::Buffers& buffers = *current().states[index];

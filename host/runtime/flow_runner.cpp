@@ -27,7 +27,7 @@ FlowRunner::FlowRunner(const core::Flow& flow, const core::Graph& border, Runner
       slots_(flow.slot_count) {}
 
 FlowRunner::Shared FlowRunner::allocate(core::TensorType type) {
-  core::Tensor tensor = core::Tensor::allocate(std::move(type));
+  core::Tensor tensor = core::Tensor::allocate(std::move(type), core::Buffer::Lifetime::kOneCall);
   return std::make_shared<Held>(Held{{std::move(tensor.type), {tensor.buffer.mutable_data(), true}}, tensor.buffer});
 }
 

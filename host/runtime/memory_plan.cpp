@@ -103,7 +103,16 @@ MemoryPlan plan_memory(const core::Graph& graph, const Locations& locations, con
   const auto make_room = [&](ValueId id) { put(id, arenas.allocate(locations.device_of(id), size_of_value(id))); };
   const auto needs_room = [&](ValueId id) { return !is_live[index_of(id)] && !in_states.contains(id); };
   std::ranges::for_each(graph.inputs, make_room);
-  const std::set<ValueId> callers(graph.inputs.begin(), graph.inputs.end());
+  std::map<ValueId, size_t> callers;  // the inputs and their views, each with the position of its input
+  for (size_t input = 0; input < graph.inputs.size(); ++input) callers[graph.inputs[input]] = input;
+  plan.input_views.resize(graph.inputs.size());
+  std::map<ValueId, ValueId> sources;  // of the other views
+  const auto note_view = [&](ValueId view, ValueId source) {
+    const auto caller = callers.find(source);
+    if (caller == callers.end()) return void(sources[view] = source);
+    callers[view] = caller->second;
+    if (last_use[index_of(view)] != never) plan.input_views[caller->second].push_back({view, source});
+  };
 
   for (size_t index = 0; index < tasks.size(); ++index) {
     const Task& task = tasks[index];
@@ -113,6 +122,7 @@ MemoryPlan plan_memory(const core::Graph& graph, const Locations& locations, con
       const bool is_spare =
           !callers.contains(input) && last_use[index_of(input)] == index && holders[place_of(input)] == 1;
       if (is_view || is_spare) put(output, place_of(input));
+      if (is_view) note_view(output, input);
     }
     for (const ValueId output : task.outputs) {
       if (needs_room(output)) make_room(output);
@@ -127,6 +137,12 @@ MemoryPlan plan_memory(const core::Graph& graph, const Locations& locations, con
         if (--holders[place_of(id)] == 0) arenas.release(place_of(id), size_of_value(id));
       }
     }
+  }
+  for (const ValueId output : graph.outputs) {
+    core::ValueIds& chain = plan.output_sources.emplace_back();
+    for (auto view = sources.find(output); view != sources.end() && last_use[index_of(view->second)] != never;
+         view = sources.find(view->second))
+      chain.push_back(view->second);
   }
   plan.arenas = arenas.sizes();
   return plan;

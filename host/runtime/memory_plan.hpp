@@ -21,6 +21,12 @@ struct MemoryPlan {
     auto operator<=>(const Place&) const = default;
   };
 
+  /// A value whose bytes are those of another.
+  struct View {
+    core::ValueId value;
+    core::ValueId source;
+  };
+
   size_t host_size() const { return arenas.front().size; }
 
   /// The host's comes first. A device has one, or more if that would exceed its largest buffer.
@@ -29,6 +35,11 @@ struct MemoryPlan {
   std::vector<Place> scratch;                ///< for each task
   /// For each state, the values on the way to its new one, if they all lie in its own buffer. The first is its input.
   std::vector<core::ValueIds> updates_in_place;
+  /// For each input, its views and theirs, sources first. They may lie in the caller's buffer, so no task overwrites
+  /// one.
+  std::vector<std::vector<View>> input_views;
+  /// For each output, what it is a view of, directly or not. That may be computed in the caller's buffer.
+  std::vector<core::ValueIds> output_sources;
 };
 
 /// True if the output fits exactly into the input's buffer, and the task has that input only once. It can then

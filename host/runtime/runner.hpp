@@ -92,6 +92,7 @@ class Runner {
   void send_home(core::ValueId value);
   void bind_input(core::ValueId id, const Binding& binding, bool may_be_direct);
   void bind_output(core::ValueId id, const Binding& binding);
+  void bind_views(std::span<const Binding> inputs, std::span<const Binding> outputs);
   void bind(std::span<const Binding> inputs, std::span<const Binding> outputs);
   void deliver(std::span<const Binding> inputs, std::span<const Binding> outputs);
 

@@ -70,6 +70,8 @@ void binary_range(Binary function, const StridedLoop<3>& loop, int64_t begin, in
         combine_rows(loop, rows, 1, 1, left.numbers, right.numbers, output.numbers, combine);
       } else if (left_stride == 1 && right_stride == 0) {
         combine_rows(loop, rows, 1, 0, left.numbers, right.numbers, output.numbers, combine);
+      } else if (left_stride == 0 && right_stride == 1) {
+        combine_rows(loop, rows, 0, 1, left.numbers, right.numbers, output.numbers, combine);
       } else {
         combine_rows(loop, rows, left_stride, right_stride, left.numbers, right.numbers, output.numbers, combine);
       }

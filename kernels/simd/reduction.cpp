@@ -30,30 +30,43 @@ struct Minimum {
   static HWY_INLINE Vector combine(Vector left, Vector right) { return minimum(left, right); }
 };
 
-/// Combines term(begin) to term(end - 1) pairwise, so that rounding error grows only with the log of their number.
+constexpr int64_t kLeaf = 256;
+
 template <class Operation, class Term>
-Vector fold(int64_t begin, int64_t end, const Term& term) {
-  constexpr int64_t kLeaf = 256;
-  if (end - begin > kLeaf) {
-    const int64_t middle = begin + (end - begin) / 2;
-    return Operation::combine(fold<Operation>(begin, middle, term), fold<Operation>(middle, end, term));
-  }
-  std::array<Vector, 4> totals;
-  FERRULE_UNROLL for (int64_t part = 0; part < 4; ++part) totals[part] = splat(Operation::kNeutral);
-  for (; begin + 4 <= end; begin += 4) {
-    FERRULE_UNROLL for (int64_t part = 0; part < 4; ++part) {
-      totals[part] = Operation::combine(totals[part], term(begin + part));
+HWY_INLINE Vector fold_leaf(int64_t begin, int64_t end, const Term& term) {
+  Vector total = splat(Operation::kNeutral);
+  if (end - begin >= 4) {
+    std::array<Vector, 4> totals{total, total, total, total};
+    for (; begin + 4 <= end; begin += 4) {
+      FERRULE_UNROLL for (int64_t part = 0; part < 4; ++part) {
+        totals[part] = Operation::combine(totals[part], term(begin + part));
+      }
     }
+    total = Operation::combine(Operation::combine(totals[0], totals[1]), Operation::combine(totals[2], totals[3]));
   }
-  for (; begin < end; ++begin) totals[0] = Operation::combine(totals[0], term(begin));
-  return Operation::combine(Operation::combine(totals[0], totals[1]), Operation::combine(totals[2], totals[3]));
+  for (; begin < end; ++begin) total = Operation::combine(total, term(begin));
+  return total;
+}
+
+template <class Operation, class Term>
+Vector fold_halves(int64_t begin, int64_t end, const Term& term) {
+  if (end - begin <= kLeaf) return fold_leaf<Operation>(begin, end, term);
+  const int64_t middle = begin + (end - begin) / 2;
+  return Operation::combine(fold_halves<Operation>(begin, middle, term), fold_halves<Operation>(middle, end, term));
+}
+
+/// Combines term(0) to term(count - 1) pairwise, so that rounding error grows only with the log of their number.
+template <class Operation, class Term>
+HWY_INLINE Vector fold(int64_t count, const Term& term) {
+  return count <= kLeaf ? fold_leaf<Operation>(0, count, term) : fold_halves<Operation>(0, count, Term(term));
 }
 
 /// Combines `function(x)` over a row.
 template <class Operation, class Function>
 HWY_INLINE float fold_row(const float* row, int64_t length, const Function& function) {
   const int64_t whole = length / kLanes;
-  Vector total = fold<Operation>(0, whole, [&](int64_t index) { return function(load(row + index * kLanes)); });
+  Vector total =
+      fold<Operation>(whole, [=](int64_t index) FERRULE_INLINE { return function(load(row + index * kLanes)); });
   if (const int64_t rest = length % kLanes; rest > 0) {
     const Vector tail = function(load(row + whole * kLanes, rest));
     total = Operation::combine(total, hn::IfThenElse(hn::FirstN(kTag, rest), tail, splat(Operation::kNeutral)));
@@ -65,25 +78,28 @@ HWY_INLINE float fold_row(const float* row, int64_t length, const Function& func
 
 template <class Operation>
 HWY_INLINE float fold_row(const float* row, int64_t length) {
-  return fold_row<Operation>(row, length, [](Vector x) { return x; });
+  return fold_row<Operation>(row, length, [](Vector x) FERRULE_INLINE { return x; });
 }
 
 /// One item is a row if `inner` is 1, and otherwise a vector's worth of columns.
 template <class Operation>
 void reduce_items(const ReductionShape& shape, float divisor, int64_t begin, int64_t end, const float* input,
                   float* output) {
-  const int64_t strips = divide_up(shape.inner, kLanes);
-  for (int64_t item = begin; item < end; ++item) {
-    if (shape.inner == 1) {
-      output[item] = fold_row<Operation>(input + item * shape.length, shape.length) / divisor;
-      continue;
-    }
-    const int64_t column = item % strips * kLanes;
-    const int64_t count = shape.inner - column;
-    const float* first = input + item / strips * shape.length * shape.inner + column;
+  const auto [outer, length, inner] = shape;
+  if (inner == 1) {
+    for (int64_t row = begin; row < end; ++row)
+      output[row] = fold_row<Operation>(input + row * length, length) / divisor;
+    return;
+  }
+  const int64_t strips = divide_up(inner, kLanes);
+  for (int64_t item = begin, block = begin / strips, column = begin % strips * kLanes; item < end; ++item) {
+    const int64_t count = inner - column;
     const Vector total =
-        fold<Operation>(0, shape.length, [&](int64_t row) { return load(first + row * shape.inner, count); });
-    store(total / splat(divisor), output + item / strips * shape.inner + column, count);
+        fold<Operation>(length, [count, step = inner, first = input + block * length * inner + column](int64_t row)
+                                    FERRULE_INLINE { return load(first + row * step, count); });
+    store(total / splat(divisor), output + block * inner + column, count);
+    block += count > kLanes ? 0 : 1;
+    column = count > kLanes ? column + kLanes : 0;
   }
 }
 
@@ -98,27 +114,47 @@ void reduce_all(plugin::Host host, Reduction reduction, const ReductionShape& sh
                     [&](int64_t begin, int64_t end) { run(shape, divisor, begin, end, input, output); });
 }
 
-void softmax_row(bool is_log, int64_t length, const float* input, float* output) {
-  const float largest = fold_row<Maximum>(input, length);
-  if (is_log) {
-    const float log_total = std::log(fold_row<Sum>(input, length, [&](Vector x) { return exp(x - splat(largest)); }));
-    for_each_vector(length, [&](int64_t at, int64_t count) {
-      store(load(input + at, count) - splat(largest) - splat(log_total), output + at, count);
-    });
-    return;
+/// A short row's steps would each wait for the one before, so every step goes over a batch of rows.
+void softmax_rows(bool is_log, int64_t rows, int64_t length, const float* input, float* output) {
+  constexpr int64_t kMostRows = 16;
+  const int64_t batch = std::clamp<int64_t>(1024 / length, 1, kMostRows);
+  std::array<float, kMostRows> largest;
+  std::array<float, kMostRows> totals;
+  for (; rows > 0; rows -= batch, input += batch * length, output += batch * length) {
+    const auto for_each_part = [&](const auto& body) FERRULE_INLINE {
+      for (int64_t row = 0; row < std::min(rows, batch); ++row)
+        for_each_vector(length, [&](int64_t at, int64_t count) FERRULE_INLINE { body(row, row * length + at, count); });
+    };
+    for (int64_t row = 0; row < std::min(rows, batch); ++row)
+      largest[row] = fold_row<Maximum>(input + row * length, length);
+    if (is_log) {
+      for (int64_t row = 0; row < std::min(rows, batch); ++row) {
+        totals[row] =
+            std::log(fold_row<Sum>(input + row * length, length, [shift = largest[row]](Vector x) FERRULE_INLINE {
+              return quick_exp(x - splat(shift));
+            }));
+      }
+      for_each_part([&](int64_t row, int64_t at, int64_t count) FERRULE_INLINE {
+        store(load(input + at, count) - splat(largest[row]) - splat(totals[row]), output + at, count);
+      });
+    } else {
+      for_each_part([&](int64_t row, int64_t at, int64_t count) FERRULE_INLINE {
+        store(quick_exp(load(input + at, count, largest[row]) - splat(largest[row])), output + at, count);
+      });
+      for (int64_t row = 0; row < std::min(rows, batch); ++row)
+        totals[row] = 1 / fold_row<Sum>(output + row * length, length);
+      for_each_part([&](int64_t row, int64_t at, int64_t count)
+                        FERRULE_INLINE { store(load(output + at, count) * splat(totals[row]), output + at, count); });
+    }
+    if (rows <= batch) break;
   }
-  for_each_vector(length, [&](int64_t at, int64_t count) FERRULE_INLINE {
-    store(quick_exp(load(input + at, count) - splat(largest)), output + at, count);
-  });
-  const float scale = 1 / fold_row<Sum>(output, length);
-  for_each_vector(
-      length, [&](int64_t at, int64_t count) { store(load(output + at, count) * splat(scale), output + at, count); });
 }
 
-void normalize_row(const Normalization& norm, const float* input, float* output) {
+HWY_INLINE void normalize_row(const Normalization& norm, const float* input, float* output) {
   const auto [length, epsilon, centres, weight, bias] = norm;
   const float mean = centres ? fold_row<Sum>(input, length) / static_cast<float>(length) : 0;
-  const float squares = fold_row<Sum>(input, length, [&](Vector x) { return (x - splat(mean)) * (x - splat(mean)); });
+  const float squares =
+      fold_row<Sum>(input, length, [=](Vector x) FERRULE_INLINE { return (x - splat(mean)) * (x - splat(mean)); });
   const float scale = 1 / std::sqrt(squares / static_cast<float>(length) + epsilon);
   for_each_vector(length, [=, weights = weight, biases = bias](int64_t at, int64_t count) FERRULE_INLINE {
     Vector result = (load(input + at, count) - splat(mean)) * splat(scale);
@@ -126,6 +162,10 @@ void normalize_row(const Normalization& norm, const float* input, float* output)
     if (biases != nullptr) result = result + load(biases + at, count);
     store(result, output + at, count);
   });
+}
+
+void normalize_rows(const Normalization& norm, int64_t rows, const float* input, float* output) {
+  for (int64_t at = 0; at < rows * norm.length; at += norm.length) normalize_row(norm, input + at, output + at);
 }
 
 }  // namespace
@@ -136,8 +176,8 @@ HWY_AFTER_NAMESPACE();
 namespace ferrule::kernels::simd {
 
 HWY_EXPORT(reduce_all);
-HWY_EXPORT(softmax_row);
-HWY_EXPORT(normalize_row);
+HWY_EXPORT(softmax_rows);
+HWY_EXPORT(normalize_rows);
 
 void reduce(plugin::Host host, Reduction reduction, const ReductionShape& shape, const float* input, float* output) {
   HWY_DYNAMIC_DISPATCH(reduce_all)(host, reduction, shape, input, output);
@@ -145,16 +185,13 @@ void reduce(plugin::Host host, Reduction reduction, const ReductionShape& shape,
 
 void softmax(plugin::Host host, bool is_log, int64_t rows, int64_t length, const float* input, float* output) {
   host.parallel_for(rows, grain_for(4 * length), [&](int64_t begin, int64_t end) {
-    for (int64_t at = begin * length; at < end * length; at += length) {
-      HWY_DYNAMIC_DISPATCH(softmax_row)(is_log, length, input + at, output + at);
-    }
+    HWY_DYNAMIC_DISPATCH(softmax_rows)(is_log, end - begin, length, input + begin * length, output + begin * length);
   });
 }
 
 void normalize(plugin::Host host, const Normalization& norm, int64_t rows, const float* input, float* output) {
   host.parallel_for(rows, grain_for(2 * norm.length), [&](int64_t begin, int64_t end) {
-    for (int64_t at = begin * norm.length; at < end * norm.length; at += norm.length)
-      HWY_DYNAMIC_DISPATCH(normalize_row)(norm, input + at, output + at);
+    HWY_DYNAMIC_DISPATCH(normalize_rows)(norm, end - begin, input + begin * norm.length, output + begin * norm.length);
   });
 }
 

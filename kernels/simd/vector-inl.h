@@ -35,16 +35,26 @@ HWY_INLINE Vector splat(float value) { return hn::Set(kTag, value); }
 /// Touches only `count` floats, if that is less than a vector. The other lanes are `rest`.
 HWY_INLINE Vector load(const float* from, int64_t count = kLanes, float rest = 0) {
   if (HWY_LIKELY(count >= kLanes)) return hn::LoadU(kTag, from);
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  // Only these have masked loads that touch nothing past the mask.
+  const auto mask = hn::FirstN(kTag, std::max<int64_t>(count, 0));
+  return hn::IfThenElse(mask, hn::MaskedLoad(mask, kTag, from), splat(rest));
+#else
   std::array<float, kLanes> lanes;
   for (int64_t lane = 0; lane < kLanes; ++lane) lanes[lane] = lane < count ? from[lane] : rest;
   return hn::LoadU(kTag, lanes.data());
+#endif
 }
 
 HWY_INLINE void store(Vector vector, float* to, int64_t count = kLanes) {
   if (HWY_LIKELY(count >= kLanes)) return hn::StoreU(vector, kTag, to);
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  hn::BlendedStore(vector, hn::FirstN(kTag, std::max<int64_t>(count, 0)), kTag, to);
+#else
   std::array<float, kLanes> lanes;
   hn::StoreU(vector, kTag, lanes.data());
   for (int64_t lane = 0; lane < count; ++lane) to[lane] = lanes[lane];
+#endif
 }
 
 /// Keeps the compiler from taking a pointer apart again, which would cost an addition at each use.

@@ -1,4 +1,4 @@
-// Layout changes, views, slices, joins and gathers, in any dtype.
+// Layout changes, views, slices, joins and scatters, in any dtype.
 #include "kernels/movement.hpp"
 
 #include <algorithm>
@@ -21,40 +21,6 @@ void visit_movement(Visit& visit, const Node& node) {
   });
 }
 
-/// In memory the input is [outer, size, inner] whatever its order, and each index picks one block of `inner`.
-void visit_index_select(Visit& visit, const Node& node) {
-  const Value self = node.value("self");
-  const int64_t dim = node.integer("dim");
-  const Input input(visit, self);
-  const Input indices(visit, node.value("index"));
-  const Output output(visit, node.output(), self.order());
-  const int64_t size = self.size(dim);
-  const int64_t count = indices.view.shape[0];
-  const int64_t inner = output.view.strides[dim];
-  const int64_t block = inner * static_cast<int64_t>(size_of(self.dtype()));
-  visit.run([=, host = visit.host(), blocks = node.output().element_count() / inner](const Call& call) {
-    check_indices(indices.in(call), size);
-    const auto gather = [&](const auto* places, auto bytes) {
-      host.parallel_for(blocks, simd::grain_for(inner), [=](int64_t begin, int64_t end) {
-        const auto* from = call.input<std::byte>(input.index) + begin / count * size * bytes;
-        auto* to = call.output<std::byte>();
-        for (int64_t at = begin, position = begin % count; at < end; ++at, ++position) {
-          if (position == count) {
-            from += size * bytes;
-            position = 0;
-          }
-          std::memcpy(to + at * bytes, from + places[position] * bytes, bytes);
-        }
-      });
-    };
-    const auto gather_with = [&](const auto* places) {
-      block == sizeof(float) ? gather(places, std::integral_constant<int64_t, sizeof(float)>()) : gather(places, block);
-    };
-    indices.view.dtype == DType::kInt64 ? gather_with(call.input<int64_t>(indices.index))
-                                        : gather_with(call.input<int32_t>(indices.index));
-  });
-}
-
 /// For many small slices, such as a scatter's single elements. The source is taken in the order of the rest.
 void visit_scatter(Visit& visit, const Node& node) {
   const Value self = node.value("self");
@@ -65,7 +31,7 @@ void visit_scatter(Visit& visit, const Node& node) {
                      [=, count = node.value("index").size(0), total = self.byte_count(),
                       block = lanes.inner * size_of(self.dtype())](const kernels::TypedBuffers& buffers) {
                        const auto* const places = buffers.input<int64_t>(1);
-                       check_indices(TensorView{DType::kInt64, 1, {count}, {1}}.at(places), lanes.length);
+                       kernels::check_indices(places, count, lanes.length);
                        if (buffers.inputs[0] != buffers.result) std::memcpy(buffers.result, buffers.inputs[0], total);
                        const auto scatter = [=](auto bytes) {
                          const auto* from = buffers.input<std::byte>(2);
@@ -110,7 +76,6 @@ void visit_index_copy(Visit& visit, const Node& node) {
 
 void add_movement_visitors(std::vector<plugin::Visitor>& visitors) {
   for (const char* target : kernels::kMovementTargets) visitors.push_back({target, kAllDTypes, visit_movement});
-  visitors.push_back({"aten.index_select.default", kAllDTypes, visit_index_select});
   visitors.push_back({"aten.index_copy.default", kAllDTypes, visit_index_copy});
 }
 

@@ -43,9 +43,10 @@ plugin::Backend create(plugin::Host /*host*/, const plugin::Options& options) {
       .flags = FERRULE_PROPAGATES_NAN | FERRULE_TAKES_PLAIN_BUFFERS | FERRULE_FORGETS_RELEASED_CONSTANTS,
       .precision = settings.rounds_to_bfloat16 ? DType::kBFloat16 : DType::kFloat32,
       .priority = -100};
-  for (const auto add : {add_attention_visitors, add_elementwise_visitors, add_movement_visitors,
-                         add_reduction_visitors, add_rotary_visitors, add_indexing_visitors, add_map_visitors,
-                         add_ordering_visitors, kernels::add_general_visitors})
+  for (const auto add :
+       {add_attention_visitors, add_elementwise_visitors, add_movement_visitors, add_reduction_visitors,
+        add_rotary_visitors, add_indexing_visitors, add_map_visitors, add_ordering_visitors, add_picking_visitors,
+        add_sampling_visitors, kernels::add_general_visitors})
     add(backend.visitors);
   for (const auto add : {add_convolution_visitors, add_matrix_visitors, add_quantized_linear_visitors})
     add(backend.visitors, settings);

@@ -21,6 +21,7 @@ std::optional<simd::ReductionShape> as_one_stretch(Value input, const DimOrder& 
     if (shape.inner != 1 && input.size(dim) != 1) return {};
     shape.length *= input.size(dim);
   }
+  if (shape.length == 1) std::swap(shape.outer, shape.inner);  // Columns go a vector at a time, and rows do not.
   return shape;
 }
 

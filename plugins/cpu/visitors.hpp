@@ -41,6 +41,8 @@ void add_rotary_visitors(std::vector<plugin::Visitor>& visitors);
 void add_indexing_visitors(std::vector<plugin::Visitor>& visitors);
 void add_map_visitors(std::vector<plugin::Visitor>& visitors);
 void add_ordering_visitors(std::vector<plugin::Visitor>& visitors);
+void add_picking_visitors(std::vector<plugin::Visitor>& visitors);
+void add_sampling_visitors(std::vector<plugin::Visitor>& visitors);
 /// Any element-wise primitive.
 void visit_map(Visit& visit, const Node& node);
 /// A sum, a maximum or a minimum over dims that lie together in this order.

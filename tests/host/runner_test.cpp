@@ -42,6 +42,36 @@ TEST(Runner, TheArenaDoesNotGrowWithTheDepthOfTheModel) {
   EXPECT_EQ(arena_for(50), arena_for(2));
 }
 
+TEST(Runner, ViewsOfAnInputAndOfAResultLieInTheCallersBuffers) {
+  struct Places : Runner::Watcher {
+    void before(Runner& /*runner*/, const Task& /*task*/) override {}
+    void after(Runner& runner, const Task& task) override {
+      written.push_back(runner.address_of(task.outputs[0]).bytes());
+    }
+    std::vector<const std::byte*> written;
+  } places;
+  TestGraph test;
+  const core::Model model =
+      test.returning({test.input({4, 4}).view({16}).call("aten.cumsum.default", {0}).view({2, 8})});
+  Program program(model, test::registry(), on({"cpu"}));
+  const std::vector<core::Tensor> results = Runner(program.plan()).run(model.samples, &places);
+  const std::byte* const output = results[0].buffer.data();
+  EXPECT_EQ(places.written, (std::vector{model.samples[0].buffer.data(), output, output}));
+  EXPECT_EQ(test::run(program), test::run_on_reference(model));
+}
+
+TEST(Runner, NothingWritesOverAViewOfTheCallersInput) {
+  TestGraph test;
+  const Traced x = test.input({4, 4});
+  const core::Model model =
+      test.returning({x.view({16}).call("aten.neg.default").call("aten.abs.default"), x.view({2, 8})});
+  const std::string before(model.samples[0].buffer.text());
+  Program program(model, test::registry(), on({"cpu"}));
+  const std::vector<core::Tensor> results = Runner(program.plan()).run(model.samples);
+  EXPECT_EQ(model.samples[0].buffer.text(), before);
+  EXPECT_EQ(results[1].buffer.text(), before);
+}
+
 TEST(Runner, AViewSharesTheBufferOfAValueThatIsReadAgainAndNothingWritesOverThat) {
   TestGraph test;
   const Traced x = test.input({8, 8}).call("aten.exp.default");

@@ -15,10 +15,6 @@ namespace {
 
 namespace plain = kernels::reference;
 
-void check_places(const int64_t* places, int64_t count, int64_t size) {
-  check_indices(TensorView{DType::kInt64, 1, {count}, {1}}.at(places), size);
-}
-
 template <class T, class Combine>
 void run_index_reduce(Visit& visit, const Node& node, Combine combine) {
   // Two indices may be equal, so threads share out the other dims.
@@ -36,7 +32,7 @@ void run_index_reduce(Visit& visit, const Node& node, Combine combine) {
       visit, {form_of(self), node.value("index"), form_of(node.value("source"))}, form_of(node.output()),
       [=, total = self.element_count()](const kernels::TypedBuffers& buffers) {
         const auto* const places = buffers.input<int64_t>(1);
-        check_places(places, count, lanes.length);
+        kernels::check_indices(places, count, lanes.length);
         if (buffers.input<T>(0) != buffers.output<T>()) std::copy_n(buffers.input<T>(0), total, buffers.output<T>());
         parts.for_each([&](int64_t item, int64_t /*part*/) {
           const int64_t first = item % strips * kColumns;
@@ -131,7 +127,7 @@ void visit_bags(Visit& visit, const Node& node) {
   const kernels::Parts parts(visit.host(), node.output().size(0), (bags.count / bags.offset_count + 1) * bags.width);
   run_typed(visit, inputs, node.output(), [=, rows = table.size(0)](const kernels::TypedBuffers& buffers) {
     const auto* const offsets = buffers.input<int64_t>(2);
-    check_places(buffers.input<int64_t>(1), bags.count, rows);
+    kernels::check_indices(buffers.input<int64_t>(1), bags.count, rows);
     if (offsets[0] != 0 || !std::is_sorted(offsets, offsets + bags.offset_count) ||
         offsets[bags.offset_count - 1] > bags.count)
       throw Error("the offsets must start at 0, never fall, and stay within the indices");
