@@ -93,7 +93,8 @@ install(DIRECTORY docs/examples DESTINATION share/ferrule)
 
 # What the fuzzer is steered by: all that reads a file. The kernels would only slow it down.
 if(FERRULE_FUZZER_COVERAGE)
-  foreach(target core_data core_graph core_operators core_generic core_passes core_program core_formats tosa mps xnnpack)
+  foreach(target core_data core_archives core_graph core_operators core_generic core_passes core_program core_formats
+      core_formats_pte tosa mps xnnpack)
     target_compile_options(ferrule_${target} PRIVATE -fsanitize=fuzzer-no-link)
   endforeach()
 endif()

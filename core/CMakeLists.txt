@@ -16,6 +16,11 @@ ferrule_add_layer(core/data ON Ferrule::plugin_api fmt::fmt SOURCES
   mapped_file.cpp
   tensor.cpp)
 
+ferrule_add_layer(core/archives ON ferrule_core_data SOURCES
+  npy.cpp
+  zip.cpp)
+target_link_libraries(ferrule_core_archives PRIVATE Boost::headers)
+
 ferrule_add_layer(core/graph ON ferrule_core_data SOURCES
   graph.cpp
   operator.cpp
@@ -116,8 +121,7 @@ ferrule_add_layer(core/program ON ferrule_core_passes SOURCES
   writer.cpp)
 ferrule_flatbuffer(ferrule_core_program program/program.fbs)
 
-ferrule_add_layer(core/formats ON ferrule_core_program SOURCES
-  npy.cpp
+ferrule_add_layer(core/formats ON ferrule_core_program ferrule_core_archives SOURCES
   pt2/exported_program.cpp
   pt2/extra_calls.cpp
   pt2/guards.cpp
@@ -132,11 +136,23 @@ ferrule_add_layer(core/formats ON ferrule_core_program SOURCES
   pt2/subclasses.cpp
   pt2/targets.cpp
   pt2/translate.cpp
-  pt2/translation.cpp
-  zip.cpp)
+  pt2/translation.cpp)
 target_link_libraries(ferrule_core_formats PRIVATE Boost::headers nlohmann_json::nlohmann_json)
 
-foreach(target ferrule_core_data ferrule_core_formats)
+ferrule_add_layer(core/formats/pte ON ferrule_core_formats SOURCES
+  container.cpp
+  decoder_kernels.cpp
+  import.cpp
+  kernel_calls.cpp
+  method_values.cpp
+  method_writer.cpp
+  xnnpack_nodes.cpp
+  xnnpack_values.cpp)
+ferrule_flatbuffer(ferrule_core_formats_pte formats/pte/pte.fbs --scoped-enums)
+ferrule_flatbuffer(ferrule_core_formats_pte ../schemas/xnnpack.fbs --scoped-enums)
+target_link_libraries(ferrule_core_formats_pte PRIVATE Boost::headers)
+
+foreach(target ferrule_core_data ferrule_core_archives)
   target_link_libraries(${target} PRIVATE ${DEFLATE_LIBRARY})
   target_include_directories(${target} SYSTEM PRIVATE ${DEFLATE_INCLUDE_DIR})
 endforeach()

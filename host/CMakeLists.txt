@@ -58,13 +58,20 @@ ferrule_add_layer(host/compiler ON ferrule_host_runtime SOURCES
   placement.cpp
   tuning.cpp)
 
-ferrule_add_layer(host/program ON ferrule_host_compiler ferrule_core_formats SOURCES
+ferrule_add_layer(host/executorch ON ferrule_host_compiler ferrule_core_formats_pte SOURCES
+  delegates.cpp
+  kernels.cpp
+  write_pte.cpp)
+target_link_libraries(ferrule_host_executorch PRIVATE Boost::headers)
+
+ferrule_add_layer(host/program ON ferrule_host_executorch SOURCES
   model_file.cpp
   open.cpp
   payload_file.cpp
   program.cpp
   shape_cache.cpp
   stored_lowerings.cpp)
+target_link_libraries(ferrule_host_program PRIVATE Boost::headers)
 
 ferrule_add_layer(host/generation ON ferrule_host_program SOURCES
   decoder.cpp

@@ -2,6 +2,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${FERRULE_PLUGIN_FOLDER})
 set(CMAKE_INSTALL_RPATH $ORIGIN/../..)
 add_compile_definitions(FERRULE_VERSION="${PROJECT_VERSION}")
 
+find_package(Boost REQUIRED)
 find_package(FlatBuffers REQUIRED)
 
 ferrule_add_plugin(reference reference/elementwise.cpp reference/plugin.cpp reference/structure.cpp)
@@ -49,6 +50,7 @@ if(TARGET ferrule_simd_kernels)
     tosa/requantize.cpp
     tosa/spec.cpp
     tosa/term.cpp
+    tosa/vela.cpp
     tosa/visitors/activation.cpp
     tosa/visitors/arithmetic.cpp
     tosa/visitors/convolution.cpp
@@ -59,7 +61,7 @@ if(TARGET ferrule_simd_kernels)
     tosa/visitors/resize.cpp)
   ferrule_flatbuffer(ferrule_tosa tosa/format/tosa.fbs --scoped-enums)
   target_include_directories(ferrule_tosa PRIVATE tosa)
-  target_link_libraries(ferrule_tosa PRIVATE ferrule_step_kernels fmt::fmt)
+  target_link_libraries(ferrule_tosa PRIVATE ferrule_step_kernels ferrule_core_archives ferrule_host_system Boost::headers)
 
   ferrule_add_plugin(mps
     mps/builder.cpp
@@ -108,6 +110,7 @@ if(XNNPACK_LIBRARY AND PTHREADPOOL_LIBRARY AND XNNPACK_INCLUDE_DIR AND PTHREADPO
     AND TARGET ferrule_simd_kernels)
   ferrule_add_plugin(xnnpack
     xnnpack/builder.cpp
+    xnnpack/delegate.cpp
     xnnpack/executor.cpp
     xnnpack/format/graph.cpp
     xnnpack/format/read.cpp
@@ -120,9 +123,9 @@ if(XNNPACK_LIBRARY AND PTHREADPOOL_LIBRARY AND XNNPACK_INCLUDE_DIR AND PTHREADPO
     xnnpack/visitors/movement.cpp
     xnnpack/visitors/result.cpp
     xnnpack/weights.cpp)
-  ferrule_flatbuffer(ferrule_xnnpack xnnpack/format/xnnpack.fbs --scoped-enums)
+  ferrule_flatbuffer(ferrule_xnnpack ../schemas/xnnpack.fbs --scoped-enums)
   target_include_directories(ferrule_xnnpack PRIVATE xnnpack)
-  target_include_directories(ferrule_xnnpack SYSTEM PRIVATE ${XNNPACK_INCLUDE_DIR} ${PTHREADPOOL_INCLUDE_DIR})
+  target_include_directories(ferrule_xnnpack SYSTEM PRIVATE ${XNNPACK_INCLUDE_DIR} ${PTHREADPOOL_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
   target_link_libraries(ferrule_xnnpack PRIVATE ferrule_simd_kernels fmt::fmt ${XNNPACK_LIBRARY} ${PTHREADPOOL_LIBRARY})
   # XNNPACK has no version number. Reading the header keeps up with an upgrade, where a cached check would not.
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${XNNPACK_INCLUDE_DIR}/xnnpack.h)

@@ -53,6 +53,7 @@ add_executable(ferrule_tests
   host/oracle_test.cpp
   host/partition_test.cpp
   host/placement_test.cpp
+  host/pte_test.cpp
   host/runner_test.cpp
   host/shapes_test.cpp
   plugins/cpu_test.cpp

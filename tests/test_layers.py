@@ -6,8 +6,9 @@ import pytest
 from support.command import ROOT
 
 LAYERS = [
-    *(f"core/{name}" for name in ("data", "graph", "operators", "generic", "passes", "program", "formats")),
-    *(f"host/{name}" for name in ("system", "backends", "runtime", "compiler", "program", "inspect", "conformance")),
+    *(f"core/{name}" for name in ("data", "archives", "graph", "operators", "generic", "passes", "program", "formats")),
+    *(f"host/{name}" for name in ("system", "backends", "runtime", "compiler", "executorch")),
+    *(f"host/{name}" for name in ("program", "inspect", "conformance")),
 ]
 
 

@@ -81,6 +81,7 @@ struct Model {
   /// The places of those that the module has as complex tensors. Here they are as view_as_real shows them.
   std::vector<uint32_t> complex_inputs{};
   std::vector<uint32_t> complex_outputs{};
+  std::string warning{};        ///< what the user should know of the file that it was read from
   uint32_t format_version = 0;  ///< of the .frl that it was read from, if any
 };
 

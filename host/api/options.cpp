@@ -60,6 +60,11 @@ Options& Options::shape_cache_size(size_t bytes) {
   return *this;
 }
 
+Options& Options::for_executorch(bool is_for_executorch) {
+  impl_->is_for_executorch = is_for_executorch;
+  return *this;
+}
+
 Options& Options::defer_loading(bool defers) {
   impl_->defers_loading = defers;
   return *this;

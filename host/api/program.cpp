@@ -23,7 +23,7 @@ std::vector<TensorInfo> infos_of(const core::Graph& graph, const core::ValueIds&
          ranges::to<std::vector>;
 }
 
-/// `path` is only for messages, and may be empty.
+/// `path` may be empty.
 Program compile_file(const Registry& registry, const core::Buffer& file, const Options& options,
                      const std::string& path) {
   const ForkGate::Pass pass;
@@ -45,7 +45,7 @@ Program compile_file(const Registry& registry, const core::Buffer& file, const O
   // A wrong name is no fault of the file, and should not wait for it to be read.
   for (const std::string& name : chosen.backends) plugins.at(name);
   return about_the_file(
-      [&] { return Access::make_program(read_model(file, plugins, chosen.model_name), registry, options); });
+      [&] { return Access::make_program(read_model(file, plugins, chosen.model_name, path), registry, options); });
 }
 
 }  // namespace

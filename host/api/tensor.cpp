@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "access.hpp"
+#include "core/archives/npy.hpp"
 #include "core/data/check.hpp"
-#include "core/formats/npy.hpp"
 
 namespace ferrule {
 

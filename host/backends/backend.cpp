@@ -73,9 +73,15 @@ void Backend::read_capabilities() {
     executor_ = read_struct(*abi.executor);
     check(executor_->load != nullptr, "its graph executor lacks the load function");
   }
-  if (const void* device = abi.extension == nullptr ? nullptr : abi.extension(abi.state, FERRULE_EXTENSION_DEVICE);
-      device != nullptr && abi_minor_ >= 1)
+  const auto new_extension = [&](const char* id) {
+    return abi.extension == nullptr || abi_minor_ < 1 ? nullptr : abi.extension(abi.state, id);
+  };
+  if (const void* device = new_extension(FERRULE_EXTENSION_DEVICE))
     device_ = &Device::of(*static_cast<const FerruleDevice*>(device), name());
+  if (const void* delegate = compiler_ ? new_extension(FERRULE_EXTENSION_DELEGATE) : nullptr) {
+    delegate_ = read_struct(*static_cast<const FerruleDelegate*>(delegate));
+    check(!text_or_empty(delegate_->id).empty(), "its delegate has no id");
+  }
   info_.has_device_memory = device_ != nullptr;
   info_.device = text_or_empty(abi.device);
   info_.execution = abi.execution == FERRULE_EXECUTES_NATIVELY ? Execution::kNative : Execution::kEmulated;

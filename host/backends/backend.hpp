@@ -44,6 +44,7 @@ class Backend {
   const Device* device() const { return device_; }
   const std::optional<FerruleGraphCompiler>& compiler() const { return compiler_; }
   const std::optional<FerruleGraphExecutor>& executor() const { return executor_; }
+  const std::optional<FerruleDelegate>& delegate() const { return delegate_; }
 
   /// The data of the constants that the plugin has released, and will not read again, since this was last called.
   std::set<const void*> take_released() const;
@@ -71,6 +72,7 @@ class Backend {
   std::map<std::string, Visitor, std::less<>> visitors_;
   std::optional<FerruleGraphCompiler> compiler_;
   std::optional<FerruleGraphExecutor> executor_;
+  std::optional<FerruleDelegate> delegate_;
 };
 
 /// Throws for a key that the plugin does not declare.

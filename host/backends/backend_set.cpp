@@ -34,6 +34,7 @@ BackendSet::BackendSet(std::shared_ptr<const Registry> registry, Options options
 }
 
 const Backend& BackendSet::get(const std::string& name) {
+  if (const auto made = backends_.find(name); made != backends_.end()) return made->second;
   const auto given = options_.backend_options.find(name);
   const OptionValues values = given == options_.backend_options.end() ? OptionValues{} : given->second;
   return backends_.try_emplace(name, registry_->at(name).library, values, services_).first->second;

@@ -20,6 +20,7 @@ class BackendSet {
   BackendSet(std::shared_ptr<const Registry> registry, Options options);
 
   const Registry& registry() const { return *registry_; }
+  const std::shared_ptr<const Registry>& shared_registry() const { return registry_; }
   const Options& options() const { return options_; }
   void warn(std::string_view message) { services_.log(LogLevel::kWarning, message); }
   /// Unless there has been a warning on that subject.
@@ -31,6 +32,10 @@ class BackendSet {
   BackendSet another() const { return {registry_, options_}; }
 
   const Backend& get(const std::string& name);
+  /// For a backend that is part of the host, and in no registry. The library must outlive this.
+  const Backend& add(const PluginLibrary& library) {
+    return backends_.try_emplace(library.name, library, OptionValues{}, services_).first->second;
+  }
 
   /// Opens every plugin, and warns of the failures that are new.
   const std::list<Registry::Entry>& open_all_plugins();

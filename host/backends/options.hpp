@@ -29,6 +29,7 @@ struct Options {
   std::vector<NamedShapes> shapes;  ///< to lower ahead
   bool allows_new_shapes = true;
   bool defers_loading = false;
+  bool is_for_executorch = false;
   std::optional<size_t> shape_cache_size;
   int threads = 0;
   std::function<void(LogLevel, std::string_view)> log;

@@ -21,7 +21,7 @@ class Probe {
   Probe(const std::string& plugin, std::chrono::milliseconds time_limit)
       : time_limit_(time_limit),
         deadline_(ChildProcess::Clock::now() + time_limit),
-        child_(library_folder() / "ferrule/plugin-probe", plugin, ChildProcess::Output::kDiscarded) {}
+        child_(library_folder() / "ferrule/plugin-probe", {plugin}, ChildProcess::Output::kDiscarded) {}
 
   /// Waits for the child. Empty if the file does no harm.
   std::string harm() {

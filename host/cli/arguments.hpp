@@ -47,7 +47,7 @@ struct Arguments {
 
 Registry find_plugins(const Arguments& arguments);
 Options options_of(const Arguments& arguments);
-enum class Purpose : uint8_t { kRunning, kPlacing };
+enum class Purpose : uint8_t { kRunning, kPlacing, kExecuTorch };
 Program open_model(const Arguments& arguments, Purpose purpose = Purpose::kRunning);
 /// Throws if the file that the flag names is the model.
 void check_spares_model(const Arguments& arguments, const std::string& file, std::string_view flag);

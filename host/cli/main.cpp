@@ -38,7 +38,7 @@ class CommandLine {
     app_.require_subcommand(0, 1);
     app_.ignore_case();
     app_.footer(
-        "MODEL is a .pt2 from torch.export.save or a .frl from `ferrule compile`.\n"
+        "MODEL is a .pt2 from torch.export.save, a .frl from `ferrule compile`, or a .pte.\n"
         "Run `ferrule COMMAND --help` for a command's options and an example.\n"
         "Exit status: 0 success, 1 bad input or a failed check, 2 wrong usage.");
 
@@ -56,9 +56,12 @@ class CommandLine {
     explain.add_option("--html", arguments_.output, "Write it as one searchable page")->type_name("FILE.html");
     add_json(explain);
 
-    CLI::App& compile = add_model_command("compile", "Write a .frl program that is ready to load",
-                                          "model.pt2 -o model.frl", compile_model);
-    compile.add_option("-o,--output", arguments_.output, "The file to write")->type_name("FILE.frl")->required();
+    CLI::App& compile =
+        add_model_command("compile", "Write a .frl program that is ready to load, or a .pte for ExecuTorch",
+                          "model.pt2 -o model.frl", compile_model);
+    compile.add_option("-o,--output", arguments_.output, "The file to write: a .frl or a .pte")
+        ->type_name("FILE")
+        ->required();
 
     CLI::App& run = add_model_command("run", "Run a model and summarise its outputs",
                                       "model.pt2 -i image.npy -o results", run_model);
@@ -171,7 +174,7 @@ class CommandLine {
 
   CLI::App& add_model_command(const char* name, const char* help, const char* example, Command action) {
     CLI::App& command = add_command(name, help, example, action);
-    command.add_option("MODEL", arguments_.model, "A .pt2, a .frl, or a file in a backend's own format")
+    command.add_option("MODEL", arguments_.model, "A .pt2, a .frl, a .pte, or a file in a backend's own format")
         ->type_name("FILE")
         ->required();
     add_repeatable(command, "--backends", arguments_.backends, "A,B",
@@ -191,7 +194,8 @@ class CommandLine {
         }));
     command.add_flag("--no-new-shapes", arguments_.forbids_new_shapes,
                      "Refuse input shapes that were not lowered ahead");
-    command.add_option("--model", arguments_.model_name, "Pick one of several models in a .pt2")->type_name("NAME");
+    command.add_option("--model", arguments_.model_name, "Pick one of several models in a .pt2, or a method of a .pte")
+        ->type_name("NAME");
     command.add_flag("--strict", arguments_.is_strict,
                      "Fail, with the reasons, if the named backends leave a node over");
     command.add_flag("--tune", arguments_.tunes, "Time several placements on this machine, and keep the fastest");

@@ -1,4 +1,6 @@
 // The commands that place a model without running it: `explain`, `compile` and `extract`.
+#include <algorithm>
+#include <boost/algorithm/string/case_conv.hpp>
 #include <nlohmann/json.hpp>
 
 #include "commands.hpp"
@@ -24,18 +26,21 @@ void explain_model(const Arguments& arguments) {
 
 void compile_model(const Arguments& arguments) {
   // A .frl may be placed anew over itself.
-  if (std::filesystem::path(arguments.output).extension() == ".pt2")
-    check_spares_model(arguments, arguments.output, "-o");
-  const Program program = open_model(arguments, Purpose::kPlacing);
+  const std::string extension = boost::to_lower_copy(std::filesystem::path(arguments.output).extension().string());
+  if (extension == ".pt2" || extension == ".pte") check_spares_model(arguments, arguments.output, "-o");
+  const Program program = open_model(arguments, extension == ".pte" ? Purpose::kExecuTorch : Purpose::kPlacing);
   program.save(arguments.output);
   say(fmt::format("wrote {}: {}", arguments.output, presentation::headline_of(program.explain())));
+  const auto is_portable = [](const NodeInfo& node) { return node.backend == "executorch"; };
+  if (extension == ".pte" && arguments.backends.empty() && std::ranges::all_of(program.explain(), is_portable))
+    tell("note", "ExecuTorch's own kernels are slow; name a backend that has a delegate, as in --backends xnnpack");
 }
 
 void extract_payloads(const Arguments& arguments) {
   // A payload can be a model itself, and would go with the other files of its extraction.
   const std::filesystem::path model = arguments.model;
   if (model.stem().string().find_first_not_of("0123456789") == std::string::npos && model.extension() != ".pt2" &&
-      model.extension() != ".frl")
+      model.extension() != ".frl" && model.extension() != ".pte")
     check_spares_model(arguments, arguments.output / model.filename(), "-o");
   const std::vector<std::filesystem::path> files = open_model(arguments, Purpose::kPlacing).extract(arguments.output);
   for (const std::filesystem::path& file : files) say(file.string());

@@ -22,6 +22,8 @@ struct Request {
   core::WeightMemo* memo = nullptr;  ///< only for a model that will be lowered at several shapes
   bool weighs_transfers = true;      ///< False to test a backend on work that is too small to be worth its device.
   bool is_for_stage = false;         ///< A pin may then name what only another stage has.
+  /// Takes the place of cpu and reference, also where they are named, for a program that another runtime will run.
+  const Backend* foreign_fallback = nullptr;
 };
 
 struct Candidates {
@@ -37,10 +39,13 @@ struct Candidates {
   bool weighs_transfers = false;
   decltype(Options::on_refusal) on_refusal{};
   BackendSet* set = nullptr;  ///< for warnings
+  const Backend* foreign_fallback = nullptr;
 };
 
 /// The named backends with cpu and reference behind them; with no names, the native ones by priority.
 Candidates candidates_for(const core::Graph& graph, BackendSet& backends, const Request& request);
+
+inline bool is_fallback(std::string_view backend) { return backend == "cpu" || backend == kReferenceBackend; }
 
 /// Only cpu and reference, as far as they are installed.
 Candidates fallbacks_of(BackendSet& backends);

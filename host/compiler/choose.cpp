@@ -174,12 +174,18 @@ class Chooser {
     left_over_.push_back(node);
   }
 
+  /// True if the backend is so slow that it should get only those parts of the node which no other takes.
+  bool is_last_resort(size_t backend, size_t node) const {
+    const Backend* candidate = candidates_.backends[backend];
+    return candidate == candidates_.foreign_fallback ? !candidate->declares(graph_.nodes[node].op->name)
+                                                     : candidate->name() == kReferenceBackend;
+  }
+
   void place(size_t node, bool may_fall_back) {
     const size_t count = may_fall_back ? candidates_.backends.size() - candidates_.only_pinned : candidates_.preferred;
     for (size_t backend = 0; backend < count; ++backend) {
       // Faster backends may take some of the parts, even though none took them all.
-      if (backend > 0 && name_of(backend) == kReferenceBackend && !step_of_[node] && place_parts(node, may_fall_back))
-        return;
+      if (backend > 0 && is_last_resort(backend, node) && !step_of_[node] && place_parts(node, may_fall_back)) return;
       const Refusals refusals = offer(node, backend);
       if (refusals.empty()) return;
       declines_[node].push_back({name_of(backend), text_of(refusals)});

@@ -5,9 +5,9 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "core/archives/npy.hpp"
 #include "core/data/atomic_file.hpp"
 #include "core/data/check.hpp"
-#include "core/formats/npy.hpp"
 #include "host/backends/abi_graph.hpp"
 #include "host/inspect/extracted_files.hpp"
 

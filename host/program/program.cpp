@@ -1,5 +1,6 @@
 #include "host/program/program.hpp"
 
+#include <boost/algorithm/string/predicate.hpp>
 #include <range/v3/range/conversion.hpp>
 #include <range/v3/view/map.hpp>
 #include <range/v3/view/transform.hpp>
@@ -16,17 +17,37 @@
 #include "host/compiler/folding.hpp"
 #include "host/compiler/lowering.hpp"
 #include "host/compiler/tuning.hpp"
+#include "host/executorch/delegates.hpp"
+#include "host/executorch/kernels.hpp"
+#include "host/executorch/write_pte.hpp"
 #include "host/program/model_file.hpp"
 #include "host/program/stored_lowerings.hpp"
 
 namespace ferrule::host {
+namespace {
+
+Options complete_options(Options given, const core::Model& model, const std::shared_ptr<const Registry>& registry) {
+  Options options = with_stored_options(with_declared_options(std::move(given), *registry), model, *registry);
+  if (!options.is_for_executorch) return options;
+  executorch::check_is_expressible(model);
+  core::check(options.shapes.size() <= 1, "a .pte is written for one set of shapes, not {}", options.shapes.size());
+  core::check(!options.tunes, "a .pte cannot be tuned, as it does not run here");
+  if (options.backends.empty() && !model.lowerings.empty()) {
+    options.backends = model.lowerings.front().named_backends;
+    if (options.pins.empty()) options.pins = model.lowerings.front().pins;
+  }
+  return executorch::with_delegate_options(std::move(options), registry);
+}
+
+}  // namespace
 
 Program::Program(core::Model model, const std::shared_ptr<const Registry>& registry, Options options)
     : model_(std::move(model)),
       file_(mapped_file_of(model_)),
       request_{options.backends, options.pins},
-      backends_(registry,
-                with_stored_options(with_declared_options(std::move(options), *registry), model_, *registry)) {
+      backends_(registry, complete_options(std::move(options), model_, registry)) {
+  if (!model_.warning.empty()) backends_.warn(std::exchange(model_.warning, ""));
+  if (is_for_executorch()) request_.foreign_fallback = &backends_.add(executorch::kernel_library());
   request_.is_for_stage = model_.flow != nullptr;
   if (model_.generic_border() != nullptr) {
     core::WeightMemo& memo = *(request_.memo = &memo_.emplace());
@@ -38,7 +59,7 @@ Program::Program(core::Model model, const std::shared_ptr<const Registry>& regis
     file_.keep(samples_of(model_));
     lower_ahead();
     // Only a loaded plan is independent of the file, which may change before the first call.
-    if (!file_.is_mapped() || backends_.options().defers_loading) return;
+    if (!file_.is_mapped() || backends_.options().defers_loading || is_for_executorch()) return;
     try {
       for (Ahead& entry : ahead_) entry.plan = load_plan(entry.lowered);
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
@@ -46,7 +67,7 @@ Program::Program(core::Model model, const std::shared_ptr<const Registry>& regis
     }
   });
   if (memo_) memo_->forget_all_unused();
-  devices_ = backends_.devices();
+  if (!is_for_executorch()) devices_ = backends_.devices();
   keep_border();
   set_up_cache();
 }
@@ -62,11 +83,12 @@ std::vector<core::Variant> Program::variants_to_lower(const std::vector<core::Lo
   for (const core::Lowering& lowering : stored)
     wanted.push_back(generic != nullptr ? model_.variant_of(lowering) : core::Variant{model_.graph.input_shapes()});
   if (wanted.empty()) add(generic != nullptr ? generic->exported_shapes : model_.graph.input_shapes());
+  if (is_for_executorch()) wanted.resize(1);
   return wanted;
 }
 
 void Program::lower_ahead() {
-  const bool keeps_stored = keeps_lowerings(model_, backends_.options());
+  const bool keeps_stored = !is_for_executorch() && keeps_lowerings(model_, backends_.options());
   std::vector<core::Lowering> stored = std::exchange(model_.lowerings, {});
   const std::vector<core::Variant> wanted = variants_to_lower(stored);
   if (!stored.empty() && request_.backends.empty()) {
@@ -188,6 +210,7 @@ PreparedLowering Program::lower_at(const core::Variant& variant, bool tunes) {
 }
 
 std::shared_ptr<const Plan> Program::load_plan(PreparedLowering lowered) {
+  core::check(!is_for_executorch(), "the model was placed for ExecuTorch, and cannot run here");
   // First, so that no payload can change after its plugin has checked it.
   file_.keep(payloads_of(*lowered.lowering));
   auto plan = std::make_shared<const Plan>(host::load(std::move(lowered), backends_));
@@ -316,6 +339,7 @@ ShapeCacheInfo Program::shape_cache() const {
 }
 
 core::Model Program::with_lowerings() const {
+  core::check(!is_for_executorch(), "the model was placed for ExecuTorch, so it can only be saved as a .pte");
   core::Model whole = model_;
   const std::scoped_lock lock(lowering_mutex_);
   if (memo_) whole.known_constants = memo_->all();
@@ -327,7 +351,29 @@ core::Model Program::with_lowerings() const {
   return whole;
 }
 
-void Program::save(const std::filesystem::path& path) const {
+void Program::save_pte(const std::filesystem::path& path) {
+  if (!is_for_executorch()) {
+    Options options = backends_.options();
+    options.is_for_executorch = true;
+    options.tunes = false;
+    options.shapes.resize(std::min<size_t>(options.shapes.size(), 1));
+    // The new program takes from the first lowering what the options do not say.
+    core::Model model = model_;
+    model.lowerings = {*lowering()};
+    return Program(std::move(model), backends_.shared_registry(), std::move(options)).save_pte(path);
+  }
+  const std::scoped_lock lock(lowering_mutex_);
+  if (model_.generic && backends_.options().shapes.empty()) {
+    backends_.warn(fmt::format("a .pte has no free dims, so it is written for the input shapes {}",
+                               fmt::join(border_.input_shapes(), ", ")));
+  }
+  core::StagedFiles staged;
+  reading([&] { executorch::write_pte(*lowering(), backends_, [&](core::Parts parts) { staged.add(path, parts); }); });
+  staged.commit();
+}
+
+void Program::save(const std::filesystem::path& path) {
+  if (boost::iequals(path.extension().string(), ".pte")) return save_pte(path);
   core::StagedFiles staged;
   reading([&] { write_program(with_lowerings(), [&](core::Parts parts) { staged.add(path, parts); }); });
   staged.commit();

@@ -55,8 +55,8 @@ class Program {
   /// For one of its lowerings: see transfers_of.
   std::vector<std::pair<size_t, Transfer>> transfers(const core::Lowering& lowering);
 
-  /// Writes what was lowered ahead.
-  void save(const std::filesystem::path& path) const;
+  /// Writes what was lowered ahead. For a path that ends in .pte, it places the first shapes anew if need be.
+  void save(const std::filesystem::path& path);
   std::vector<std::byte> serialize() const;
   ExtractedPayload extract(const core::Uses& uses, const core::Partition& partition, const core::Payload& payload);
 
@@ -93,6 +93,8 @@ class Program {
   };
 
   std::vector<core::Variant> variants_to_lower(const std::vector<core::Lowering>& stored) const;
+  bool is_for_executorch() const { return backends_.options().is_for_executorch; }
+  void save_pte(const std::filesystem::path& path);
   void lower_ahead();
   void keep_border();
   void set_up_cache();

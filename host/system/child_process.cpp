@@ -11,6 +11,7 @@
 #include <array>
 #include <csignal>
 #include <system_error>
+#include <utility>
 
 #include "ferrule/error.hpp"
 
@@ -18,7 +19,7 @@ extern char** environ;  // NOLINT(readability-redundant-declaration): POSIX decl
 
 namespace ferrule::system {
 
-ChildProcess::ChildProcess(const std::filesystem::path& program, std::string argument, Output output) {
+ChildProcess::ChildProcess(const std::filesystem::path& program, std::vector<std::string> arguments, Output output) {
   std::string path = program;
   const auto refuse = [&](int code) {
     return Error(fmt::format("cannot start {}: {}", path, std::generic_category().message(code)));
@@ -30,12 +31,14 @@ ChildProcess::ChildProcess(const std::filesystem::path& program, std::string arg
   posix_spawn_file_actions_t files{};
   posix_spawn_file_actions_init(&files);
   for (const int file : {kParentSocket, STDIN_FILENO}) posix_spawn_file_actions_adddup2(&files, ends[1], file);
-  if (output == Output::kDiscarded) {
-    for (const int file : {STDOUT_FILENO, STDERR_FILENO})
-      posix_spawn_file_actions_addopen(&files, file, "/dev/null", O_WRONLY, 0);
+  for (const int file : {STDOUT_FILENO, STDERR_FILENO}) {
+    if (output == Output::kDiscarded) posix_spawn_file_actions_addopen(&files, file, "/dev/null", O_WRONLY, 0);
+    if (output == Output::kRead) posix_spawn_file_actions_adddup2(&files, STDIN_FILENO, file);
   }
-  const std::array<char*, 3> arguments{path.data(), argument.data(), nullptr};
-  const int failure = posix_spawn(&process_, path.c_str(), &files, nullptr, arguments.data(), environ);
+  std::vector<char*> words{path.data()};
+  for (std::string& argument : arguments) words.push_back(argument.data());
+  words.push_back(nullptr);
+  const int failure = posix_spawnp(&process_, path.c_str(), &files, nullptr, words.data(), environ);
   posix_spawn_file_actions_destroy(&files);
   close(ends[1]);
   socket_ = ends[0];
@@ -65,6 +68,17 @@ std::optional<std::string> ChildProcess::read_line(Clock::time_point deadline) {
   std::string line = unread_.substr(0, unread_.find('\n'));
   unread_.erase(0, line.size() + 1);
   return line;
+}
+
+std::string ChildProcess::read_to_end() {
+  shutdown(socket_, SHUT_WR);
+  std::array<char, 4096> bytes{};
+  for (ssize_t count = 1; count > 0 || (count < 0 && errno == EINTR);) {
+    count = read(socket_, bytes.data(), bytes.size());
+    if (count > 0) unread_.append(bytes.data(), static_cast<size_t>(count));
+  }
+  if (!end_) wait(0);
+  return std::exchange(unread_, "");
 }
 
 void ChildProcess::wait(int flags) {

@@ -9,6 +9,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace ferrule::system {
 
@@ -19,10 +20,11 @@ inline constexpr int kParentSocket = 3;
 class ChildProcess {
  public:
   using Clock = std::chrono::steady_clock;
-  enum class Output : uint8_t { kInherited, kDiscarded };
+  enum class Output : uint8_t { kInherited, kDiscarded, kRead };
 
-  /// Its standard input is the socket too. Throws an Error if it cannot be started.
-  ChildProcess(const std::filesystem::path& program, std::string argument, Output output);
+  /// Its standard input is the socket too. A bare name is looked for on the PATH. Throws an Error if it cannot be
+  /// started.
+  ChildProcess(const std::filesystem::path& program, std::vector<std::string> arguments, Output output);
   ChildProcess(const ChildProcess&) = delete;
   ChildProcess& operator=(const ChildProcess&) = delete;
   ~ChildProcess();
@@ -37,6 +39,8 @@ class ChildProcess {
     std::optional<int> exit_status{};  ///< Unknown after a signal, or if this process ignores SIGCHLD.
   };
   bool has_ended();
+  /// Returns all that is unread, once the child has closed the socket and ended.
+  std::string read_to_end();
   /// Kills the child unless it has ended, and says how it ended.
   End stop();
 

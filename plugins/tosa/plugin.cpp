@@ -7,6 +7,7 @@
 #include "executor/executor.hpp"
 #include "format/file.hpp"
 #include "node_writer.hpp"
+#include "vela.hpp"
 
 namespace ferrule::tosa {
 namespace {
@@ -90,6 +91,10 @@ plugin::Backend create(plugin::Host host, const plugin::Options& options) {
                           .load = [host](const plugin::Partition& partition,
                                          const plugin::Payload& payload) { return load(host, partition, payload); },
                           .read_file = read_signature};
+  backend.delegate.id = "EthosUBackend";
+  backend.delegate.write = [spec, vela = Vela{options.at("vela"), options.at("vela_options")}](
+                               const plugin::Partition& partition, const plugin::Payload& payload,
+                               plugin::DelegateSink sink) { vela.write_delegate(*spec, partition, payload, sink); };
   for (const auto family : {activation_visitors, arithmetic_visitors, convolution_visitors, logic_visitors,
                             movement_visitors, pooling_visitors, reduction_visitors, resize_visitors}) {
     for (const Row& row : family()) {
@@ -103,4 +108,8 @@ plugin::Backend create(plugin::Host host, const plugin::Options& options) {
 }  // namespace ferrule::tosa
 
 FERRULE_PLUGIN("tosa", FERRULE_VERSION, ferrule::tosa::create,
-               {{"spec", "TOSA-1.0+INT+FP", "the target's profiles and extensions, such as TOSA-1.0+INT+int16+u55"}})
+               {{"spec", "TOSA-1.0+INT+FP", "the target's profiles and extensions, such as TOSA-1.0+INT+int16+u55"},
+                // A program file must not say what is run, so these two are not stored.
+                {"vela", "vela", "for a .pte: the path of Arm's compiler for Ethos-U", FERRULE_OPTION_LOAD_TIME},
+                {"vela_options", "", "for a .pte: what Vela gets, such as --accelerator-config=ethos-u55-256",
+                 FERRULE_OPTION_LOAD_TIME}})

@@ -20,6 +20,10 @@ Type type_of(Value value);
 
 class Builder : public plugin::GraphBuilder<TensorId> {
  public:
+  explicit Builder(bool is_recent) : is_recent_(is_recent) {}
+
+  /// Whether the library that will run the payload is: see kIsRecent.
+  bool is_recent() const { return is_recent_; }
   const Tensor& operator[](TensorId id) const { return graph_.tensors[id]; }
 
   /// The value with its dims in this order, and then in this shape.
@@ -46,6 +50,7 @@ class Builder : public plugin::GraphBuilder<TensorId> {
   TensorId add_tensor(Tensor tensor);
   TensorId add_input(Value value, const DimOrder& order) override;
 
+  bool is_recent_;
   Graph graph_;
   std::deque<std::vector<std::byte>> storage_;
   std::map<TensorId, size_t> producers_;

@@ -228,12 +228,12 @@ uint32_t define(xnn_subgraph_t subgraph, const Tensor& tensor, uint32_t external
 
 }  // namespace
 
-bool library_has(Kind kind) {
+bool library_has(Kind kind, bool is_recent) {
   using enum Kind;
   constexpr std::array kRecent{Transpose, Slice, Join2, Join3, Join4, BatchProduct, Gelu, Tanh, Exp, Sine, Cosine};
   // Recent versions approximate this in a way that turns infinity into NaN, as they do two more that are left out.
-  if (kind == SquareRoot) return !kIsRecent;
-  return layout_of(kind) != Layout::kUnused && (kIsRecent || std::ranges::count(kRecent, kind) == 0);
+  if (kind == SquareRoot) return !is_recent;
+  return layout_of(kind) != Layout::kUnused && (is_recent || std::ranges::count(kRecent, kind) == 0);
 }
 
 Runtime::Runtime(const Graph& graph, pthreadpool_t pool)

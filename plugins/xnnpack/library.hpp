@@ -21,7 +21,7 @@ inline constexpr bool kIsRecent = true;
 inline constexpr bool kIsRecent = false;
 #endif
 
-bool library_has(Kind kind);
+bool library_has(Kind kind, bool is_recent = kIsRecent);
 
 /// A graph with its weights packed and its memory planned, for one runner.
 class Runtime {

@@ -218,6 +218,21 @@ FIELD(FerruleFileReader, payload_version, 4, 4);
 FIELD(FerruleFileReader, read, 8, 8);
 SIZE(FerruleFileReader, 16);
 
+FIELD(FerruleDelegateSink, struct_size, 0, 4);
+FIELD(FerruleDelegateSink, reserved, 4, 4);
+FIELD(FerruleDelegateSink, host_data, 8, 8);
+FIELD(FerruleDelegateSink, set_payload, 16, 8);
+FIELD(FerruleDelegateSink, add_named_data, 24, 8);
+FIELD(FerruleDelegateSink, add_compile_spec, 32, 8);
+SIZE(FerruleDelegateSink, 40);
+
+FIELD(FerruleDelegate, struct_size, 0, 4);
+FIELD(FerruleDelegate, reserved, 4, 4);
+FIELD(FerruleDelegate, id, 8, 8);
+FIELD(FerruleDelegate, options, 16, 8);
+FIELD(FerruleDelegate, write, 24, 8);
+SIZE(FerruleDelegate, 32);
+
 FIELD(FerruleOption, struct_size, 0, 4);
 FIELD(FerruleOption, stage, 4, 4);
 FIELD(FerruleOption, key, 8, 8);

@@ -1,4 +1,4 @@
-#include "core/formats/npy.hpp"
+#include "core/archives/npy.hpp"
 
 #include <cmath>
 

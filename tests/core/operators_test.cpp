@@ -2,10 +2,10 @@
 #include <fstream>
 #include <set>
 
+#include "core/archives/zip.hpp"
 #include "core/formats/pt2/exported_program.hpp"
 #include "core/formats/pt2/import.hpp"
 #include "core/formats/pt2/targets.hpp"
-#include "core/formats/zip.hpp"
 #include "core/passes/passes.hpp"
 #include "support/expectations.hpp"
 #include "support/graphs.hpp"

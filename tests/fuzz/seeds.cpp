@@ -1,7 +1,7 @@
 #include "fuzz/seeds.hpp"
 
+#include "core/archives/zip.hpp"
 #include "core/formats/pt2/exported_program.hpp"
-#include "core/formats/zip.hpp"
 #include "fuzz/targets.hpp"
 #include "host/conformance/cases.hpp"
 #include "host/program/open.hpp"
@@ -108,6 +108,8 @@ Seeds seeds_of(const std::string& target) {
     add(seeds, entries(fixtures(".npz"), "0.npy"));
     add(seeds, fixtures(".npz"));
     add_unpacked(seeds, fixtures(".npz"));
+  } else if (target == "pte") {
+    add(seeds, fixtures(".pte"));
   } else if (target == "program") {
     add_programs(seeds);
   } else {

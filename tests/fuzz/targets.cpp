@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "core/formats/npy.hpp"
+#include "core/archives/npy.hpp"
+#include "core/archives/zip.hpp"
 #include "core/formats/pt2/numbers.hpp"
 #include "core/formats/pt2/pickle.hpp"
 #include "core/formats/pt2/signature.hpp"
 #include "core/formats/pt2/size_parser.hpp"
 #include "core/formats/pt2/translate.hpp"
-#include "core/formats/zip.hpp"
 #include "core/generic/input_shapes.hpp"
 #include "core/graph/work.hpp"
 #include "core/passes/passes.hpp"
@@ -155,6 +155,7 @@ const std::map<std::string, Target, std::less<>>& targets() {
                                                               {"pickle", pickle},
                                                               {"npy", npy},
                                                               {"program", program},
+                                                              {"pte", any_file},
                                                               {"tosa", any_file},
                                                               {"xnnpack", any_file},
                                                               {"mps", any_file}};

@@ -68,7 +68,7 @@ int64_t private_memory() {
 class ChangedFile : public testing::Test {
  protected:
   void store(const core::Model& model, const std::string& backend) const {
-    const Program compiled(model, test::registry(), on({backend}));
+    Program compiled(model, test::registry(), on({backend}));
     ASSERT_THAT(test::placement_of(compiled), Contains(EndsWith("@" + backend)));
     compiled.save(path_);
   }

@@ -121,6 +121,7 @@ plugin::Backend create(plugin::Host host, const plugin::Options& options) {
   }
   backend.payload_version = static_cast<uint32_t>(std::stoul(options.at("version")));
   backend.begin_partition = writers;
+  backend.delegate.id = "TapeBackend";
   backend.load = [host, version = backend.payload_version](const plugin::Partition& partition,
                                                            const plugin::Payload& payload) {
     if (payload.version != version)

@@ -15,6 +15,7 @@ OPERATORS = ROOT / "tests/fixtures/operators"
 QUANTIZED = ROOT / "tests/fixtures/quantized"
 FILES = ROOT / "tests/fixtures/files"
 FLOWS = ROOT / "tests/fixtures/flows"
+EXECUTORCH = ROOT / "tests/fixtures/executorch"
 STATE_CALLS = 3
 IS_SANITIZED = BUILD.name == "sanitizers"
 # For conformance: an emulated backend's largest cases are no hangs, under a sanitizer or on a busy machine.

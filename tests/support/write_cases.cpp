@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <iostream>
 
+#include "core/archives/npy.hpp"
 #include "core/data/check.hpp"
-#include "core/formats/npy.hpp"
 #include "host/conformance/cases.hpp"
 #include "host/conformance/driver/protocol.hpp"
 #include "host/inspect/extract.hpp"

@@ -4,6 +4,7 @@
 #include <boost/algorithm/string/predicate.hpp>
 #include <map>
 
+#include "core/archives/zip.hpp"
 #include "core/data/check.hpp"
 #include "core/formats/pt2/numbers.hpp"
 #include "core/formats/pt2/other_files.hpp"
@@ -11,7 +12,6 @@
 #include "core/formats/pt2/signature.hpp"
 #include "core/formats/pt2/subclasses.hpp"
 #include "core/formats/pt2/translate.hpp"
-#include "core/formats/zip.hpp"
 #include "core/generic/compress_weights.hpp"
 #include "core/generic/join_quantizers.hpp"
 #include "core/generic/staging.hpp"

@@ -27,7 +27,8 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {0, "\x93NUMPY", "a NumPy array", "pass inputs with -i, after the model"},
     {0, "\x80\x02\x8a\x0a", "a torch.save file, which holds no graph"},
     {0, "GGUF", "a GGUF file"},
-    {4, "ET1", "an ExecuTorch program (.pte)"},
+    {4, "ET1", "an ExecuTorch program (.pte) in another version than ET12"},
+    {4, "FT01", "the data of an ExecuTorch program (.ptd)", "name the .pte, and keep this file beside it"},
     {4, "TFL3", "a LiteRT model (.tflite)"},
     {6, "\0\0{\""sv, "a safetensors file, which holds no graph"},
 });
@@ -44,7 +45,7 @@ void refuse_file(const Buffer& file) {
   for (const auto& [offset, bytes, kind, advice] : kSignatures)
     check(file.size() < offset || !file.text().substr(offset).starts_with(bytes), "this is {}; {}", kind, advice);
   check(!is_onnx(file.text()), "this is an ONNX model; {}", kHowToExport);
-  fail("not a .pt2 archive or a .frl program; {}", kHowToExport);
+  fail("not a .pt2 archive, a .frl program or a .pte; {}", kHowToExport);
 }
 
 void refuse_archive(const Zip& zip) {

@@ -1,7 +1,7 @@
 // Tells users what they have, when it is not an exported model.
 #pragma once
 
-#include "core/formats/zip.hpp"
+#include "core/archives/zip.hpp"
 
 namespace ferrule::core {
 

@@ -8,8 +8,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "core/archives/zip.hpp"
 #include "core/data/check.hpp"
-#include "core/formats/zip.hpp"
 
 namespace ferrule::core {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "core/archives/zip.hpp"
 #include "core/data/check.hpp"
 #include "core/formats/pt2/pickle.hpp"
-#include "core/formats/zip.hpp"
 
 namespace ferrule::core {
 namespace {

@@ -15,7 +15,7 @@ WorkerProcess::WorkerProcess(const Json& setup, std::chrono::duration<double> ti
 Json WorkerProcess::ask(const Json& request) {
   using Clock = system::ChildProcess::Clock;
   system::ChildProcess& child =
-      child_ ? *child_ : child_.emplace(worker_path(), setup_, system::ChildProcess::Output::kInherited);
+      child_ ? *child_ : child_.emplace(worker_path(), std::vector{setup_}, system::ChildProcess::Output::kInherited);
   child.write(request.dump() + '\n');
   const auto deadline = Clock::now() + std::chrono::duration_cast<Clock::duration>(time_limit_);
   Json merged{{"stage", "starting"}};

@@ -175,6 +175,9 @@ class FERRULE_EXPORT Options {
   /// Loads no executor until a runner needs it, which saves time and memory where a program is only explained or saved.
   /// The model's file must then stay as it is until the first runner is made.
   Options& defer_loading(bool defers = true);
+  /// Places the model as a .pte would hold it: on the delegates of the named backends, and else on ExecuTorch's
+  /// kernels. The program can then only be explained, and saved as a .pte.
+  Options& for_executorch(bool is_for_executorch = true);
   /// Sets a backend's option. The key is "backend.option".
   Options& set(std::string_view key, std::string value);
   /// The most threads that one call may use. 0, the default, means OMP_NUM_THREADS if that is set, and else one for
@@ -254,9 +257,9 @@ class FERRULE_EXPORT Program {
   /// Makes one call beside the reference backend, from the exported state, and finds the first node that departs.
   Verification verify(std::span<const Tensor> inputs, const VerifyOptions& options = {}) const;
 
-  /// Writes a .frl file. A failure leaves an earlier file whole.
+  /// Writes a .frl file or, if the path ends in .pte, a program for ExecuTorch. A failure leaves an earlier file whole.
   void save(const std::filesystem::path& path) const;
-  /// The bytes of that file.
+  /// The bytes of the .frl file.
   std::vector<std::byte> serialize() const;
   /// Writes each payload in a self-contained form, and manifest.json. Returns the paths of the payloads.
   std::vector<std::filesystem::path> extract(const std::filesystem::path& folder) const;

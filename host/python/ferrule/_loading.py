@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def load(path: StrPath, **options: Unpack[Options]) -> Model:
-    """Compiles a .pt2 or loads a .frl. The model keeps its answers whatever then happens to the file."""
+    """Compiles a .pt2 or a .pte, or loads a .frl. The model keeps its answers whatever then happens to the file."""
     file = Path(path)
     title = os.fsencode(file.name).decode(errors="replace")
     with file.open("rb") as stream:

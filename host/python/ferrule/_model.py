@@ -100,7 +100,10 @@ class Model:
         self._runners.run(start, [])
 
     def save(self, path: StrPath) -> None:
-        """Writes a .frl file, which has the exported state. A failure leaves an earlier file whole."""
+        """Writes a .frl file or, if the path ends in .pte, a program for ExecuTorch.
+
+        The file has the exported state. A failure leaves an earlier file whole.
+        """
         self._program.save(path)
 
     def shape_cache(self) -> ShapeCacheInfo:

@@ -517,6 +517,36 @@ typedef struct FerruleFileReader {
                         FerruleError* error);
 } FerruleFileReader;
 
+/* ---- Extension: a delegate of ExecuTorch. Since 1.1 ------------------------------------------------------------- */
+
+/* Lets a graph backend's partitions go into a .pte file. Each becomes one call of the delegate, whose arguments are the
+ * partition's inputs and then its outputs. Each of those is in C order, with its sizes in the order of its `order`. */
+#define FERRULE_EXTENSION_DELEGATE "ferrule.executorch-delegate"
+
+/* Takes all that ExecuTorch stores for one call of a delegate. Each function copies what it is given. */
+typedef struct FerruleDelegateSink FerruleDelegateSink;
+struct FerruleDelegateSink {
+  uint32_t struct_size;
+  uint32_t reserved;
+  void* host_data;
+  FerruleStatus (*set_payload)(const FerruleDelegateSink* sink, const void* bytes, uint64_t size);
+  /* Data that the delegate looks up by its key. The file holds it once, so equal keys must have equal bytes. */
+  FerruleStatus (*add_named_data)(const FerruleDelegateSink* sink, const char* key, const void* bytes, uint64_t size);
+  FerruleStatus (*add_compile_spec)(const FerruleDelegateSink* sink, const char* key, const void* bytes, uint64_t size);
+};
+
+typedef struct FerruleDelegate {
+  uint32_t struct_size;
+  uint32_t reserved;
+  const char* id; /* as the delegate registers itself in ExecuTorch: "XnnpackBackend" */
+  /* Optional: a key and a value for each of the backend's options that a .pte needs set, and then NULL. The host makes
+   * another backend with them, and lowers with that. */
+  const char* const* options;
+  /* Optional. Without it, the delegate gets what FerruleGraphCompiler.extract writes, or else the payload. [serial] */
+  FerruleStatus (*write)(void* backend, const FerrulePartition* partition, const FerrulePayload* payload,
+                         const FerruleDelegateSink* sink, FerruleError* error);
+} FerruleDelegate;
+
 /* ---- The plugin ------------------------------------------------------------------------------------------------- */
 
 #define FERRULE_OPTION_COMPILE_TIME 0 /* stored in the program */

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "kernels/window.hpp"
-#include "library.hpp"
 #include "visitors/visitors.hpp"
 
 namespace ferrule::xnnpack {
@@ -80,14 +79,14 @@ void visit_fully_connected(Builder& xnn, const Node& node) {
   const DimOrder order = contiguous_order(left.rank());
   const TensorView by_output = view_of(right).permuted(is_right_transposed ? Ints{0, 1} : Ints{1, 0});
   Operation operation{.kind = Kind::FullyConnected, .inputs = {}, .flags = is_right_transposed ? 0 : kTransposeWeights};
-  if (is_per_channel(node, right) && !kIsRecent) {
+  if (is_per_channel(node, right) && !xnn.is_recent()) {
     // Here only a convolution has a scale for each channel.
     operation = {.kind = Kind::Convolution, .inputs = {xnn.take(left, order, {1, sizes.rows, 1, sizes.depth})}};
     add_weights(xnn, node, operation, right, by_output, {sizes.columns, 1, 1, sizes.depth}, 0, bias);
   } else if (is_per_channel(node, right)) {
     operation = {.kind = Kind::FullyConnected, .inputs = {xnn.take(left, order)}};
     add_weights(xnn, node, operation, right, by_output, {sizes.columns, sizes.depth}, 0, bias);
-  } else if (kIsRecent && !node.is_quantized() && !(right.is_constant() && (!bias || bias->is_constant()))) {
+  } else if (xnn.is_recent() && !node.is_quantized() && !(right.is_constant() && (!bias || bias->is_constant()))) {
     // The flag gives wrong sums with weights that arrive at run time, so they are transposed beforehand.
     operation.flags = 0;
     operation.inputs = {xnn.take(left, order), xnn.take(right, is_right_transposed ? DimOrder{0, 1} : DimOrder{1, 0})};
@@ -131,7 +130,7 @@ void visit_max_pool(Builder& xnn, const Node& node) {
   require(std::ranges::max(window.dilation) == 1 ||
               std::max(std::ranges::max(window.before), std::ranges::max(window.after)) == 0,
           "XNNPACK reads the wrong pixels when a dilated window meets padding");
-  require(!kIsRecent || (window.stride[0] <= window.size[0] && window.stride[1] <= window.size[1]),
+  require(!xnn.is_recent() || (window.stride[0] <= window.size[0] && window.stride[1] <= window.size[1]),
           "this XNNPACK takes no stride above the window's size");
   if (xnn[input].type == type_of(node.output())) return give_clamped(xnn, node, order, operation);
   give_requantized(xnn, result_of(node), order, xnn.add(operation));

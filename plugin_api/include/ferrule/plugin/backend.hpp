@@ -76,6 +76,36 @@ struct Payload {
   std::span<const std::byte> bytes;
 };
 
+/// See FerruleDelegateSink.
+class DelegateSink {
+ public:
+  explicit DelegateSink(const FerruleDelegateSink* abi) : abi_(abi) {}
+
+  void set_payload(std::span<const std::byte> bytes) const {
+    check(abi_->set_payload(abi_, bytes.data(), bytes.size()));
+  }
+  void add_named_data(const std::string& key, std::span<const std::byte> bytes) const {
+    check(abi_->add_named_data(abi_, key.c_str(), bytes.data(), bytes.size()));
+  }
+  void add_compile_spec(const std::string& key, std::string_view value) const {
+    check(abi_->add_compile_spec(abi_, key.c_str(), value.data(), value.size()));
+  }
+
+ private:
+  static void check(FerruleStatus status) {
+    if (status != FERRULE_OK) throw Error("the host could not take the bytes");
+  }
+
+  const FerruleDelegateSink* abi_;
+};
+
+/// The fields mean what those of FerruleDelegate do.
+struct Delegate {
+  std::string id{};  ///< empty if the backend has no delegate in ExecuTorch
+  std::map<std::string, std::string> options{};
+  std::function<void(const Partition&, const Payload&, DelegateSink)> write{};
+};
+
 /// The fields mean what those of FerruleBackend do. A step backend has none from `payload_version` to `read_file`.
 struct Backend {
   std::string device = "CPU";
@@ -94,6 +124,8 @@ struct Backend {
 
   /// For a backend of either kind that works in memory of its own.
   DeviceMemory* memory = nullptr;
+  /// For a graph backend whose partitions can go into a .pte.
+  Delegate delegate{};
 };
 
 struct Option {
@@ -146,6 +178,11 @@ class PublishedBackend {
                  backend_.extract ? &extract : nullptr};
     executor_ = {sizeof(executor_), 0, &load};
     file_reader_ = {sizeof(file_reader_), backend_.payload_version, &read_file};
+    for (const auto& [key, value] : backend_.delegate.options)
+      delegate_options_.insert(delegate_options_.end(), {key.c_str(), value.c_str()});
+    delegate_options_.push_back(nullptr);
+    delegate_ = {sizeof(delegate_), 0, backend_.delegate.id.c_str(), delegate_options_.data(),
+                 backend_.delegate.write ? &write_delegate : nullptr};
   }
 
   static void publish(std::unique_ptr<PublishedBackend> self, FerruleBackend& abi) {
@@ -212,6 +249,8 @@ class PublishedBackend {
     const auto& self = *static_cast<PublishedBackend*>(state);
     if (self.backend_.memory != nullptr && std::string_view(id) == FERRULE_EXTENSION_DEVICE)
       return self.backend_.memory->abi();
+    if (!self.backend_.delegate.id.empty() && std::string_view(id) == FERRULE_EXTENSION_DELEGATE)
+      return &self.delegate_;
     return self.backend_.read_file && std::string_view(id) == FERRULE_EXTENSION_FILE_READER ? &self.file_reader_
                                                                                             : nullptr;
   }
@@ -229,6 +268,12 @@ class PublishedBackend {
     });
   }
 
+  static FerruleStatus write_delegate(void* state, const FerrulePartition* partition, const FerrulePayload* payload,
+                                      const FerruleDelegateSink* sink, FerruleError* error) {
+    return guard(
+        error, [&] { backend_of(state).delegate.write(Partition(*partition), Payload(*payload), DelegateSink(sink)); });
+  }
+
   Host host_;
   Backend backend_;
   std::vector<FerruleOperator> rows_;
@@ -236,6 +281,8 @@ class PublishedBackend {
   FerruleGraphCompiler compiler_{};
   FerruleGraphExecutor executor_{};
   FerruleFileReader file_reader_{};
+  std::vector<const char*> delegate_options_;
+  FerruleDelegate delegate_{};
 };
 
 /// The C description of the plugin that `Describe()` returns.

@@ -1,6 +1,6 @@
 // The records are those of PKWARE's APPNOTE, section 4.3. minizip is no option: version 1.1, which Debian 12 has,
 // misses an entry's ZIP64 fields on 64-bit machines.
-#include "core/formats/zip.hpp"
+#include "core/archives/zip.hpp"
 
 #include <libdeflate.h>
 

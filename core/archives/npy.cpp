@@ -1,4 +1,4 @@
-#include "core/formats/npy.hpp"
+#include "core/archives/npy.hpp"
 
 #include <algorithm>
 #include <array>
@@ -6,8 +6,8 @@
 #include <cstring>
 #include <string>
 
+#include "core/archives/zip.hpp"
 #include "core/data/check.hpp"
-#include "core/formats/zip.hpp"
 #include "ferrule/dim_order.hpp"
 
 namespace ferrule::core {
