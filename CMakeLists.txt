@@ -1,4 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
+set(CMAKE_OSX_DEPLOYMENT_TARGET 14.0 CACHE STRING "The oldest macOS to build for")
 project(Ferrule VERSION 0.1.0 LANGUAGES C CXX
   DESCRIPTION "A compiler and runtime for PyTorch models, with backends as plugins")
 
@@ -6,6 +7,7 @@ option(FERRULE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 # Not the first on the PATH: Python packages bring their own, which do not fit the headers.
 set(FERRULE_FLATC flatbuffers::flatc CACHE STRING "The FlatBuffers compiler")
 option(FERRULE_FUZZER_COVERAGE "Instrument the parsers for libFuzzer" OFF)
+option(FERRULE_OTHER_STANDARD_LIBRARY "Use no C++ library of the system's, as those were built for another standard library" OFF)
 option(FERRULE_PYTHON "Build the Python package, which needs nanobind" OFF)
 # Most of a file's time goes to the standard library's headers and templates, which a batch pays for once.
 option(CMAKE_UNITY_BUILD "Compile each target's sources in batches" ${PROJECT_IS_TOP_LEVEL})
@@ -27,9 +29,17 @@ add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+# In a run path, the folder of the file that has it.
+set(FERRULE_ORIGIN $ORIGIN)
+if(APPLE)
+  set(FERRULE_ORIGIN @loader_path)
+endif()
 set(FERRULE_PLUGIN_FOLDER ${PROJECT_BINARY_DIR}/lib/ferrule/plugins)
 
 find_package(fmt REQUIRED)
+if(FERRULE_OTHER_STANDARD_LIBRARY)
+  set_target_properties(fmt::fmt PROPERTIES INTERFACE_COMPILE_DEFINITIONS FMT_HEADER_ONLY)
+endif()
 find_package(Threads REQUIRED)
 
 # Lets the target, and whatever links it, include "<folder>/...". The source root is on no include path, so a layer
@@ -75,8 +85,6 @@ if(SKBUILD)
   if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
     set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 ${CCACHE})
   endif()
-  # A wheel brings its libraries. An RPATH, unlike a RUNPATH, also finds those that they need in turn.
-  add_link_options(LINKER:--disable-new-dtags)
 endif()
 
 add_subdirectory(plugin_api)
@@ -99,7 +107,7 @@ if(FERRULE_FUZZER_COVERAGE)
   endforeach()
 endif()
 
-if(PROJECT_IS_TOP_LEVEL)
+if(PROJECT_IS_TOP_LEVEL AND NOT APPLE)
   include(host/debian_package.cmake)
 endif()
 

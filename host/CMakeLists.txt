@@ -127,7 +127,7 @@ target_link_libraries(ferrule_host_conformance_driver PUBLIC Ferrule::host)
 add_library(ferrule_host SHARED
   api/c_api.cpp api/device.cpp api/generator.cpp api/options.cpp api/program.cpp api/overlaps.cpp api/registry.cpp api/runner.cpp api/tensor.cpp)
 add_library(Ferrule::host ALIAS ferrule_host)
-set_target_properties(ferrule_host PROPERTIES OUTPUT_NAME ferrule EXPORT_NAME host SOVERSION 1 INSTALL_RPATH $ORIGIN)
+set_target_properties(ferrule_host PROPERTIES OUTPUT_NAME ferrule EXPORT_NAME host SOVERSION 1 INSTALL_RPATH ${FERRULE_ORIGIN})
 target_compile_definitions(ferrule_host PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")
 target_compile_features(ferrule_host PUBLIC cxx_std_20)
 target_include_directories(ferrule_host PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
@@ -151,14 +151,14 @@ add_executable(ferrule_cli
   cli/terminal.cpp
   cli/verify.cpp)
 add_executable(Ferrule::cli ALIAS ferrule_cli)
-set_target_properties(ferrule_cli PROPERTIES OUTPUT_NAME ferrule EXPORT_NAME cli INSTALL_RPATH $ORIGIN/../lib)
+set_target_properties(ferrule_cli PROPERTIES OUTPUT_NAME ferrule EXPORT_NAME cli INSTALL_RPATH ${FERRULE_ORIGIN}/../lib)
 target_link_libraries(ferrule_cli PRIVATE Ferrule::host ferrule_host_conformance_driver Boost::headers CLI11::CLI11 range-v3::range-v3)
 
 # Adds lib/ferrule/<name>, a program that only Ferrule itself starts.
 function(add_child_program target name source)
   add_executable(${target} ${source})
   set_target_properties(${target} PROPERTIES
-    OUTPUT_NAME ${name} INSTALL_RPATH $ORIGIN/.. RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/ferrule)
+    OUTPUT_NAME ${name} INSTALL_RPATH ${FERRULE_ORIGIN}/.. RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/ferrule)
   target_link_libraries(${target} PRIVATE ${ARGN})
   add_dependencies(ferrule_cli ${target})
   install(TARGETS ${target} DESTINATION lib/ferrule)

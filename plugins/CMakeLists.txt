@@ -1,5 +1,5 @@
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${FERRULE_PLUGIN_FOLDER})
-set(CMAKE_INSTALL_RPATH $ORIGIN/../..)
+set(CMAKE_INSTALL_RPATH ${FERRULE_ORIGIN}/../..)
 add_compile_definitions(FERRULE_VERSION="${PROJECT_VERSION}")
 
 find_package(Boost REQUIRED)
@@ -66,6 +66,7 @@ if(TARGET ferrule_simd_kernels)
   ferrule_add_plugin(mps
     mps/builder.cpp
     mps/graph.cpp
+    mps/known_faults.cpp
     mps/plugin.cpp
     mps/portable.cpp
     mps/rules.cpp
@@ -80,7 +81,7 @@ if(TARGET ferrule_simd_kernels)
     target_sources(ferrule_mps PRIVATE mps/native.mm)
     set_target_properties(ferrule_mps PROPERTIES OBJCXX_STANDARD 20 OBJCXX_VISIBILITY_PRESET hidden)
     target_compile_options(ferrule_mps PRIVATE "$<$<COMPILE_LANGUAGE:OBJCXX>:-fobjc-arc;-fobjc-arc-exceptions>")
-    foreach(framework Foundation Metal MetalPerformanceShaders MetalPerformanceShadersGraph)
+    foreach(framework CoreGraphics Foundation Metal MetalPerformanceShaders MetalPerformanceShadersGraph)
       target_link_libraries(ferrule_mps PRIVATE "$<LINK_LIBRARY:FRAMEWORK,${framework}>")
     endforeach()
   endif()

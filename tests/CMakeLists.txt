@@ -1,7 +1,12 @@
-find_package(GTest REQUIRED)
+if(FERRULE_OTHER_STANDARD_LIBRARY)
+  add_subdirectory(/usr/src/googletest googletest SYSTEM)
+  set_target_properties(gtest gtest_main gmock gmock_main PROPERTIES COMPILE_WARNING_AS_ERROR OFF)
+else()
+  find_package(GTest REQUIRED)
+  find_package(rapidcheck QUIET)
+endif()
 find_package(hwy CONFIG REQUIRED)
 find_package(nlohmann_json REQUIRED)
-find_package(rapidcheck REQUIRED)
 
 add_library(ferrule_tape_backend OBJECT plugins/tape.cpp)
 target_link_libraries(ferrule_tape_backend PUBLIC Ferrule::plugin_api)
@@ -51,12 +56,11 @@ add_executable(ferrule_tests
   host/nan_rules_test.cpp
   host/opset_test.cpp
   host/oracle_test.cpp
-  host/partition_test.cpp
-  host/placement_test.cpp
   host/pte_test.cpp
   host/runner_test.cpp
   host/shapes_test.cpp
   plugins/cpu_test.cpp
+  plugins/mps_test.cpp
   plugins/onednn_test.cpp
   plugins/winograd_test.cpp
   plugins/xnnpack_test.cpp
@@ -65,7 +69,13 @@ add_dependencies(ferrule_tests ferrule_thread_tests)
 # Optimising the tests' own code would double their build time and save nothing.
 target_compile_options(ferrule_tests PRIVATE -O0)
 target_link_libraries(ferrule_tests PRIVATE
-  ferrule_fuzz_targets ferrule_simd_kernels ferrule_test_graphs Ferrule::host GTest::gmock rapidcheck)
+  ferrule_fuzz_targets ferrule_simd_kernels ferrule_test_graphs Ferrule::host GTest::gmock)
+if(rapidcheck_FOUND)
+  target_sources(ferrule_tests PRIVATE host/partition_test.cpp host/placement_test.cpp)
+  target_link_libraries(ferrule_tests PRIVATE rapidcheck)
+else()
+  message(NOTICE "RapidCheck is not at hand, so the tests of partitions and placement are left out")
+endif()
 
 add_executable(ferrule_write_cases support/write_cases.cpp)
 target_link_libraries(ferrule_write_cases PRIVATE ferrule_host_conformance)
@@ -132,4 +142,4 @@ endforeach()
 # The lint goes by the compile commands, and need see each source only once.
 set_target_properties(ferrule_simulated_graph ferrule_frozen PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 # ferrule_add_plugin() would prevent these two faults.
-set_target_properties(ferrule_extra_symbol ferrule_missing_symbol PROPERTIES LINK_OPTIONS "")
+set_target_properties(ferrule_extra_symbol ferrule_missing_symbol PROPERTIES LINK_OPTIONS "$<$<PLATFORM_ID:Darwin>:LINKER:-undefined,dynamic_lookup>")

@@ -55,13 +55,19 @@ Tensor from_unsigned(const Tensor& bits) {
   return wide;
 }
 
-Array parse_npy(const Buffer& file) {
+/// The header, and the bytes behind it.
+std::pair<std::string_view, Buffer> split_npy(const Buffer& file) {
   check(file.text().starts_with(kMagic), "not a .npy file; write one with numpy.save");
   const size_t length_size = file.slice(kMagic.size(), 2).text()[0] == 1 ? 2 : 4;
   uint32_t length = 0;
   std::memcpy(&length, file.slice(8, length_size).data(), length_size);
   const std::string_view header = file.slice(8 + length_size, length).text();
+  const size_t start = 8 + length_size + length;
+  return {header, file.slice(start, file.size() - start)};
+}
 
+Array parse_npy(const Buffer& file) {
+  const auto [header, stored] = split_npy(file);
   std::string_view descriptor = value_of(header, "descr");
   descriptor = descriptor.substr(0, descriptor.find_first_of("'\""));
   check(!descriptor.empty(), "{}", kDamagedHeader);
@@ -82,7 +88,7 @@ Array parse_npy(const Buffer& file) {
   DimOrder order = contiguous_order(type.shape.size());
   if (value_of(header, "fortran_order").starts_with("True"))
     std::reverse(order.begin(), order.end() - (is_complex ? 1 : 0));
-  const Buffer data = Buffer::copy_of(file.slice(8 + length_size + length, type.byte_count()).bytes());
+  const Buffer data = Buffer::copy_of(stored.slice(0, type.byte_count()).bytes());
   if (descriptor.starts_with('>')) {
     for (size_t at = 0; at < data.size(); at += found->size) {
       std::reverse(data.mutable_data() + at, data.mutable_data() + at + found->size);
@@ -108,6 +114,8 @@ std::map<std::string, Array> parse_npz(const Buffer& file) {
 Array read_npy(const Buffer& file) {
   return file.while_unchanged([&] { return parse_npy(file); });
 }
+
+Buffer data_of_npy(const Buffer& file) { return split_npy(file).second; }
 
 std::map<std::string, Array> read_npz(const Buffer& file) {
   return file.while_unchanged([&] { return parse_npz(file); });

@@ -17,6 +17,9 @@ struct Array : Tensor {
 /// Reads either element order and either byte order, and wide unsigned integers as int64. The result is on the heap.
 Array read_npy(const Buffer& file);
 
+/// The bytes behind the header, whatever their dtype.
+Buffer data_of_npy(const Buffer& file);
+
 std::map<std::string, Array> read_npz(const Buffer& file);
 
 /// NumPy has no bfloat16, so that is written as float32. A complex tensor has its parts in its last dim.

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/data/check.hpp"
+#include "core/data/read_double.hpp"
 
 namespace ferrule::core {
 namespace {
@@ -57,6 +58,14 @@ Number parse_number(std::string_view text) {
   const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), number);
   check(failure == std::errc() && end == text.data() + text.size(), "cannot read '{}' as a number", text);
   return number;
+}
+
+template <>
+double parse_number<double>(std::string_view text) {
+  std::string_view rest = text;
+  const std::optional<double> number = read_double(rest);
+  if (!number || !rest.empty()) fail("cannot read '{}' as a number", text);
+  return *number;
 }
 
 template <class Number>

@@ -6,6 +6,7 @@
 #include "access.hpp"
 #include "core/data/check.hpp"
 #include "core/data/interrupt.hpp"
+#include "core/data/progress.hpp"
 #include "core/formats/pt2/signature.hpp"
 #include "core/generic/flow_examples.hpp"
 #include "core/generic/input_shapes.hpp"
@@ -89,6 +90,12 @@ void resume_compiling() { ForkGate::open(); }
 
 void interruptibly(const std::function<void()>& check, const std::function<void()>& work) {
   const core::InterruptScope scope(check);
+  work();
+}
+
+void with_progress(const std::function<void(std::string_view, size_t, size_t)>& handler,
+                   const std::function<void()>& work) {
+  const core::ProgressScope scope(&handler);
   work();
 }
 

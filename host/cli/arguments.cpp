@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "host/inspect/presentation/progress.hpp"
 #include "spelling.hpp"
 #include "terminal.hpp"
 
@@ -47,10 +48,12 @@ Options options_of(const Arguments& arguments) {
 
 Program open_model(const Arguments& arguments, Purpose purpose) {
   set_memory_limit(arguments.memory_limit);
-  return compile(find_plugins(arguments), arguments.model,
-                 options_of(arguments)
-                     .defer_loading(purpose != Purpose::kRunning)
-                     .for_executorch(purpose == Purpose::kExecuTorch));
+  return presentation::showing_progress([&] {
+    return compile(find_plugins(arguments), arguments.model,
+                   options_of(arguments)
+                       .defer_loading(purpose != Purpose::kRunning)
+                       .for_executorch(purpose == Purpose::kExecuTorch));
+  });
 }
 
 void check_spares_model(const Arguments& arguments, const std::string& file, std::string_view flag) {

@@ -53,7 +53,11 @@ class CommandLine {
 
     CLI::App& explain = add_model_command("explain", "Show where each node goes, and why not elsewhere",
                                           "model.pt2 --backends cpu", explain_model);
-    explain.add_option("--html", arguments_.output, "Write it as one searchable page")->type_name("FILE.html");
+    CLI::Option* page =
+        explain.add_option("--html", arguments_.output, "Write it as one searchable page")->type_name("FILE.html");
+    explain.add_flag("--profile", arguments_.profiles, "Run the model, and show each step's time on the page")
+        ->needs(page);
+    add_inputs(explain);
     add_json(explain);
 
     CLI::App& compile =

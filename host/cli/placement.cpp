@@ -1,20 +1,38 @@
-// The commands that place a model without running it: `explain`, `compile` and `extract`.
+// The commands that are about a model's placement: `explain`, `compile` and `extract`.
 #include <algorithm>
 #include <boost/algorithm/string/case_conv.hpp>
 #include <nlohmann/json.hpp>
 
 #include "commands.hpp"
 #include "host/inspect/presentation/explanation.hpp"
+#include "inputs.hpp"
+#include "profile.hpp"
 #include "terminal.hpp"
 
 namespace ferrule::cli {
+namespace {
+
+using Milliseconds = std::map<std::string, double>;
+
+Milliseconds measure(const Program& program, const Arguments& arguments) {
+  constexpr size_t kCalls = 11;
+  const std::vector<Tensor> inputs = read_inputs(program, arguments);
+  Runner runner(program);
+  runner.run(inputs);
+  return milliseconds_by_node(runner.profile(inputs, kCalls));
+}
+
+}  // namespace
 
 void explain_model(const Arguments& arguments) {
   check_spares_model(arguments, arguments.output, "--html");
-  const std::vector<NodeInfo> nodes = open_model(arguments, Purpose::kPlacing).explain();
-  if (!arguments.output.empty())
+  const Program program = open_model(arguments, arguments.profiles ? Purpose::kRunning : Purpose::kPlacing);
+  const std::vector<NodeInfo> nodes = program.explain();
+  if (!arguments.output.empty()) {
     write_file(arguments.output,
-               presentation::explanation_page(nodes, std::filesystem::path(arguments.model).filename().string()));
+               presentation::explanation_page(nodes, std::filesystem::path(arguments.model).filename().string(),
+                                              arguments.profiles ? measure(program, arguments) : Milliseconds()));
+  }
   if (arguments.wants_json) {
     say_json(presentation::explanation_json(nodes));
   } else if (arguments.output.empty()) {

@@ -150,6 +150,12 @@ Json profile_json(const std::vector<StepProfile>& steps) {
   return json;
 }
 
+std::map<std::string, double> milliseconds_by_node(const std::vector<StepProfile>& steps) {
+  std::map<std::string, double> times;
+  for (const StepProfile& step : finest_of(steps)) times[main_node_of(step).name] += row_of(step).milliseconds;
+  return times;
+}
+
 void write_trace(const std::vector<StepProfile>& steps, const std::filesystem::path& path) {
   constexpr size_t kMostCalls = 10;
   Json events = Json::array();

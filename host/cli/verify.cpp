@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "commands.hpp"
+#include "host/inspect/presentation/progress.hpp"
 #include "host/inspect/presentation/verification.hpp"
 #include "inputs.hpp"
 #include "terminal.hpp"
@@ -11,8 +12,9 @@ namespace ferrule::cli {
 void verify_model(const Arguments& arguments) {
   check_spares_model(arguments, arguments.output, "-o");
   const Program program = open_model(arguments);
+  const std::vector<Tensor> inputs = read_inputs(program, arguments);
   const Verification verification =
-      program.verify(read_inputs(program, arguments), {arguments.minimum_snr, arguments.output});
+      presentation::showing_progress([&] { return program.verify(inputs, {arguments.minimum_snr, arguments.output}); });
   if (arguments.wants_json) {
     say_json(presentation::verification_json(verification));
   } else {

@@ -6,6 +6,7 @@
 
 #include "core/data/check.hpp"
 #include "core/data/interrupt.hpp"
+#include "core/data/progress.hpp"
 #include "core/graph/work.hpp"
 #include "core/operators/builder.hpp"
 #include "core/passes/narrow_indices.hpp"
@@ -100,6 +101,7 @@ class Chooser {
   Choices run(const IntegerDeclines& integer_declines) && {
     for (size_t node = 0, count = graph_.nodes.size(); node < count; ++node) {
       core::check_interrupt();
+      core::ProgressScope::report("placing nodes", node, count);
       place_as_asked(node, is_at_border(node));
     }
     Choices choices{std::move(graph_), {}, std::move(declines_)};

@@ -1,5 +1,6 @@
 #include "host/compiler/folding.hpp"
 
+#include "core/data/progress.hpp"
 #include "host/compiler/lowering.hpp"
 #include "host/runtime/runner.hpp"
 
@@ -7,6 +8,8 @@ namespace ferrule::host {
 namespace {
 
 std::vector<core::Tensor> compute(const core::Graph& graph, BackendSet& backends) {
+  core::ProgressScope::report("folding constants");
+  const core::ProgressScope silence(nullptr);
   const Plan plan = load(lower_on_fallbacks(graph, backends), backends);
   core::Slabs slabs;
   std::vector<core::Tensor> results;

@@ -4,6 +4,7 @@
 
 #include "core/data/check.hpp"
 #include "core/data/interrupt.hpp"
+#include "core/data/progress.hpp"
 #include "host/backends/payloads.hpp"
 #include "host/compiler/folding.hpp"
 #include "host/compiler/integer_nodes.hpp"
@@ -46,6 +47,7 @@ Attempt hand_over(core::Lowering placed, BackendSet& backends) {
   const core::Uses uses(lowering->graph);
   const auto try_out = [&](const Backend& backend, core::NodeRange nodes, const auto& work) {
     core::check_interrupt();
+    core::ProgressScope::report("preparing nodes", nodes.begin, lowering->graph.nodes.size());
     try {
       work();
     } catch (const Error& error) {

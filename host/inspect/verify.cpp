@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/data/check.hpp"
+#include "core/data/progress.hpp"
 #include "core/graph/quantization.hpp"
 #include "core/program/program_file.hpp"
 #include "host/inspect/background_job.hpp"
@@ -72,10 +73,13 @@ class Inspectors : public Runner::Watcher {
   }
 
   void before(Runner& runner, const Task& task) override {
+    core::ProgressScope::report("verifying nodes", task.nodes.begin, runner.plan().graph().nodes.size());
+    const core::ProgressScope silence(nullptr);
     if (departed == nullptr) by_plan_.at(&runner.plan())->inspector.before(runner, task);
   }
 
   void after(Runner& runner, const Task& task) override {
+    const core::ProgressScope silence(nullptr);
     if (departed != nullptr) return;
     Entry& entry = *by_plan_.at(&runner.plan());
     entry.inspector.after(runner, task);
@@ -157,6 +161,7 @@ Verification verify(Program& model, std::span<const core::Tensor> inputs, const 
   const Tensors outputs = run_model(
       model, copies_of(inputs), [&](const core::Variant& variant) { return inspectors.add(model.plan_of(variant)); },
       &inspectors);
+  core::ProgressScope::report("waiting for the reference backend");
   const Tensors expected = reference.get();
 
   Verification verification;

@@ -13,11 +13,9 @@ endforeach()
 
 nanobind_add_module(ferrule_python NB_DOMAIN ferrule NOMINSIZE PROTECT_STACK NB_SUPPRESS_WARNINGS
   arrays.cpp devices.cpp interpreter.cpp module.cpp)
-set_target_properties(ferrule_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN/lib)
+set_target_properties(ferrule_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH ${FERRULE_ORIGIN}/lib)
 target_link_libraries(ferrule_python PRIVATE Ferrule::host ferrule_host_inspect_presentation)
 
 if(SKBUILD)
   install(TARGETS ferrule_python DESTINATION .)
-  install(CODE "set(BUILD \"${PROJECT_BINARY_DIR}\")")
-  install(SCRIPT bundle_libraries.cmake)
 endif()

@@ -139,14 +139,16 @@ std::vector<Tensor> Inputs::tensors() const {
   return tensors;
 }
 
-nb::list arrays_of(const std::vector<Tensor>& tensors) {
+nb::list arrays_of(const std::vector<Tensor>& tensors, BFloat16 as) {
   nb::list arrays;
   for (const Tensor& tensor : tensors) {
-    const auto* held = new Tensor(tensor.dtype() == DType::kBFloat16 ? tensor.to(DType::kFloat32) : tensor);
+    const auto* held = new Tensor(
+        tensor.dtype() == DType::kBFloat16 && as == BFloat16::kAsFloat32 ? tensor.to(DType::kFloat32) : tensor);
     const nb::capsule owner(held, [](void* pointer) noexcept { delete static_cast<const Tensor*>(pointer); });
     const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
     arrays.append(
-        nb::ndarray<nb::numpy>(held->data(), shape.size(), shape.data(), owner, nullptr, dlpack_dtype(held->dtype())));
+        nb::ndarray<nb::numpy>(held->data(), shape.size(), shape.data(), owner, nullptr,
+                               dlpack_dtype(held->dtype() == DType::kBFloat16 ? DType::kInt16 : held->dtype())));
   }
   return arrays;
 }

@@ -46,7 +46,10 @@ class Inputs {
   const std::vector<TensorInfo>* expected_;
 };
 
+/// NumPy has no bfloat16.
+enum class BFloat16 : uint8_t { kAsFloat32, kAsInt16Bits };
+
 /// NumPy arrays that share the tensors' memory. NumPy has no bfloat16, so that is copied to float32.
-nanobind::list arrays_of(const std::vector<Tensor>& tensors);
+nanobind::list arrays_of(const std::vector<Tensor>& tensors, BFloat16 as = BFloat16::kAsFloat32);
 
 }  // namespace ferrule::python

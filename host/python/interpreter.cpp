@@ -84,7 +84,11 @@ class SignalCheck {
   /// This is read before every step of a model, and the coarse clock is several times cheaper than the exact one.
   static std::chrono::nanoseconds now() {
     timespec time{};
+#ifdef __APPLE__
+    clock_gettime(CLOCK_MONOTONIC_RAW_APPROX, &time);
+#else
     clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+#endif
     return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
   }
 

@@ -16,6 +16,7 @@
 #include "ferrule/generator.hpp"
 #include "host/inspect/presentation/capabilities.hpp"
 #include "host/inspect/presentation/explanation.hpp"
+#include "host/inspect/presentation/progress.hpp"
 #include "host/inspect/presentation/verification.hpp"
 #include "interpreter.hpp"
 
@@ -69,6 +70,11 @@ std::string tensors_json(const std::vector<TensorInfo>& tensors) {
                     {"is_complex", tensor.is_complex}});
   }
   return json_text(json);
+}
+
+template <class Work>
+auto long_work(const Work& work) {
+  return without_gil([&] { return presentation::showing_progress(work); });
 }
 
 void bind_error(nb::module_& module) {
@@ -128,11 +134,10 @@ void bind_options(nb::module_& module) {
 void bind_program(nb::module_& module) {
   using Bytes = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
   module.def("compile_file", [](const Registry& registry, const fs::path& path, const Options& options) {
-    return without_gil([&] { return compile(registry, path, options); });
+    return long_work([&] { return compile(registry, path, options); });
   });
   module.def("compile_bytes", [](const Registry& registry, const Bytes& bytes, const Options& options) {
-    return without_gil(
-        [&] { return compile(registry, std::as_bytes(std::span(bytes.data(), bytes.size())), options); });
+    return long_work([&] { return compile(registry, std::as_bytes(std::span(bytes.data(), bytes.size())), options); });
   });
   nb::class_<Program>(module, "Program")
       .def("inputs", [](const Program& program) { return tensors_json(program.inputs()); })
@@ -164,7 +169,7 @@ void bind_program(nb::module_& module) {
              const std::optional<fs::path>& reproducer) {
             const Inputs inputs(arrays, program.inputs());
             const Verification found =
-                without_gil([&] { return program.verify(inputs.tensors(), {minimum_snr, reproducer.value_or("")}); });
+                long_work([&] { return program.verify(inputs.tensors(), {minimum_snr, reproducer.value_or("")}); });
             return nb::make_tuple(text_of(presentation::verification_text(found).str()),
                                   json_text(presentation::verification_json(found)));
           },
@@ -177,6 +182,11 @@ void bind_program(nb::module_& module) {
              for (const Tensor& result : without_gil([&] { return runner.run_to(device, inputs.tensors()); }))
                results.append(DeviceTensor{result});
              return results;
+           })
+      .def("run_without_copies",
+           [](const Program& program, Runner& runner, const nb::list& arrays) {
+             const Inputs inputs(arrays, program.inputs());
+             return arrays_of(without_gil([&] { return runner.run(inputs.tensors()); }), BFloat16::kAsInt16Bits);
            })
       .def("run", [](const Program& program, Runner& runner, const nb::list& arrays) {
         const Inputs inputs(arrays, program.inputs());

@@ -5,6 +5,7 @@
 
 #include "core/data/check.hpp"
 #include "core/data/interrupt.hpp"
+#include "core/data/progress.hpp"
 
 namespace ferrule::host {
 namespace {
@@ -29,6 +30,7 @@ std::vector<Task> tasks_of(PreparedLowering lowered, BackendSet& backends) {
       }
       for (const core::NodeRange step : partition.steps) {
         core::check_interrupt();
+        core::ProgressScope::report("loading nodes", step.begin, lowered.lowering->graph.nodes.size());
         const bool is_prepared = prepared != lowered.prepared.end() && prepared->nodes.begin == step.begin;
         tasks.push_back(is_prepared ? std::move(*prepared++) : prepare_step(backend, uses(), step));
       }

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cstdint>
 #include <optional>
 
@@ -31,8 +30,9 @@ class Share {
   std::optional<int64_t> next() {
     for (; emptied_ < workers_; ++emptied_) {
       Range& range = ranges_[(worker_ + emptied_) % workers_];
-      if (std::atomic_ref(range.taken).fetch_add(1, std::memory_order_relaxed) >= range.size) continue;
-      return emptied_ == 0 ? next_++ : std::atomic_ref(range.end).fetch_sub(1, std::memory_order_relaxed) - 1;
+      // Xcode 15 has no std::atomic_ref, and std::atomic would have every unused range set to zero.
+      if (__atomic_fetch_add(&range.taken, 1, __ATOMIC_RELAXED) >= range.size) continue;
+      return emptied_ == 0 ? next_++ : __atomic_fetch_sub(&range.end, 1, __ATOMIC_RELAXED) - 1;
     }
     return {};
   }

@@ -107,7 +107,10 @@ TensorId Builder::add(wire::KindUnion kind, const std::vector<TensorId>& inputs,
   operation.inputs = inputs;
   operation.output = add_tensor(result_dtype, std::move(result));
   operation.debug_handle = debug_handle();
-  declining([&] { check_operation(graph_, operation); });
+  declining([&] {
+    check_operation(graph_, operation);
+    check_known_faults(graph_, operation);
+  });
   return operation.output;
 }
 

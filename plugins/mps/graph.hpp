@@ -34,6 +34,9 @@ inline size_t byte_count(const Tensor& tensor) {
 /// These two throw the rule that is broken. The visitors check by them too.
 void check_tensor(const Tensor& tensor);
 void check_operation(const Graph& graph, const Operation& operation);
+/// For a node that has passed those: throws if only the portable executor can be trusted with it.
+void check_known_faults(const Graph& graph, const Operation& operation);
+inline bool is_before_last_four(int64_t dim, const Ints& shape) { return dim + 4 < std::ssize(shape); }
 
 std::vector<std::byte> write_payload(const Graph& graph);
 

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <numbers>
 #include <numeric>
+#include <string>
 
 #include "executors.hpp"
 
@@ -14,6 +15,21 @@ namespace ferrule::mps {
 namespace {
 
 using Term = MPSGraphTensor*;
+
+/// A message to nil does nothing, so without this a lack of memory would leave the outputs unwritten.
+template <class Object>
+Object made(Object object, const char* what) {
+  if (object == nil) throw Error(plugin::concatenate("Metal could not make ", what));
+  return object;
+}
+
+/// There is no default device over ssh, or in a program that does not link CoreGraphics.
+id<MTLDevice> find_device() {
+  id<MTLDevice> device = MTLCreateSystemDefaultDevice();
+  if (device == nil) device = MTLCopyAllDevices().firstObject;
+  if (device == nil) throw Error("this system has no Metal device; set mps.executor=portable");
+  return device;
+}
 
 NSArray<NSNumber*>* list_of(const Ints& numbers) {
   NSMutableArray<NSNumber*>* list = [NSMutableArray array];
@@ -286,23 +302,24 @@ class NodeCalls {
 class NativeGraph {
  public:
   explicit NativeGraph(const LoadedGraph& loaded) {
-    id<MTLDevice> device = MTLCreateSystemDefaultDevice();
-    if (device == nil) throw Error("this system has no Metal device; set mps.executor=portable");
-    device_ = [MPSGraphDevice deviceWithMTLDevice:device];
-    queue_ = [device newCommandQueue];
+    id<MTLDevice> device = find_device();
+    device_ = made([MPSGraphDevice deviceWithMTLDevice:device], "a device");
+    queue_ = made([device newCommandQueue], "a queue");
 
     const Graph& graph = loaded.graph;
     std::vector<Term> terms(graph.tensors.size());
     for (size_t index = 0; index < terms.size(); ++index) {
       const Tensor& tensor = *graph.tensors[index];
       if (loaded.constants[index] == nullptr) continue;
-      terms[index] = [mps_ constantWithData:[NSData dataWithBytes:loaded.constants[index] length:byte_count(tensor)]
-                                      shape:shape_of(tensor.shape)
-                                   dataType:type_of(tensor)];
+      NSData* bytes =
+          made([NSData dataWithBytes:loaded.constants[index] length:byte_count(tensor)], "a copy of a weight");
+      terms[index] =
+          made([mps_ constantWithData:bytes shape:shape_of(tensor.shape) dataType:type_of(tensor)], "a constant");
     }
     for (const TensorId input : graph.inputs) {
       const Tensor& tensor = *graph.tensors[input];
-      terms[input] = [mps_ placeholderWithShape:shape_of(tensor.shape) dataType:type_of(tensor) name:nil];
+      terms[input] =
+          made([mps_ placeholderWithShape:shape_of(tensor.shape) dataType:type_of(tensor) name:nil], "an input");
       inputs_.push_back({terms[input], byte_count(tensor)});
     }
     for (const auto& node : graph.nodes) {
@@ -310,13 +327,13 @@ class NativeGraph {
       for (const TensorId input : node->inputs) [inputs addObject:terms[input]];
       const Ints& shape = graph.tensors[node->inputs[0]]->shape;
       const Tensor& result = *graph.tensors[node->output];
-      Term term = NodeCalls(mps_, inputs, shape, result.shape).run(node->kind);
+      Term term = made(NodeCalls(mps_, inputs, shape, result.shape).run(node->kind), "a node");
       if (term.dataType != type_of(result)) term = [mps_ castTensor:term toType:type_of(result) name:nil];
-      terms[node->output] = [mps_ reshapeTensor:term withShape:shape_of(result.shape) name:nil];
+      terms[node->output] = made([mps_ reshapeTensor:term withShape:shape_of(result.shape) name:nil], "a node");
       if (const wire::GatherT* gather = node->kind.AsGather()) watch_indices(inputs[1], shape[gather->dim]);
     }
     for (const TensorId output : graph.outputs) {
-      outputs_.push_back([mps_ identityWithTensor:terms[output] name:nil]);
+      outputs_.push_back(made([mps_ identityWithTensor:terms[output] name:nil], "an output"));
       [targets_ addObject:outputs_.back()];
     }
   }
@@ -326,25 +343,24 @@ class NativeGraph {
     NSMutableDictionary<Term, MPSGraphTensorData*>* feeds = [NSMutableDictionary dictionary];
     for (size_t index = 0; index < inputs_.size(); ++index) {
       Term input = inputs_[index].term;
-      NSData* bytes = [NSData dataWithBytes:call.input(index) length:inputs_[index].size];
-      feeds[input] = [[MPSGraphTensorData alloc] initWithDevice:device_
-                                                           data:bytes
-                                                          shape:input.shape
-                                                       dataType:input.dataType];
+      NSData* bytes = made([NSData dataWithBytes:call.input(index) length:inputs_[index].size], "a copy of an input");
+      feeds[input] = made([[MPSGraphTensorData alloc] initWithDevice:device_
+                                                                data:bytes
+                                                               shape:input.shape
+                                                            dataType:input.dataType],
+                          "a buffer for an input");
     }
-    MPSGraphTensorDataDictionary* results = [mps_ runWithMTLCommandQueue:queue_
-                                                                   feeds:feeds
-                                                           targetTensors:targets_
-                                                        targetOperations:nil];
+    MPSGraphTensorDataDictionary* results = execute(feeds);
+    const auto read = [&](Term term, void* bytes) {
+      [made([results[term] mpsndarray], "a result") readBytes:bytes strideBytes:nullptr];
+    };
     for (const Bound& bound : bounds_) {
       int32_t index = 0;
-      [[results[bound.extreme] mpsndarray] readBytes:&index strideBytes:nullptr];
+      read(bound.extreme, &index);
       if (index < 0 || index >= bound.size)
         throw Error(plugin::concatenate("index ", index, " is out of range for a size of ", bound.size));
     }
-    for (size_t index = 0; index < outputs_.size(); ++index)
-        [[results[outputs_[index]] mpsndarray] readBytes : call.output(index) strideBytes : nullptr]
-      ;
+    for (size_t index = 0; index < outputs_.size(); ++index) read(outputs_[index], call.output(index));
   }
 
  private:
@@ -358,6 +374,26 @@ class NativeGraph {
     int64_t size;
   };
 
+  MPSGraphTensorDataDictionary* execute(MPSGraphTensorDataDictionary* feeds) {
+    MPSGraphCompilationDescriptor* compilation = made([MPSGraphCompilationDescriptor new], "its settings");
+    // The next level may move work to the Neural Engine, which computes in float16.
+    compilation.optimizationLevel = MPSGraphOptimizationLevel0;
+    MPSGraphExecutionDescriptor* execution = made([MPSGraphExecutionDescriptor new], "its settings");
+    execution.compilationDescriptor = compilation;
+    execution.waitUntilCompleted = YES;
+    __block NSError* failure = nil;
+    execution.completionHandler = ^(MPSGraphTensorDataDictionary* /*results*/, NSError* error) {
+      failure = error;
+    };
+    MPSGraphTensorDataDictionary* results = [mps_ runAsyncWithMTLCommandQueue:queue_
+                                                                        feeds:feeds
+                                                                targetTensors:targets_
+                                                             targetOperations:nil
+                                                          executionDescriptor:execution];
+    if (failure != nil) throw Error(std::string("the GPU failed: ") + failure.localizedDescription.UTF8String);
+    return results;
+  }
+
   /// MPSGraph's gather reports no index that is out of range.
   void watch_indices(Term indices, int64_t size) {
     bounds_.push_back({[mps_ reductionMinimumWithTensor:indices axis:0 name:nil], size});
@@ -366,7 +402,7 @@ class NativeGraph {
     [targets_ addObject:bounds_.back().extreme];
   }
 
-  MPSGraph* mps_ = [MPSGraph new];
+  MPSGraph* mps_ = made([MPSGraph new], "a graph");
   NSMutableArray<Term>* targets_ = [NSMutableArray array];
   MPSGraphDevice* device_;
   id<MTLCommandQueue> queue_;

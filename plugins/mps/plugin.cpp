@@ -32,11 +32,19 @@ bool is_native(const std::string& option) {
   return option == "native";
 }
 
+/// A payload from an earlier release may have nodes that are now declined, and must then be lowered again.
+void check_suits_gpu(const Graph& graph) try {
+  for (const auto& operation : graph.nodes) check_known_faults(graph, *operation);
+} catch (const Error& error) {
+  throw plugin::Incompatible(error.what());
+}
+
 plugin::Backend create(plugin::Host host, const plugin::Options& options) {
   const DType precision = precision_of(in_lower_case(options.at("precision")));
   const bool runs_natively = is_native(in_lower_case(options.at("executor")));
   const auto load = [=](const plugin::Partition& partition, const plugin::Payload& payload) {
     const auto loaded = std::make_shared<const LoadedGraph>(host, partition, payload);
+    if (runs_natively) check_suits_gpu(loaded->graph);
 #ifdef __APPLE__
     if (runs_natively) return run_natively(*loaded);
 #endif

@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "core/archives/npy.hpp"
+#include "core/archives/zip.hpp"
 #include "core/data/check.hpp"
 #include "core/data/input_file.hpp"
 #include "host/system/child_process.hpp"
@@ -16,7 +17,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using Words = std::vector<std::string>;
-using Arrays = std::map<std::string, core::Array>;
 
 class TemporaryFolder {
  public:
@@ -80,7 +80,7 @@ std::string last_lines_of(const std::string& text) {
   return fmt::format("\n  {}", fmt::join(lines.end() - std::min(kShown, std::ssize(lines)), lines.end(), "\n  "));
 }
 
-Arrays run_vela(const std::string& program, Words arguments, std::span<const std::byte> tosa) {
+core::Zip run_vela(const std::string& program, Words arguments, std::span<const std::byte> tosa) {
   const TemporaryFolder folder;
   core::write_atomically(folder.path() / "model.tosa", {&tosa, 1});
   const fs::path results = value_of(arguments, "--output-dir").value_or(folder.path());
@@ -102,13 +102,15 @@ Arrays run_vela(const std::string& program, Words arguments, std::span<const std
   const core::InputFile file(results / "model_vela.npz");
   const core::Buffer bytes = core::Buffer::allocate(file.status().size);
   core::check(file.read(0, {bytes.mutable_data(), bytes.size()}), "cannot read what Vela wrote");
-  return read_npz(bytes);
+  return core::Zip(bytes);
 }
 
-const core::Array& array_of(const Arrays& arrays, const std::string& name) {
-  core::check(arrays.contains(name), "Vela's output has no {}; Ferrule knows that of Vela 5", name);
-  return arrays.at(name);
+core::Buffer file_of(const core::Zip& arrays, const std::string& name) {
+  core::check(arrays.contains(name + ".npy"), "Vela's output has no {}; Ferrule knows that of Vela 5", name);
+  return arrays.read(name + ".npy");
 }
+
+core::Array array_of(const core::Zip& arrays, const std::string& name) { return read_npy(file_of(arrays, name)); }
 
 int32_t number_in(const core::Array& array, int64_t index) {
   core::check(index < core::element_count(array.type.shape), "Vela's output has a list that is too short");
@@ -116,10 +118,10 @@ int32_t number_in(const core::Array& array, int64_t index) {
 }
 
 /// A count, and then for each tensor six sizes, the size of an element, an offset and a region.
-std::vector<int32_t> describe_side(const Arrays& arrays, const std::string& side,
+std::vector<int32_t> describe_side(const core::Zip& arrays, const std::string& side,
                                    const std::vector<plugin::Value>& values) {
   constexpr int64_t kRank = 6;
-  const core::Array& shapes = array_of(arrays, side + "_shape");
+  const core::Array shapes = array_of(arrays, side + "_shape");
   core::check(core::element_count(shapes.type.shape) == kRank * std::ssize(values),
               "Vela's network does not have the partition's {} {}s; it may have left operators for a CPU",
               values.size(), side);
@@ -155,11 +157,12 @@ void Vela::write_delegate(const Spec& spec, const plugin::Partition& partition, 
               "a .pte holds TOSA only for an Ethos-U, which has no floats; quantize the model, and set tosa.spec to "
               "TOSA-1.0+INT for a U85, or to TOSA-1.0+INT+u55 for a U55 or U65");
   const Words flags = flags_for(spec, options);
-  const Arrays arrays = run_vela(program, flags, payload.bytes);
+  const core::Zip arrays = run_vela(program, flags, payload.bytes);
   const int32_t scratch_size = number_in(array_of(arrays, "scratch_shape"), 0);
   std::vector<std::byte> stream;
   add_block(stream, "vela_bin_stream");
-  for (const char* name : {"cmd_data", "weight_data"}) add_block(stream, name, array_of(arrays, name).buffer.bytes());
+  for (const char* name : {"cmd_data", "weight_data"})
+    add_block(stream, name, core::data_of_npy(file_of(arrays, name)).bytes());
   add_block(stream, "scratch_size", std::as_bytes(std::span(&scratch_size, 1)));
   const std::vector<int32_t> inputs = describe_side(arrays, "input", partition.inputs);
   const std::vector<int32_t> outputs = describe_side(arrays, "output", partition.outputs);

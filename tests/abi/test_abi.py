@@ -3,6 +3,7 @@
 import subprocess
 
 import pytest
+from support import frozen
 from support.command import ROOT, TEST_PLUGINS, ferrule_json
 
 HEADERS = ROOT / "plugin_api/include"
@@ -39,7 +40,8 @@ def test_the_cpp_layer_compiles_cleanly(compiler, kind):
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang-22"])
-def test_a_plugin_built_against_the_frozen_header_conforms(compiler, tmp_path):
+@pytest.mark.parametrize("headers", frozen.HEADERS, ids=lambda path: path.name)
+def test_a_plugin_built_against_a_frozen_header_conforms(compiler, headers, tmp_path):
     library = tmp_path / "libferrule_example.so"
     subprocess.run(
         [
@@ -50,7 +52,7 @@ def test_a_plugin_built_against_the_frozen_header_conforms(compiler, tmp_path):
             "-fPIC",
             "-fvisibility=hidden",
             "-I",
-            ROOT / "tests/abi/1.0",
+            headers,
             EXAMPLE,
             "-o",
             library,

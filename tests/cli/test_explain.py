@@ -81,6 +81,26 @@ def test_the_page_draws_and_searches_two_thousand_nodes(tmp_path):
     assert seen["isInView"]
 
 
+def test_the_page_shows_long_texts_whole_and_the_measured_times(tmp_path):
+    model = renamed(NETWORK, tmp_path / "model.pt2", "conv2d", "a_long_name" * 12)
+    ferrule("explain", model, "--profile", "--html", tmp_path / "page.html")
+    seen = in_browser(
+        tmp_path / "page.html",
+        """
+        const all = selector => [...document.querySelectorAll(selector)];
+        const edge = document.getElementById("list").getBoundingClientRect().right;
+        const isCut = cell => cell.scrollWidth > cell.clientWidth || cell.getBoundingClientRect().right > edge;
+        const top = shape => shape.getBoundingClientRect().top;
+        const offsets = all(".node").map((row, index) => Math.round(top(all("#flow circle")[index]) - top(row)));
+        const times = all(".time").map(cell => cell.textContent);
+        return [all(".node span").filter(isCut).length, new Set(offsets).size, times];
+        """,
+    )
+    assert seen[:2] == [0, 1]
+    steps = {node["step"] for node in ferrule_json("explain", model)["nodes"]}
+    assert sum(text.endswith(" ms") for text in seen[2]) == len(steps)
+
+
 @pytest.mark.parametrize("name", ["</script><img src=x onerror=\"document.title='ran'\"><!--<script>", "{{data}}&amp;"])
 def test_names_stay_text_on_the_page(name, tmp_path):
     model = renamed(NETWORK, tmp_path / "<img>.pt2", "conv2d", name)

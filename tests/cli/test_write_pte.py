@@ -96,7 +96,7 @@ def mock_vela(folder, body):
 
 def test_velas_options_pass_through_and_its_arrays_become_blocks(tmp_path):
     answers = np.load(QUANTIZED / "deep_int8_block.npz")
-    arrays = {"cmd_data": [7] * 3, "weight_data": [], "scratch_shape": [96]}
+    arrays = {"cmd_data": b"COP1", "weight_data": [], "scratch_shape": [96]}
     for side, array in (("input", answers["input_0"]), ("output", answers["arr_0"])):
         arrays |= {
             f"{side}_shape": [[1] * 5 + [array.size]],

@@ -27,24 +27,27 @@ def test_a_program_with_free_dims_is_migrated_to_the_generic_graph(tmp_path):
 
 def test_every_released_backend_has_one():
     shipped = {path.stem.removeprefix("libferrule_") for path in BUILD.glob("lib/ferrule/plugins/*.so")}
-    assert shipped - {"vulkan"} <= {file.stem for file in frozen.PROGRAMS}
+    newest = frozen.PROGRAMS[-1].parent
+    assert shipped <= {file.stem for file in newest.glob("*.frl")}
 
 
 @pytest.mark.skipif(IS_SANITIZED, reason="what links a sanitized library needs the sanitizers' flags too")
-def test_an_application_built_against_the_frozen_c_header_runs(tmp_path):
-    headers, library = ROOT / "tests/abi/1.0", BUILD / "lib"
+@pytest.mark.parametrize("headers", frozen.HEADERS, ids=lambda path: path.name)
+def test_an_application_built_against_a_frozen_c_header_runs(headers, tmp_path):
+    library = BUILD / "lib"
     flags = [f"-I{headers}", f"-L{library}", f"-Wl,-rpath,{library}", "-lferrule", "-o", tmp_path / "embed"]
     subprocess.run(["gcc", "-std=c99", ROOT / "docs/examples/embed.c", *flags], check=True)
     assert "output of 4 float32" in subprocess.check_output([tmp_path / "embed", FILES / "network.pt2"], text=True)
 
 
-def test_every_frozen_c_function_is_still_declared_alike_and_exported():
+@pytest.mark.parametrize("headers", frozen.HEADERS, ids=lambda path: path.name)
+def test_every_frozen_c_function_is_still_declared_alike_and_exported(headers):
     def functions_of(header):
         return {
             " ".join(found.split()) for found in re.findall(r"^\w[\w *]+ ferrule_\w+\([^;]*;", header.read_text(), re.M)
         }
 
-    released = functions_of(ROOT / "tests/abi/1.0/ferrule/ferrule.h")
+    released = functions_of(headers / "ferrule/ferrule.h")
     assert len(released) > 40
     assert released <= functions_of(ROOT / "host/include/ferrule/ferrule.h")
     exported = subprocess.check_output(["nm", "-D", "--defined-only", "-j", BUILD / "lib/libferrule.so"], text=True)

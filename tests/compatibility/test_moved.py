@@ -44,8 +44,10 @@ def test_a_program_from_this_machine(emulated, backend, tmp_path):
     )
 
 
-@pytest.mark.parametrize("file", frozen.PROGRAMS, ids=lambda path: path.stem)
+@pytest.mark.parametrize("file", frozen.PROGRAMS, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_a_frozen_program(emulated, file, tmp_path):
+    if file.stem == "vulkan":
+        pytest.skip("the emulated machines have no Vulkan driver")
     frozen.assert_runs(file, tmp_path, "--strict", **emulated)
 
 

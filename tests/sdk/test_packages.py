@@ -36,12 +36,18 @@ def test_the_wheel_runs_a_model_from_python_and_from_the_command_line(tmp_path):
     # With the flags of the build under test, ccache has nearly all of it.
     flags = {"CMAKE_ARGS": f"-DCMAKE_COMPILE_WARNING_AS_ERROR={os.environ.get('CI', '')}"}
     output_of(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", tmp_path, ROOT, env=os.environ | flags)
-    (wheel,) = tmp_path.glob("*.whl")
+    tools = {"PATH": f"{sys.prefix}/bin:{os.environ['PATH']}"}
+    output_of(
+        sys.executable, "-m", "auditwheel", "repair", "-w", tmp_path, *tmp_path.glob("*.whl"), env=os.environ | tools
+    )
+    (wheel,) = tmp_path.glob("*manylinux*.whl")
     assert {"ferrule/py.typed", "ferrule/_native.pyi"} <= set(zipfile.ZipFile(wheel).namelist())
     venv.create(folder := tmp_path / "fresh environment", with_pip=True)
     output_of(folder / "bin/python", "-m", "pip", "install", wheel)
 
     assert_command_works(folder / "bin/ferrule", folder)
+    (entry_points,) = folder.rglob("ferrule-*.dist-info/entry_points.txt")
+    assert "[torch_dynamo_backends]\nferrule = ferrule._torch_compile:backend" in entry_points.read_text()
     script = (
         "import sys, ferrule, numpy;"
         "numpy.save('scores', ferrule.load(sys.argv[1], backends=['onednn', 'xnnpack'])(numpy.load(sys.argv[2])));"

@@ -6,6 +6,7 @@
 
 #include "core/archives/zip.hpp"
 #include "core/data/check.hpp"
+#include "core/data/progress.hpp"
 #include "core/formats/pt2/numbers.hpp"
 #include "core/formats/pt2/other_files.hpp"
 #include "core/formats/pt2/pickle.hpp"
@@ -101,6 +102,7 @@ std::map<std::string, StoredTensor> find_weights(const Zip& zip, const Layout& l
     };
     for (const auto& entry : program.weights) {
       const std::string& path = entry.second;
+      ProgressScope::report("reading weights", weights.size(), program.weights.size());
       if (weights.contains(path) || (!raw.contains(path) && !pickled.contains(path))) continue;
       (weights[path] = in_context("weight " + path, [&] { return read(path); })).is_constant = is_constant;
     }

@@ -43,6 +43,7 @@ class TreeReader {
     if (type == "collections.namedtuple") {
       const auto fields = program_.call.tuple_fields.find(written);
       if (fields != program_.call.tuple_fields.end()) add_keys(tree, "tuple", fields->second);
+      if (written.is_string()) tree["class"] = written;
     } else if (type == "collections.defaultdict") {
       add_keys(tree, "dict", written.at("dict_context"));
     } else if (written.is_string()) {
@@ -70,6 +71,7 @@ class TreeReader {
     const bool is_dict =
         type == "builtins.dict" || type == "collections.OrderedDict" || type.ends_with("immutable_dict");
     add_keys(tree, is_dict ? "dict" : "record", context);
+    if (tree["kind"] == "record") tree["class"] = type;
   }
 
   Json read_leaf() {

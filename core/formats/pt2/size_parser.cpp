@@ -10,6 +10,7 @@
 
 #include "core/data/check.hpp"
 #include "core/data/limits.hpp"
+#include "core/data/read_double.hpp"
 
 namespace ferrule::core {
 namespace {
@@ -167,11 +168,7 @@ class SizeParser {
     if (accept("true") || accept("True")) return add(Function::kNumber, 1);
     if (accept("false") || accept("False")) return add(Function::kNumber, 0);
     if (accept("oo") || accept("int_oo")) return add(Function::kNumber, INFINITY);
-    double number = 0;
-    if (const auto [end, failure] = std::from_chars(rest_.begin(), rest_.end(), number); failure == std::errc()) {
-      rest_.remove_prefix(end - rest_.begin());
-      return add(Function::kNumber, number);
-    }
+    if (const std::optional<double> number = read_double(rest_)) return add(Function::kNumber, *number);
     call(function_called(up_to('(')));
   }
 

@@ -45,6 +45,11 @@ FERRULE_EXPORT void write_file(const std::filesystem::path& path, std::string_vi
 /// caller.
 FERRULE_EXPORT void interruptibly(const std::function<void()>& check, const std::function<void()>& work);
 
+/// Does the work, during which compiling, loading and verifying tell the handler how far they are, often and on this
+/// thread. The stage is a few words for people, and a total of 0 is not known. The handler must not throw.
+FERRULE_EXPORT void with_progress(const std::function<void(std::string_view stage, size_t done, size_t total)>& handler,
+                                  const std::function<void()>& work);
+
 /// Waits until no other thread is compiling, loading, saving or verifying, and lets none start until
 /// `resume_compiling` is called on this thread. The pairs nest. fork() does this itself, so that a child finds no lock
 /// taken. Call it first if you fork while you hold a lock that a log handler or an interrupt check needs.

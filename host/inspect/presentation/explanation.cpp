@@ -143,9 +143,13 @@ Json explanation_json(const std::vector<NodeInfo>& nodes) {
   return {{"summary", json_of(Summary(nodes))}, {"nodes", std::move(listed)}};
 }
 
-std::string explanation_page(const std::vector<NodeInfo>& nodes, std::string_view title) {
+std::string explanation_page(const std::vector<NodeInfo>& nodes, std::string_view title,
+                             const std::map<std::string, double>& milliseconds) {
   const Summary summary(nodes);
   Json json = explanation_json(nodes);
+  for (size_t index = 0; index < nodes.size(); ++index) {
+    if (milliseconds.contains(nodes[index].name)) json["nodes"][index]["ms"] = milliseconds.at(nodes[index].name);
+  }
   json.update({{"title", title},
                {"headline", headline_of(nodes)},
                {"notes", Json::array({borders_text(summary), conversions_text(summary)})}});

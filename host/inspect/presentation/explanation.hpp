@@ -1,6 +1,7 @@
 // The forms of `ferrule explain`.
 #pragma once
 
+#include <map>
 #include "text.hpp"
 
 namespace ferrule::presentation {
@@ -12,7 +13,8 @@ Json json_of(const NodeInfo& node);
 
 Text explanation_text(const std::vector<NodeInfo>& nodes);
 Json explanation_json(const std::vector<NodeInfo>& nodes);
-/// One HTML page that needs no other file.
-std::string explanation_page(const std::vector<NodeInfo>& nodes, std::string_view title);
+/// One HTML page that needs no other file. It shows the times of the nodes that have one, by their names.
+std::string explanation_page(const std::vector<NodeInfo>& nodes, std::string_view title,
+                             const std::map<std::string, double>& milliseconds = {});
 
 }  // namespace ferrule::presentation

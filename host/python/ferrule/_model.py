@@ -4,7 +4,7 @@ import json
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from . import _native
 from ._arrays import as_complex
@@ -15,6 +15,9 @@ from ._plugins import StrPath, find_plugins
 from ._reports import Explanation, ShapeCacheInfo, TensorInfo, Verification, tensors_of
 from ._runners import State, runners_for
 from ._signature import Signature
+
+if TYPE_CHECKING:
+    from ._torch_module import TorchModule
 
 
 class Model:
@@ -59,6 +62,15 @@ class Model:
         for place in self._complex_outputs:
             results[place] = as_complex(results[place])
         return self._signature.result_of(inputs, results)
+
+    def module(self, config: Any = None) -> "TorchModule":
+        """A `torch.nn.Module` that calls this model, and returns PyTorch tensors in the original's result classes.
+
+        `config` becomes its attribute of that name, which the pipelines of Transformers need.
+        """
+        from ._torch_module import TorchModule
+
+        return TorchModule(self, config)
 
     def call_to(self, device: Device, /, *args: Any, **kwargs: Any) -> Any:
         """The same, but each tensor of the result is a `DeviceTensor` on that device."""

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,8 @@ from ._reports import TensorInfo
 from ._results import NamedTuple, Record
 
 Tree = dict[str, Any]
+FindClass = Callable[[str, Sequence[Any]], type | None]
+"""Gives the class of a result from its name and its fields, or None if a stand-in is to be used."""
 
 _NONE: Tree = {"kind": "constant", "value": None}
 _log = logging.getLogger("ferrule")
@@ -50,7 +52,7 @@ def _flatten(tree: Tree, value: Any, path: str, tensors: list[Any]) -> None:
         raise Error(f"the argument {path} was fixed at {_fixed_value(tree)!r} by the export")
 
 
-def _build(tree: Tree, inputs: Sequence[Any], outputs: Sequence[Any]) -> Any:
+def _build(tree: Tree, inputs: Sequence[Any], outputs: Sequence[Any], find_class: FindClass | None) -> Any:
     kind = tree["kind"]
     if kind == "tensor":
         return outputs[tree["index"]]
@@ -61,7 +63,9 @@ def _build(tree: Tree, inputs: Sequence[Any], outputs: Sequence[Any]) -> Any:
         return int(inputs[tree["index"]].shape[tree["dim"]])
     if "items" not in tree:
         return _fixed_value(tree)
-    items = [_build(item, inputs, outputs) for item in tree["items"]]
+    items = [_build(item, inputs, outputs, find_class) for item in tree["items"]]
+    if find_class and "class" in tree and "keys" in tree and (original := find_class(tree["class"], tree["keys"])):
+        return original(**dict(zip(tree["keys"], items, strict=True)))
     if kind == "list":
         return items
     if kind == "tuple":
@@ -142,9 +146,9 @@ class Signature:
             raise Error("the model's signature does not fit its inputs")
         return [as_input(value, input, devices) for value, input in zip(values, self._inputs, strict=True)]
 
-    def result_of(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> Any:
+    def result_of(self, inputs: Sequence[Any], outputs: Sequence[Any], find_class: FindClass | None = None) -> Any:
         if self._has_unknown_result:
             raise Error(
                 "the model returns something that is neither a tensor nor a number, or its .frl is too old for it"
             )
-        return _build(self._result, inputs, outputs)
+        return _build(self._result, inputs, outputs, find_class)

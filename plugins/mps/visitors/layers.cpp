@@ -1,6 +1,7 @@
 // Convolution, matrix products, normalisation, pooling, resizing and reductions.
 #include <bit>
 #include <cmath>
+#include <utility>
 
 #include "kernels/window.hpp"
 #include "visitors/visitors.hpp"
@@ -92,15 +93,34 @@ void visit_pool(Builder& mps, const Node& node) {
   mps.give(node.output(), mps.add(kind<wire::PoolT>(fill), {input}, node.output().shape()));
 }
 
+/// As [outer, size, inner], for a dim that MPSGraph cannot work along where it stands.
+TensorId around(Builder& mps, TensorId input, int64_t dim) {
+  const Ints shape = mps.shape(input);
+  return mps.reshape(input, {element_count(std::span(shape).first(dim)), shape[dim],
+                             element_count(std::span(shape).subspan(dim + 1))});
+}
+
 TensorId reduce(Builder& mps, wire::Reduction function, TensorId input, const Ints& dims) {
   Ints shape = mps.shape(input);
+  if (is_before_last_four(dims.front(), shape)) {
+    // Several steps would each round to float16.
+    if (mps.dtype(input) == DType::kFloat16) input = mps.cast(input, DType::kFloat32);
+    for (const int64_t dim : dims) {
+      shape[dim] = 1;
+      input = mps.reshape(reduce(mps, function, around(mps, input, dim), {1}), shape);
+    }
+    return input;
+  }
   for (const int64_t dim : dims) shape[dim] = 1;
   const auto fill = [&](wire::ReduceT& table) {
     table.function = function;
     table.dims = dims;
   };
-  return mps.add(kind<wire::ReduceT>(fill), {input}, shape,
-                 function >= wire::Reduction::ArgMaximum ? DType::kInt32 : mps.dtype(input));
+  if (function < wire::Reduction::ArgMaximum) return mps.add(kind<wire::ReduceT>(fill), {input}, shape);
+  // MPSGraph can give -1 where all elements are the same infinity. PyTorch gives 0.
+  const TensorId indices = mps.add(kind<wire::ReduceT>(fill), {input}, shape, DType::kInt32);
+  return mps.add(kind<wire::BinaryT>([](auto& table) { table.function = wire::BinaryFunction::Maximum; }),
+                 {indices, mps.constant(DType::kInt32, {}, {0})}, shape);
 }
 
 /// MPSGraph's windows are all of one size, so uneven ones are averaged one by one.
@@ -150,8 +170,12 @@ auto reduction(wire::Reduction function) {
 }
 
 void visit_cumulative_sum(Builder& mps, const Node& node) {
-  lower_as(mps, node,
-           kind<wire::CumulativeSumT>([&](auto& table) { table.dim = static_cast<int32_t>(node.integer("dim")); }));
+  TensorId input = mps.take(node.value("self"));
+  int64_t dim = node.integer("dim");
+  if (is_before_last_four(dim, mps.shape(input))) input = around(mps, input, std::exchange(dim, 1));
+  mps.give(node.output(),
+           mps.add(kind<wire::CumulativeSumT>([&](auto& table) { table.dim = static_cast<int32_t>(dim); }), {input},
+                   mps.shape(input)));
 }
 
 }  // namespace

@@ -49,10 +49,15 @@ void visit_concatenate(Builder& mps, const Node& node) {
 
 void visit_pad(Builder& mps, const Node& node) {
   const Ints pairs = node.integers("pad");
-  lower_as(mps, node, kind<wire::PadT>([&](auto& table) {
-             for (size_t end = pairs.size(); end > 0; end -= 2) table.before.push_back(pairs[end - 2]);
-             table.value = node.number("value");
-           }));
+  const auto fill = [&](wire::PadT& table) {
+    for (size_t end = pairs.size(); end > 0; end -= 2) table.before.push_back(pairs[end - 2]);
+    table.value = node.dtype() == DType::kBool ? static_cast<double>(node.number("value") != 0) : node.number("value");
+  };
+  // MPSGraph cannot pad bools.
+  const TensorId input = mps.take(node.value("self"));
+  mps.give(node.output(),
+           mps.add(kind<wire::PadT>(fill), {node.dtype() == DType::kBool ? mps.cast(input, DType::kInt8) : input},
+                   node.output().shape()));
 }
 
 void visit_index_select(Builder& mps, const Node& node) {
