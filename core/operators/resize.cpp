@@ -170,7 +170,7 @@ Traced filter_bytes(Traced input, const ResizedDim& axis, bool is_cubic, bool an
   double largest = 0;
   for (int64_t row = 0; row < axis.to; ++row) {
     const std::map<int64_t, double> weights = weights_for_bytes(axis, row, is_cubic, antialiases);
-    taps = std::max(taps, std::ssize(rows.emplace_back(weights.begin(), weights.end())));
+    taps = std::max<int64_t>(taps, std::ssize(rows.emplace_back(weights.begin(), weights.end())));
     for (const auto& [at, weight] : weights) largest = std::max(largest, weight);
   }
   constexpr int kMostBits = 22;

@@ -88,7 +88,7 @@ Results transpose_matrix(Call& call) { return call.self().transpose(0, -1); }
 Results expand(Call& call) {
   const Traced self = call.self();
   Shape& shape = call.get<Ints>("size");
-  for (int64_t dim = -std::min(self.rank(), std::ssize(shape)); dim < 0; ++dim) {
+  for (int64_t dim = -std::min<int64_t>(self.rank(), std::ssize(shape)); dim < 0; ++dim) {
     if (shape.end()[dim] == -1) shape.end()[dim] = self.size(dim);
   }
   check(broadcast_shapes(self.shape(), shape) == shape, "cannot expand {} to {}", self.shape(), shape);

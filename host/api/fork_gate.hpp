@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "core/data/interrupt.hpp"
+#include "host/backends/plugin_library.hpp"
 
 namespace ferrule {
 
@@ -22,6 +23,7 @@ class ForkGate {
   class Pass {
    public:
     Pass() {
+      if (passes == 0 && host::PluginLibrary::has_new_library.exchange(false)) go_first();
       while (passes == 0 && !try_to_enter()) {
         core::check_interrupt();
         nap();
@@ -51,6 +53,10 @@ class ForkGate {
  private:
   static void nap() { std::this_thread::sleep_for(std::chrono::milliseconds(1)); }
 
+  /// fork() calls the newest handlers first. A plugin's library may have added one that takes a lock, as LLVM's OpenMP
+  /// does, and a thread inside would wait for that lock while the fork waits for the thread.
+  static int go_first() { return pthread_atfork(close, open, open_in_child); }
+
   static bool try_to_enter() {
     ++threads_inside;
     if (closings == own_closings) return true;
@@ -68,7 +74,7 @@ class ForkGate {
   static inline std::atomic<int> closings = 0;
   static inline thread_local int passes = 0;
   static inline thread_local int own_closings = 0;
-  [[maybe_unused]] static inline const int handlers = pthread_atfork(close, open, open_in_child);
+  [[maybe_unused]] static inline const int handlers = go_first();
 };
 
 }  // namespace ferrule

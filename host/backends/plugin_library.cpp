@@ -57,8 +57,10 @@ PluginLibrary PluginLibrary::open(const std::filesystem::path& path) {
   const std::scoped_lock lock(mutex);
   boost::dll::shared_library& library = loaded->emplace_back();
   std::error_code failure;
+  const bool is_new = !is_loaded(std::filesystem::absolute(path));
   library.load(std::filesystem::absolute(path), mode::rtld_now | mode::rtld_local, failure);
   if (failure) core::fail("cannot be loaded: {}", text_or_empty(dlerror()));
+  if (is_new) has_new_library = true;
   check(library.has(kEntry), "not a Ferrule plugin: it does not export {}", kEntry);
   return from_abi(library.get<decltype(ferrule_plugin_entry)>(kEntry)(FERRULE_ABI_MAJOR, FERRULE_ABI_MINOR), path);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <filesystem>
 #include <memory_resource>
 #include <string>
@@ -14,6 +15,8 @@ namespace ferrule::host {
 struct PluginLibrary {
   /// Loads the file for good. Throws the reason if it is no usable plugin.
   static PluginLibrary open(const std::filesystem::path& path);
+  /// Set whenever that brings a library into the process.
+  static inline std::atomic<bool> has_new_library = false;
   /// Checks what an entry point returned.
   static PluginLibrary from_abi(const FerrulePlugin* described, std::filesystem::path path);
 

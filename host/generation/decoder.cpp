@@ -99,8 +99,9 @@ void Decoder::call(const std::shared_ptr<const Plan>& plan, std::span<const int6
   for (size_t input = 0; input < inputs.size(); ++input) {
     inputs[input] = {inputs_[input].mutable_data(), true};
     for (int64_t at = 0; at < length; ++at) {
-      store_as(graph[graph.inputs[input]].type.dtype, inputs[input].data, at,
-               input == signature_.ids_input ? tokens[std::min(fed_ + at, std::ssize(tokens) - 1)] : fed_ + at);
+      store_as(
+          graph[graph.inputs[input]].type.dtype, inputs[input].data, at,
+          input == signature_.ids_input ? tokens[std::min<int64_t>(fed_ + at, std::ssize(tokens) - 1)] : fed_ + at);
     }
   }
   const Binding output{output_.buffer.mutable_data(), true};
@@ -113,7 +114,7 @@ void Decoder::call(const std::shared_ptr<const Plan>& plan, std::span<const int6
     runner_.states().is_half_updated = false;
     throw;
   }
-  fed_ = std::min(fed_ + length, std::ssize(tokens));
+  fed_ = std::min<int64_t>(fed_ + length, std::ssize(tokens));
 }
 
 void Decoder::prepare_for(int64_t tokens) {

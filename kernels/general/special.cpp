@@ -15,6 +15,10 @@
 #include "kernels/general/typed_step.hpp"
 #include "kernels/general/visitors.hpp"
 
+#ifdef __APPLE__
+extern "C" double lgamma_r(double, int*);  // Its <math.h> declares this only under _REENTRANT.
+#endif
+
 namespace ferrule::kernels {
 namespace {
 

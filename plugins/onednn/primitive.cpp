@@ -17,6 +17,10 @@ const dnnl::engine& engine() {
   return *cpu;
 }
 
+// LLVM's OpenMP sets a thread up under a lock that it also takes for a fork. The thread that loads the plugin does that
+// at once, since the host can get ahead of that lock only from its next call on.
+[[maybe_unused]] const int kThreadsAtLoad = omp_get_max_threads();
+
 /// oneDNN takes its thread count from OpenMP, both when a primitive is made and when it runs.
 class OneThread {
  public:

@@ -1,5 +1,6 @@
 """Times `torch.compile` and `model.module()` beside a plain call of the model, on two threads."""
 
+import functools
 import statistics
 import warnings
 
@@ -20,7 +21,7 @@ def row_of(name: str) -> str:
     module, inputs = suite.module(name), suite.RECIPES[name][1](1)
     model = ferrule.compile(torch.export.export(module, inputs), threads=2)
     compiled, wrapped = torch.compile(module, backend=backend, options={"threads": 2}), model.module()
-    calls = (lambda: model(*inputs), lambda: wrapped(*inputs), lambda: compiled(*inputs))
+    calls = [functools.partial(run, *inputs) for run in (model, wrapped, compiled)]
     for call in calls:
         assert_model_matches(np.asarray(tree_leaves(call())[0]), tree_leaves(module(*inputs))[0].numpy())
     rounds = [[time_round(call) for call in calls] for _ in range(ROUNDS)]

@@ -118,7 +118,7 @@ void operator_call(const Buffer& input) {
 void rule(const Buffer& input) { core::validate(operator_call_of(input.text()).model.graph); }
 
 void size_expression(const Buffer& text) {
-  const core::SizeExpression largest = core::SizeExpression::of(INT64_MAX);
+  const core::SizeExpression largest = core::SizeExpression::of(static_cast<double>(INT64_MAX));
   const core::SizeExpression size = core::parse_size(
       text.text(), {[](std::string_view name) -> size_t { return name == "s0"   ? 0
                                                                  : name == "s1" ? 1

@@ -20,6 +20,9 @@ LIBRARIES = (
 )
 # Some of the libraries draw these from a compiler that is so much newer.
 WARNINGS = ("-Wall", "-Wextra", "-Werror", "-Wno-deprecated-declarations", "-Wno-nullability-completeness")
+# Debian 12's Boost does not know that libc++ has dropped std::unary_function. Apple's <math.h> expects modules to be
+# off, as they are in Apple's compiler.
+WORKAROUNDS = ("-DBOOST_NO_CXX98_FUNCTION_BASE", "-Xclang", "-fno-cxx-modules")
 COMMANDS = {
     shlex.split(entry["command"])[-3]: entry
     for entry in json.loads((BUILD / "compile_commands.json").read_text())
@@ -44,7 +47,18 @@ def headers(tmp_path_factory):
 
 
 def compile_for_macos(source, flags, headers, folder):
-    command = [*ZIG, "-std=c++20", *WARNINGS, *flags, "-isystem", headers, source, "-o", folder / "object.o"]
+    command = [
+        *ZIG,
+        "-std=c++20",
+        *WARNINGS,
+        *WORKAROUNDS,
+        *flags,
+        "-isystem",
+        headers,
+        source,
+        "-o",
+        folder / "object.o",
+    ]
     variables = os.environ | {"ZIG_GLOBAL_CACHE_DIR": str(CACHE / "zig"), "ZIG_LOCAL_CACHE_DIR": str(CACHE / "zig")}
     result = subprocess.run(command, capture_output=True, text=True, env=variables)
     assert result.returncode == 0, result.stderr

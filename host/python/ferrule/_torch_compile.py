@@ -80,7 +80,7 @@ class _Exported(torch.nn.Module):
         places: list[int],
     ) -> None:
         super().__init__()
-        self._call = lambda arguments: graph(*arguments)
+        self._call: Callable[[list[Any]], Any] = lambda arguments: graph(*arguments)
         self._weight_places, self._floats, self._sizes, self._places = list(weights), floats, sizes, places
         for place, weight in weights.items():
             self.register_buffer(f"weight_{place}", weight.detach().clone())

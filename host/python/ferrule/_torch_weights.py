@@ -28,7 +28,8 @@ def _checksum_of(tensor: torch.Tensor) -> int:
 def _is_shared(tensor: torch.Tensor) -> bool:
     """True if something else holds its storage, as a NumPy array of it does."""
     storage = tensor.untyped_storage()
-    return torch._C._storage_Use_Count(storage._cdata) > 2 + (tensor._base is not None)
+    holders: int = torch._C._storage_Use_Count(storage._cdata)
+    return holders > 2 + (tensor._base is not None)  # The tensor, the variable above, and the tensor that it views.
 
 
 def _private_file_maps() -> list[range]:
