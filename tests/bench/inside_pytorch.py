@@ -20,7 +20,8 @@ ROUNDS = 9
 def row_of(name: str) -> str:
     module, inputs = suite.module(name), suite.RECIPES[name][1](1)
     model = ferrule.compile(torch.export.export(module, inputs), threads=2)
-    compiled, wrapped = torch.compile(module, backend=backend, options={"threads": 2}), model.module()
+    wrapped: torch.nn.Module = model.module()
+    compiled = torch.compile(module, backend=backend, options={"threads": 2})
     calls = [functools.partial(run, *inputs) for run in (model, wrapped, compiled)]
     for call in calls:
         assert_model_matches(np.asarray(tree_leaves(call())[0]), tree_leaves(module(*inputs))[0].numpy())

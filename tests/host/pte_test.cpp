@@ -21,7 +21,7 @@ std::vector<float> third_call_of(Program& program, const std::vector<core::Tenso
   return numbers;
 }
 
-MATCHER(IsClose, "") {
+MATCHER(is_close, "") {
   const auto [actual, expected] = arg;
   return actual == expected || std::abs(actual - expected) <= 1e-5F + 1e-4F * std::abs(expected) ||
          (std::isnan(actual) && std::isnan(expected));
@@ -73,7 +73,7 @@ TEST(Pte, WhatIsWrittenIsReadBack) {
       Program before(model, test::registry(), test::on({"reference"}));
       Program after(read_model(core::Buffer::map(file), *test::registry()), test::registry(), test::on({"cpu"}));
       EXPECT_THAT(third_call_of(after, model.samples),
-                  testing::Pointwise(IsClose(), third_call_of(before, model.samples)));
+                  testing::Pointwise(is_close(), third_call_of(before, model.samples)));
     }
   }
   std::filesystem::remove(file);

@@ -34,9 +34,10 @@ std::vector<Item> items_of(const List* list) {
   std::vector<Item> items;
   if (list == nullptr) return items;
   // The verifier does not check the alignment of wide numbers.
-  check_file(reinterpret_cast<uintptr_t>(list->Data()) % std::min<size_t>(sizeof(list->Get(0)), 8) == 0 ||
-                 std::is_pointer_v<Item> || list->size() == 0,
-             "a list is not aligned");
+  if constexpr (!std::is_pointer_v<Item>) {
+    check_file(reinterpret_cast<uintptr_t>(list->Data()) % alignof(decltype(list->Get(0))) == 0 || list->size() == 0,
+               "a list is not aligned");
+  }
   items.assign(list->begin(), list->end());
   return items;
 }

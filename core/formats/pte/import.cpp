@@ -113,7 +113,7 @@ class Replay {
 
   /// A call that fails is listed, and gets stand-ins for its results so that the later ones are checked too.
   template <class Body>
-  void try_call(const Origin origin, const Indices& results, const Body& body) {
+  void try_call(const Origin& origin, const Indices& results, const Body& body) {
     try {
       body();
     } catch (const PastLimit&) {
@@ -142,7 +142,7 @@ class Replay {
     check_file(!arguments.empty(), "a call has no arguments");
     for (const Index index : arguments) spend(values_.tensors_in(index).size() / 8);
     spend(arguments.size() / 8);
-    try_call(values_.begin_node(plain, name), values_.tensors_in(arguments.back()),
+    try_call(Origin(values_.begin_node(plain, name)), values_.tensors_in(arguments.back()),
              [&] { kernels_.replay(name, arguments); });
   }
 
@@ -151,7 +151,7 @@ class Replay {
     const std::string id = name_in(delegate.id());
     const Indices arguments = items_of<Index>(call.arguments());
     spend(arguments.size());
-    try_call(values_.begin_node("delegate", id), arguments, [&] {
+    try_call(Origin(values_.begin_node("delegate", id)), arguments, [&] {
       check(id == "XnnpackBackend", "Ferrule cannot read this delegate; use the model's .pt2, or a .pte without it");
       raise_xnnpack(values_.file().payload_of(delegate), arguments, values_);
     });

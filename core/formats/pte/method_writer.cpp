@@ -164,6 +164,7 @@ class Serializer {
     const std::vector first_values{add_contents(true)};
     const std::vector methods{add_method(inputs, outputs)};
     std::vector<Offset<wire::NamedData>> named;
+    named.reserve(method.named_data.size());
     for (const auto& [key, bytes] : method.named_data)
       named.push_back(wire::CreateNamedDataDirect(builder_, key.c_str(), segments_.add(bytes)));
     std::vector<Offset<wire::Segment>> ranges;
@@ -257,6 +258,7 @@ class Serializer {
 
   Offset<wire::Method> add_method(const Slots& input_slots, const Slots& output_slots) {
     std::vector<Offset<wire::Value>> values;
+    values.reserve(method_.values.size());
     for (const Method::Value& value : method_.values)
       values.push_back(std::visit([&](const auto& content) { return add_value(content); }, value));
     std::vector<Offset<wire::Instruction>> instructions;
@@ -271,6 +273,7 @@ class Serializer {
                                                  dot == std::string::npos ? "" : kernel.c_str() + dot + 1));
     }
     std::vector<Offset<wire::Delegate>> delegates;
+    delegates.reserve(method_.delegates.size());
     for (const Delegate& delegate : method_.delegates) delegates.push_back(add_delegate(delegate));
     const std::vector<int32_t> inputs = numbers_of<int32_t>(input_slots);
     const std::vector<int32_t> outputs = numbers_of<int32_t>(output_slots);

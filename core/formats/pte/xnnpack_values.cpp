@@ -140,7 +140,7 @@ Traced XnnpackValues::dequantized(const Record& record, const Arranged& integers
 }
 
 Arranged XnnpackValues::real(uint32_t id) {
-  Arranged value = stored(id);
+  const Arranged value = stored(id);
   return {dequantized(record_of(id), value), value.order};
 }
 
