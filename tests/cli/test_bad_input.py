@@ -32,7 +32,7 @@ def test_wrong_usage(arguments):
     ("contents", "words"),
     [
         (b"", "is empty"),
-        (b"some words\n", "not a .pt2 archive or a .frl program"),
+        (b"some words\n", "not a .pt2 archive, a .frl program or a .pte"),
         (NETWORK.read_bytes()[:5000], "truncated"),
         (NETWORK.read_bytes()[:-10], "truncated"),
         ((FILES / "state_dict.pt").read_bytes(), "torch.save file"),

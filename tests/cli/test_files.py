@@ -87,7 +87,8 @@ def test_one_of_several_models_is_chosen_by_name(tmp_path):
     [
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\n", "git lfs pull"),
         (b"\x08\x0a\x12\x07pytorch", "an ONNX model; save the PyTorch model with torch.export.save"),
-        (b"\x38\0\0\0ET12eh00", "an ExecuTorch program"),
+        (b"\x38\0\0\0ET11eh00", "an ExecuTorch program (.pte) in another version"),
+        (b"\x38\0\0\0ET12eh00", "the file is truncated"),
         (b'\x10\0\0\0\0\0\0\0{"weight":{}}   ', "a safetensors file"),
         (b"<!DOCTYPE html>", "a web page"),
         ({"m/data.pkl": b"", "m/constants.pkl": b""}, "a TorchScript file"),
