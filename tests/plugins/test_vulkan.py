@@ -1,6 +1,7 @@
 """The vulkan backend, on Mesa's software GPU and under Vulkan's validation layers."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -27,6 +28,8 @@ from support.command import (
 
 NETWORK = FILES / "network.pt2"
 SOFTWARE = ("--option", "vulkan.device=llvmpipe")
+# The operators' fixtures run on this GPU, if one is named.
+CHOSEN = ("--option", f"vulkan.device={os.environ.get('FERRULE_TEST_GPU', 'llvmpipe')}")
 ON_VULKAN = ("--backends", "vulkan", *SOFTWARE, "--strict")
 HALF = ("--option", "vulkan.precision=fp16")
 # The layers print to stdout, which conformance passes on to its stderr.
@@ -168,8 +171,8 @@ def fixtures_in(folder):
 
 def wherever_it_can(model):
     """Places even the smallest island on it."""
-    arguments = ("--backends", "vulkan,cpu,reference", "--strict", *SOFTWARE)
-    declared = ferrule_json("ops", "vulkan", *SOFTWARE)["backends"]["vulkan"]
+    arguments = ("--backends", "vulkan,cpu,reference", "--strict", *CHOSEN)
+    declared = ferrule_json("ops", "vulkan", *CHOSEN)["backends"]["vulkan"]
     for node in ferrule_json("explain", model, *arguments)["nodes"]:
         reason = node["declined"].get("vulkan", "").split("in parts, ")[-1]
         limits = "float64|no visitor|does not take|two spatial dims|empty|two dim orders|^$"
