@@ -157,7 +157,8 @@ if(VULKAN_INCLUDE_DIR AND GLSLANG)
     vulkan/visitors/elementwise.cpp
     vulkan/visitors/movement.cpp
     vulkan/visitors/products.cpp
-    vulkan/visitors/reduction.cpp)
+    vulkan/visitors/reduction.cpp
+    vulkan/waves.cpp)
   include(vulkan/shaders.cmake)
   target_include_directories(ferrule_vulkan PRIVATE vulkan)
   target_include_directories(ferrule_vulkan SYSTEM PRIVATE ${VULKAN_INCLUDE_DIR})

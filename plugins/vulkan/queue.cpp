@@ -5,6 +5,8 @@
 #include <cstring>
 #include <utility>
 
+#include "waves.hpp"
+
 namespace ferrule::vulkan {
 namespace {
 
@@ -19,6 +21,7 @@ struct Failure {
   uint32_t debug_handle;
   int64_t index;
   int32_t size;
+  uint32_t position;
 };
 
 std::string text_of(const Failure& failure) {
@@ -30,8 +33,8 @@ std::string text_of(const Failure& failure) {
 
 }  // namespace
 
-Queue::Queue(Gpu& gpu) : gpu_(&gpu), failure_(gpu, sizeof(Failure), Placing::kForDownloads) {
-  std::memset(failure_->mapped, 0, sizeof(Failure));
+Queue::Queue(Gpu& gpu) : gpu_(&gpu), failures_(gpu, kLongestWave * kFailureBytes, Placing::kForDownloads) {
+  std::memset(failures_->mapped, 0, failures_->size);
   const auto fence = make<VkFenceCreateInfo>(VK_STRUCTURE_TYPE_FENCE_CREATE_INFO);
   check(vk().CreateFence(gpu.device(), &fence, nullptr, &fence_), "opening a queue");
 }
@@ -87,7 +90,7 @@ const Recording& Queue::recording_of(const std::vector<Command>& commands) {
   } else {
     recordings_.remove_if([](const Recording& known) { return known.is_stale(); });
     if (recordings_.size() == kMostRecordings) recordings_.pop_back();
-    recordings_.emplace_front(*gpu_, commands, failure_);
+    recordings_.emplace_front(*gpu_, commands, failures_);
   }
   return recordings_.front();
 }
@@ -110,15 +113,25 @@ void Queue::run_commands() {
   }
   for (const auto& [from, to, size] : deliveries_) std::memcpy(to, from, size);
   forget();
+  note_first_failure();
+}
+
+/// The later ones may only be its consequences.
+void Queue::note_first_failure() {
+  std::optional<Failure> first;
+  for (size_t place = 0; place < kLongestWave; ++place) {
+    Failure failure{};
+    std::memcpy(&failure, failures_->mapped + place * kFailureBytes, sizeof(failure));
+    if (failure.kind != Failure::kNone && (!first || failure.position < first->position)) first = failure;
+  }
+  if (!first) return;
+  std::memset(failures_->mapped, 0, failures_->size);
+  if (!error_) error_ = std::make_exception_ptr(NodeError(text_of(*first), first->debug_handle));
 }
 
 void Queue::wait() {
   run_commands();
-  Failure failure{};
-  std::memcpy(&failure, failure_->mapped, sizeof(failure));
-  if (failure.kind == Failure::kNone) return;
-  std::memset(failure_->mapped, 0, sizeof(Failure));
-  throw NodeError(text_of(failure), failure.debug_handle);
+  if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
 }
 
 }  // namespace ferrule::vulkan

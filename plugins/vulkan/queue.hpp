@@ -2,6 +2,7 @@
 // an earlier one's list is not recorded again.
 #pragma once
 
+#include <exception>
 #include <list>
 #include <optional>
 #include <vector>
@@ -48,9 +49,11 @@ class Queue : public plugin::DeviceQueue {
   const Recording& recording_of(const std::vector<Command>& commands);
   /// Leaves the list empty, even if it throws.
   void run_commands();
+  void note_first_failure();
 
   Gpu* gpu_;
-  OwnBuffer failure_;
+  OwnBuffer failures_;
+  std::exception_ptr error_;  ///< the first since the last wait
   VkFence fence_ = VK_NULL_HANDLE;
   Staging uploads_{Placing::kForUploads};
   Staging downloads_{Placing::kForDownloads};

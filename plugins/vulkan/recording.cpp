@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "waves.hpp"
+
 namespace ferrule::vulkan {
 namespace {
 
@@ -17,24 +19,24 @@ Recording::Pools::~Pools() {
   vk().DestroyDescriptorPool(device, descriptors, nullptr);
 }
 
-Recording::Recording(Gpu& gpu, std::vector<Command> commands, const OwnBuffer& failure)
+Recording::Recording(Gpu& gpu, std::vector<Command> commands, const OwnBuffer& failures)
     : gpu_(&gpu), commands_(std::move(commands)) {
   begin(static_cast<uint32_t>(
       std::ranges::count_if(commands_, [](const Command& command) { return command.dispatch != nullptr; })));
-  record_barrier();
+  record_barrier(true);
   const std::vector<size_t> offsets = record_parameters();
-  for (size_t index = 0; index < commands_.size(); ++index) {
-    const Command& command = commands_[index];
-    // At batch 1 nearly every command needs the one before, so none is spared its barrier.
-    record_barrier();
-    if (command.dispatch != nullptr) {
-      record_dispatch(command, offsets[index], failure);
-      continue;
+  bool follows_transfer = true;
+  for (const std::span<const Command> wave : waves_of(commands_)) {
+    const bool has_transfer = std::ranges::any_of(wave, [](const Command& each) { return each.dispatch == nullptr; });
+    record_barrier(std::exchange(follows_transfer, has_transfer) || has_transfer);
+    for (size_t place = 0; place < wave.size(); ++place) {
+      const Command& command = wave[place];
+      if (command.dispatch == nullptr) {
+        record_copy(command);
+      } else {
+        record_dispatch(command, offsets[&command - commands_.data()], {failures->handle, place * kFailureBytes, kFailureBytes});
+      }
     }
-    const VkDescriptorBufferInfo from = resolve(command.ranges.front());
-    const VkDescriptorBufferInfo to = resolve(command.ranges[kResultSlot]);
-    const VkBufferCopy copy{from.offset, to.offset, from.range};
-    vk().CmdCopyBuffer(handle_, from.buffer, to.buffer, 1, &copy);
   }
   const VkMemoryBarrier to_host{VK_STRUCTURE_TYPE_MEMORY_BARRIER, nullptr,
                                 VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT, VK_ACCESS_HOST_READ_BIT};
@@ -88,13 +90,23 @@ std::vector<size_t> Recording::record_parameters() {
   return offsets;
 }
 
-void Recording::record_barrier() {
-  constexpr VkPipelineStageFlags kStages = VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT;
-  constexpr VkAccessFlags kWrites = VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT;
-  const VkMemoryBarrier barrier{
-      VK_STRUCTURE_TYPE_MEMORY_BARRIER, nullptr, kWrites,
-      kWrites | VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_UNIFORM_READ_BIT | VK_ACCESS_TRANSFER_READ_BIT};
-  vk().CmdPipelineBarrier(handle_, kStages, kStages, 0, 1, &barrier, 0, nullptr, 0, nullptr);
+void Recording::record_barrier(bool covers_transfers) {
+  VkPipelineStageFlags stages = VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT;
+  VkMemoryBarrier barrier{VK_STRUCTURE_TYPE_MEMORY_BARRIER, nullptr, VK_ACCESS_SHADER_WRITE_BIT,
+                          VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_SHADER_READ_BIT};
+  if (covers_transfers) {
+    stages |= VK_PIPELINE_STAGE_TRANSFER_BIT;
+    barrier.srcAccessMask |= VK_ACCESS_TRANSFER_WRITE_BIT;
+    barrier.dstAccessMask |= VK_ACCESS_TRANSFER_WRITE_BIT | VK_ACCESS_TRANSFER_READ_BIT | VK_ACCESS_UNIFORM_READ_BIT;
+  }
+  vk().CmdPipelineBarrier(handle_, stages, stages, 0, 1, &barrier, 0, nullptr, 0, nullptr);
+}
+
+void Recording::record_copy(const Command& command) {
+  const VkDescriptorBufferInfo from = resolve(command.ranges.front());
+  const VkDescriptorBufferInfo to = resolve(command.ranges[kResultSlot]);
+  const VkBufferCopy copy{from.offset, to.offset, from.range};
+  vk().CmdCopyBuffer(handle_, from.buffer, to.buffer, 1, &copy);
 }
 
 VkDescriptorBufferInfo Recording::resolve(const Range& range) {
@@ -105,7 +117,7 @@ VkDescriptorBufferInfo Recording::resolve(const Range& range) {
   return {buffer->handle, range.start.offset, range.size};
 }
 
-void Recording::record_dispatch(const Command& command, size_t parameters_offset, const OwnBuffer& failure) {
+void Recording::record_dispatch(const Command& command, size_t parameters_offset, const VkDescriptorBufferInfo& failure) {
   const Dispatch& dispatch = *command.dispatch;
   VkDescriptorSetLayout layout = gpu_->set_layout();
   const VkDescriptorSetAllocateInfo allocation{VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO, nullptr,
@@ -120,7 +132,7 @@ void Recording::record_dispatch(const Command& command, size_t parameters_offset
   for (size_t slot = 0; slot < command.ranges.size(); ++slot)
     storage[slot] = command.ranges[slot].size == 0 ? VkDescriptorBufferInfo{parameters.buffer, 0, 16}
                                                    : resolve(command.ranges[slot]);
-  storage.back() = {failure->handle, 0, failure->size};
+  storage.back() = failure;
   std::array<VkWriteDescriptorSet, kStorageBindings + 1> writes{};
   for (uint32_t binding = 0; binding < writes.size(); ++binding) {
     const bool is_storage = binding < kStorageBindings;
@@ -141,8 +153,9 @@ void Recording::record_dispatch(const Command& command, size_t parameters_offset
   const uint32_t height = (groups - 1) / gpu_->adapter().properties.limits.maxComputeWorkGroupCount[0] + 1;
   vk().CmdBindPipeline(handle_, VK_PIPELINE_BIND_POINT_COMPUTE, dispatch.pipeline);
   vk().CmdBindDescriptorSets(handle_, VK_PIPELINE_BIND_POINT_COMPUTE, gpu_->pipeline_layout(), 0, 1, &set, 0, nullptr);
-  vk().CmdPushConstants(handle_, gpu_->pipeline_layout(), VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof(Launch),
-                        &dispatch.launch);
+  Launch launch = dispatch.launch;
+  launch.position = static_cast<uint32_t>(&command - commands_.data());
+  vk().CmdPushConstants(handle_, gpu_->pipeline_layout(), VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof(Launch), &launch);
   vk().CmdDispatch(handle_, (groups - 1) / height + 1, height, 1);
 }
 

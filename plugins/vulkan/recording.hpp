@@ -1,40 +1,13 @@
 // A list of commands as a command buffer, which can be submitted again for as long as its buffers live.
 #pragma once
 
-#include <array>
 #include <memory>
 #include <optional>
 #include <vector>
 
-#include "gpu.hpp"
+#include "command.hpp"
 
 namespace ferrule::vulkan {
-
-/// One run of a pipeline, apart from its buffers. It must outlive the wait for any command that names it.
-struct Dispatch {
-  VkPipeline pipeline = VK_NULL_HANDLE;
-  Launch launch{};
-  std::vector<uint32_t> parameters;
-};
-
-struct Range {
-  plugin::DeviceRegion start;
-  size_t size = 0;  ///< 0 for a slot that is not used
-
-  bool operator==(const Range&) const = default;
-};
-
-inline constexpr size_t kResultSlot = 6;
-using Ranges = std::array<Range, kResultSlot + 1>;
-
-/// A dispatch, or else a copy from the first range to the result's. Equal commands do the same.
-struct Command {
-  const Dispatch* dispatch = nullptr;
-  uint64_t serial = 0;  ///< of the dispatch, whose address a later one may get
-  Ranges ranges{};
-
-  bool operator==(const Command&) const = default;
-};
 
 /// Owns a buffer of the plugin's own.
 class OwnBuffer {
@@ -53,10 +26,13 @@ class OwnBuffer {
   std::shared_ptr<const Gpu::Buffer> buffer_;
 };
 
+/// The room for one `Failure` of kernel.glsl, which no device needs to be more aligned than this.
+inline constexpr size_t kFailureBytes = 256;
+
 class Recording {
  public:
-  /// The kernels report a failure in `failure`, which must outlive this.
-  Recording(Gpu& gpu, std::vector<Command> commands, const OwnBuffer& failure);
+  /// The kernels report a failure in `failures`, which must outlive this. It has room for each place in a wave.
+  Recording(Gpu& gpu, std::vector<Command> commands, const OwnBuffer& failures);
 
   /// True once one of its buffers has been freed.
   bool is_stale() const;
@@ -79,8 +55,9 @@ class Recording {
   void begin(uint32_t dispatches);
   /// Returns where each dispatch's parameters lie.
   std::vector<size_t> record_parameters();
-  void record_barrier();
-  void record_dispatch(const Command& command, size_t parameters_offset, const OwnBuffer& failure);
+  void record_barrier(bool covers_transfers);
+  void record_copy(const Command& command);
+  void record_dispatch(const Command& command, size_t parameters_offset, const VkDescriptorBufferInfo& failure);
   VkDescriptorBufferInfo resolve(const Range& range);
 
   Gpu* gpu_;

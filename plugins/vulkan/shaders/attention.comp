@@ -3,6 +3,7 @@
 // A group takes a few queries of one head through the keys, a block at a time. It keeps a running softmax, so the scores
 // never reach memory.
 #include "kernel.glsl"
+#include "fours.glsl"
 #include "functions.glsl"
 #include "teams.glsl"
 
@@ -11,16 +12,19 @@ INPUT(key, 1)
 INPUT(value, 2)
 INPUT(bias, 3)
 INPUT(flags, 4)
+FOURS(key, 1)
+FOURS(value, 2)
 
 // What a flag that is set does to its score.
 const uint SHOWS = 0, HIDES = 1;
 layout(constant_id = 8) const uint FLAG = SHOWS;
 layout(constant_id = 9) const int QUERIES = 8;  // of each group: 1 or 8
-layout(constant_id = 10) const int ITEMS = 16;  // of the results, for each lane
+layout(constant_id = 10) const bool IS_IN_FOURS = false;  // Keys and values have each four features side by side.
 layout(constant_id = 11) const bool IS_CAUSAL = false;
 layout(constant_id = 12) const bool SKIPS_HIDDEN_KEYS = false;
 
 const int MOST_DEPTH = 256;
+const int READS_AT_ONCE = 4;
 
 struct Matrices {
   ivec4 leading_strides;  // from the innermost of the dims before the last two outwards
@@ -44,20 +48,39 @@ PARAMETERS {
   float scale;
   float fill;
   int is_safe;  // A query that sees no key then gives zeros, and not NaN.
+  int lanes_across;  // a value's features, four to a lane: a power of two
 };
 
-shared float queries[QUERIES][MOST_DEPTH];
+shared vec4 queries[QUERIES][MOST_DEPTH / 4];  // with zeros behind their features
 shared float weights[QUERIES][LANES];
 shared float shrinking[QUERIES];  // of what has been summed, when a block brings a new maximum
 shared float totals[QUERIES];
+shared vec4 parts[LANES];
 shared int last_visible;
 
 int start_of(Matrices matrices, ivec4 head) {
-  const ivec4 parts = ivec4(head.x / matrices.heads_sharing, head.yzw) * matrices.leading_strides;
-  return parts.x + parts.y + parts.z + parts.w;
+  const ivec4 terms = ivec4(head.x / matrices.heads_sharing, head.yzw) * matrices.leading_strides;
+  return terms.x + terms.y + terms.z + terms.w;
 }
 
 #define PLACE(matrices, row, column) (start_of(matrices, head) + (row) * matrices.row_stride + (column) * matrices.column_stride)
+
+// Four features of a row from `first` on, with zeros from `count` on. It reads valid places whatever `first` is, as a
+// read behind a branch would wait for the one before it.
+#define FEATURES(name)                                                                                                \
+  vec4 name##_features(int row_start, int first, int count) {                                                         \
+    const ivec4 features = first + ivec4(0, 1, 2, 3);                                                                 \
+    const ivec4 at = row_start + min(features, count - 1) * of_##name.column_stride;                                  \
+    const vec4 four = vec4(name##_float(at.x), name##_float(at.y), name##_float(at.z), name##_float(at.w));           \
+    return mix(vec4(0.0), four, lessThan(features, ivec4(count)));                                                    \
+  }
+FEATURES(query)
+FEATURES(key)
+FEATURES(value)
+
+#define READ(name, row_start, first, count)                                                                           \
+  (IS_IN_FOURS ? mix(vec4(0.0), floats_of(name##_dtype, name##_four(row_start + min(first, count - 4))), bvec4(first < count)) \
+               : name##_features(row_start, first, count))
 
 void work(int group, int lane) {
   const int blocks = (query_count + QUERIES - 1) / QUERIES;
@@ -67,15 +90,19 @@ void work(int group, int lane) {
   const int matrix = group / blocks;
   const ivec4 head = matrix / ivec4(1, sizes.x, sizes.x * sizes.y, sizes.x * sizes.y * sizes.z) % sizes;
 
-  for (int at = lane; at < QUERIES * depth; at += LANES)
-    queries[at / depth][at % depth] = query_float(PLACE(of_query, top + min(at / depth, own_queries - 1), at % depth)) * scale;
+  const int fours = (depth + 4 * READS_AT_ONCE - 1) / (4 * READS_AT_ONCE) * READS_AT_ONCE;
+  for (int at = lane; at < QUERIES * fours; at += LANES) {
+    const int first = at % fours * 4;
+    const vec4 four = query_features(PLACE(of_query, top + min(at / fours, own_queries - 1), 0), first, depth);
+    queries[at / fours][at % fours] = mix(vec4(0.0), four * scale, lessThan(first + ivec4(0, 1, 2, 3), ivec4(depth)));
+  }
   if (lane == 0) last_visible = 0;
   barrier();
   int end = IS_CAUSAL ? min(key_count, top + own_queries) : key_count;
   if (SKIPS_HIDDEN_KEYS) {
     int last = 0;
     for (int at = lane; at < own_queries * key_count; at += LANES) {
-      if (flags_bits(PLACE(of_flags, top + at / key_count, at % key_count)).x != 0u) last = max(last, at % key_count);
+      last = max(last, at % key_count * int(flags_bits(PLACE(of_flags, top + at / key_count, at % key_count)).x != 0u));
     }
     atomicMax(last_visible, last);
     barrier();
@@ -87,16 +114,21 @@ void work(int group, int lane) {
   const int team = lane / team_size;
   float largest = -INFINITY;
   float total = 0.0;
-  float sums[ITEMS];
-  for (int item = 0; item < ITEMS; ++item) sums[item] = 0.0;
+  // For the values, a lane takes four features of every few keys, for all queries.
+  const int feature = (lane & (lanes_across - 1)) * 4;
+  const int key_step = LANES / lanes_across;
+  vec4 sums[QUERIES];
+  [[unroll]] for (int row = 0; row < QUERIES; ++row) sums[row] = vec4(0.0);
   for (int start = 0; start < end; start += LANES) {
     const int own_key = min(start + lane, end - 1);
     float scores[QUERIES];
     for (int row = 0; row < QUERIES; ++row) scores[row] = 0.0;
     const int key_start = PLACE(of_key, own_key, 0);
-    for (int step = 0; step < depth; ++step) {
-      const float number = key_float(key_start + step * of_key.column_stride);
-      [[unroll]] for (int row = 0; row < QUERIES; ++row) scores[row] += queries[row][step] * number;
+    for (int first = 0; first < fours; first += READS_AT_ONCE) {
+      [[unroll]] for (int read = 0; read < READS_AT_ONCE; ++read) {
+        const vec4 four = READ(key, key_start, 4 * (first + read), depth);
+        [[unroll]] for (int row = 0; row < QUERIES; ++row) scores[row] += dot(queries[row][first + read], four);
+      }
     }
     [[unroll]] for (int row = 0; row < QUERIES; ++row) {
       const int own_query = top + min(row, own_queries - 1);
@@ -119,24 +151,34 @@ void work(int group, int lane) {
     total = total * factor + team_sum(added, lane, team_size);
     largest = next;
 
-    [[unroll]] for (int item = 0; item < ITEMS; ++item) {
-      const int row = (item * LANES + lane) / value_depth;
-      if (row >= own_queries) continue;
-      const int count = min(LANES, (IS_CAUSAL ? min(end, top + row + 1) : end) - start);
-      const int value_start = PLACE(of_value, start, (item * LANES + lane) % value_depth);
-      float sum = 0.0;
-      for (int at = 0; at < count; ++at) sum += weights[row][at] * value_float(value_start + at * of_value.row_stride);
-      sums[item] = sums[item] * shrinking[row] + sum;
+    [[unroll]] for (int row = 0; row < QUERIES; ++row) sums[row] *= shrinking[row];
+    const int count = min(LANES, end - start);
+    for (int first = lane / lanes_across; first < count; first += READS_AT_ONCE * key_step) {
+      [[unroll]] for (int read = 0; read < READS_AT_ONCE; ++read) {
+        const int at = first + read * key_step;
+        const vec4 four = READ(value, PLACE(of_value, start + min(at, count - 1), 0), feature, value_depth);
+        [[unroll]] for (int row = 0; row < QUERIES; ++row) {
+          // A value that is left out must not be multiplied by zero, as it may be infinite.
+          const bool counts = at < count && (!IS_CAUSAL || start + at <= top + row);
+          sums[row] = mix(sums[row], sums[row] + weights[row][min(at, count - 1)] * four, bvec4(counts));
+        }
+      }
     }
     barrier();
   }
 
   if (lane % team_size == 0) totals[team] = total;
-  barrier();
-  [[unroll]] for (int item = 0; item < ITEMS; ++item) {
-    const int row = (item * LANES + lane) / value_depth;
-    if (row >= own_queries) continue;
+  // Each turn adds up the lanes' sums for one query, which it reads from the same place.
+  for (int row = 0; row < own_queries; ++row) {
+    barrier();
+    parts[lane] = sums[0];
+    [[unroll]] for (int next = 1; next < QUERIES; ++next) sums[next - 1] = sums[next];
+    barrier();
     const float divisor = totals[row] != 0.0 ? totals[row] : is_safe != 0 ? 1.0 : not_a_number();
-    store_float(PLACE(of_result, top + row, (item * LANES + lane) % value_depth), sums[item] / divisor);
+    for (int column = lane; column < value_depth; column += LANES) {
+      float sum = 0.0;
+      for (int at = column / 4; at < LANES; at += lanes_across) sum += parts[at][column & 3];
+      store_float(PLACE(of_result, top + row, column), sum / divisor);
+    }
   }
 }

@@ -17,6 +17,7 @@ layout(local_size_x = LANES) in;
 layout(push_constant) uniform Launch {
   int group_count;
   uint debug_handle;
+  uint position;
   int two;  // a number that no compiler knows
 };
 
@@ -29,14 +30,16 @@ layout(std430, binding = 7) buffer Failure {
   uint failure_handle;
   int64_t failure_index;
   int failure_size;
+  uint failure_position;
 };
 
-// Keeps the first failure since the queue was last waited for.
+// Keeps the first failure. Kernels that may run at the same time each have a `Failure` of their own.
 void fail(uint kind, int64_t index, int size) {
   if (atomicCompSwap(failure_kind, 0u, kind) != 0u) return;
   failure_handle = debug_handle;
   failure_index = index;
   failure_size = size;
+  failure_position = position;
 }
 
 bool is_in_range(int64_t index, int size) {

@@ -9,11 +9,13 @@ void work(int group, int lane) {
   if (element >= batches * rows * columns) return;
   const int batch = element / columns % batches;
   const int row = element / (columns * batches);
+  const int column = element % columns;
   const ivec3 own_row = row_of(batch, row);
+  ivec4 step = ivec4(0);
   float sum = 0.0;
-  for (int at = 0; at < depth; ++at) {
-    const ivec4 step = step_of(at);
-    sum += left_at(own_row, step) * weight_at(batch, element % columns, step);
+  for (int at = 0; at < depth; at += 4) {
+    sum += dot(gather_left(own_row, step, depth - at), gather_weights(batch, column, step, depth - at));
+    step = step_after(step_after(step_after(step_after(step))));
   }
-  finish(batch, row, element % columns, sum);
+  finish(batch, row, column, sum);
 }

@@ -1,6 +1,7 @@
 // What the kernels for products share. They compute result = activation(left * weight + bias + residual) for a batch of
 // [rows, depth] by [depth, columns]. For a convolution of channels-last images, the batch is its groups, a row is a
 // pixel of the result, and the depth runs over the window's taps and then the channels.
+#include "fours.glsl"
 #include "functions.glsl"
 
 INPUT(left, 0)
@@ -9,6 +10,8 @@ INPUT(bias, 2)
 INPUT(residual, 3)
 INPUT(scales, 4)
 INPUT(zeros, 5)
+FOURS(left, 0)
+FOURS(weight, 1)
 
 const uint MATRIX = 0, CONVOLUTION = 1, TRANSPOSED = 2;
 layout(constant_id = 8) const uint KIND = MATRIX;
@@ -46,42 +49,80 @@ ivec3 row_of(int batch, int row) {
                KIND == TRANSPOSED ? pixel + padding : pixel * stride - padding);
 }
 
-// What a step in depth adds to those three, and to the weight's place.
-ivec4 step_of(int step) {
-  if (KIND == MATRIX) return ivec4(step * left_strides.z, 0, 0, step * weight_strides.w);
-  const int tap = step / channels;
-  const int channel = step - tap * channels;
-  const ivec2 reach = ivec2(tap / window_width, tap % window_width) * dilation;
-  return ivec4(channel, KIND == TRANSPOSED ? -reach : reach, tap * weight_strides.z + channel * weight_strides.w);
+// A step in depth, as its channel, its row and column in the window, and its tap. A matrix has only the first.
+ivec4 step_of(int at) {
+  if (KIND == MATRIX) return ivec4(at, 0, 0, 0);
+  const int tap = at / channels;
+  const int line = tap / window_width;
+  return ivec4(at - tap * channels, line, tap - line * window_width, tap);
 }
 
-float left_at(ivec3 row, ivec4 step) {
-  ivec3 at = row + step.xyz;
-  if (KIND == MATRIX) return left_float(at.x);
-  if (at.y < 0 || at.z < 0) return 0.0;
-  if (KIND == TRANSPOSED) {
-    if (at.yz % stride != ivec2(0)) return 0.0;
-    at.yz /= stride;
+// Without a division.
+ivec4 step_after(ivec4 step) {
+  if (KIND == MATRIX || step.x + 1 < channels) return step + ivec4(1, 0, 0, 0);
+  return step.z + 1 < window_width ? ivec4(0, step.y, step.zw + 1) : ivec4(0, step.y + 1, 0, step.w + 1);
+}
+
+// Negative in the padding.
+int left_place(ivec3 row, ivec4 step) {
+  if (KIND == MATRIX) return row.x + step.x * left_strides.z;
+  const ivec2 reach = KIND == TRANSPOSED ? row.yz - step.yz * dilation : row.yz + step.yz * dilation;
+  const ivec2 pixel = KIND == TRANSPOSED ? max(reach, 0) / stride : reach;
+  const bool is_on_a_pixel = KIND != TRANSPOSED || pixel * stride == reach;
+  const int place = row.x + step.x + (pixel.x * image_size.y + pixel.y) * left_strides.w;
+  return is_on_a_pixel && all(lessThan(uvec2(pixel), uvec2(image_size))) ? place : -1;
+}
+
+int weight_place(int batch, int column, ivec4 step) {
+  return batch * weight_strides.x + column * weight_strides.y + step.w * weight_strides.z + step.x * weight_strides.w;
+}
+
+// The zero point and the scale of a compressed weight, which is a matrix of [columns, depth].
+vec2 scaling_of(int column, int at) {
+  if (scales_dtype == ABSENT) return vec2(0.0, 1.0);
+  const int place = (first_column + column) * (depth / group_size) + at / group_size;
+  return vec2(zeros_float(place), scales_float(place));
+}
+
+vec4 scaled(vec4 stored, vec2 scaling) { return scales_dtype == ABSENT ? stored : (stored - scaling.x) * scaling.y; }
+
+// These two read four steps one by one, and give zero for those from `count` on. They read a valid place even then,
+// as a read behind a branch would wait for the one before it.
+vec4 gather_left(ivec3 row, ivec4 step, int count) {
+  vec4 four;
+  [[unroll]] for (int index = 0; index < 4; ++index, step = step_after(step)) {
+    const int place = index < count ? left_place(row, step) : -1;
+    const float number = left_float(max(place, 0));
+    four[index] = place >= 0 ? number : 0.0;
   }
-  if (at.y >= image_size.x || at.z >= image_size.y) return 0.0;
-  return left_float(at.x + (at.y * image_size.y + at.z) * left_strides.w);
+  return four;
 }
 
-int scale_place(int column, int step) { return (first_column + column) * (depth / group_size) + step / group_size; }
-
-// A compressed weight is a matrix of [columns, depth], so its step in the place is the step in depth.
-float weight_at(int batch, int column, ivec4 step) {
-  const int at = batch * weight_strides.x + column * weight_strides.y + step.w;
-  if (scales_dtype == ABSENT) return weight_float(at);
-  const float stored = weight_dtype == NIBBLES ? float(bitfieldExtract(int(uint(weight_bytes[at / 2])), (at & 1) * 4, 4)) : weight_float(at);
-  return (stored - zeros_float(scale_place(column, step.w))) * scales_float(scale_place(column, step.w));
+vec4 gather_weights(int batch, int column, ivec4 step, int count) {
+  vec4 four;
+  [[unroll]] for (int index = 0; index < 4; ++index, step = step_after(step)) {
+    const ivec4 valid = index < count ? step : ivec4(0);
+    const int at = weight_place(batch, column, valid);
+    const float stored = weight_dtype == NIBBLES ? float(bitfieldExtract(int(uint(weight_bytes[at >> 1])), (at & 1) * 4, 4)) : weight_float(at);
+    const float number = scaled(vec4(stored), scaling_of(column, valid.x)).x;
+    four[index] = index < count ? number : 0.0;
+  }
+  return four;
 }
 
-void finish(int batch, int row, int column, float sum) {
-  const int at = batch * result_strides.x + row * result_strides.y + (first_column + column) * result_strides.z;
+int result_place(int batch, int row, int column) {
+  return batch * result_strides.x + row * result_strides.y + (first_column + column) * result_strides.z;
+}
+
+float with_addends(int batch, int row, int column, float sum) {
   if (bias_dtype != ABSENT) sum += bias_float(batch * result_strides.w + first_column + column);
-  if (residual_dtype != ABSENT) sum += residual_float(at);
-  store_float(at, activate(ACTIVATION, sum, bounds));
+  return residual_dtype == ABSENT ? sum : sum + residual_float(result_place(batch, row, column));
 }
+
+void store_activated(int batch, int row, int column, float sum) {
+  store_float(result_place(batch, row, column), activate(ACTIVATION, sum, bounds));
+}
+
+void finish(int batch, int row, int column, float sum) { store_activated(batch, row, column, with_addends(batch, row, column, sum)); }
 
 int partial_place(int split, int batch, int row, int column) { return ((split * batches + batch) * rows + row) * columns + column; }

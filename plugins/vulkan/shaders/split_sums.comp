@@ -10,6 +10,12 @@ void work(int group, int lane) {
   const int batch = element / (rows * columns);
   const int row = element / columns % rows;
   float sum = 0.0;
-  for (int split = 0; split < splits; ++split) sum += left_float(partial_place(split, batch, row, element % columns));
+  for (int first = 0; first < splits; first += 4) {
+    [[unroll]] for (int index = 0; index < 4; ++index) {
+      const int split = first + index;
+      const float part = left_float(partial_place(min(split, splits - 1), batch, row, element % columns));
+      sum += split < splits ? part : 0.0;
+    }
+  }
   finish(batch, row, element % columns, sum);
 }

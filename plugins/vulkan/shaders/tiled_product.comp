@@ -1,66 +1,113 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
-// A group computes a tile of 64 by 64 through shared memory, and each lane 8 rows by 4 columns of that.
+// A group computes a tile of 64 columns through shared memory, and each lane 4 columns of some rows. The next steps in
+// depth are read into registers while the last ones are multiplied, as a GPU with few groups has no other work to wait in.
 #include "kernel.glsl"
 #include "product.glsl"
 
 layout(constant_id = 10) const bool IS_SPLIT = false;
-layout(constant_id = 11) const bool ARE_COLUMNS_INNERMOST = false;  // in the weight
+layout(constant_id = 11) const int OWN_ROWS = 8;  // of a lane: 2, 4 or 8
+// Whether both operands have each four steps side by side, and under one scale.
+layout(constant_id = 12) const bool IS_IN_FOURS = false;
 
-const int TILE = 64;
-const int STEPS = 16;
+const int TILE_ROWS = 8 * OWN_ROWS;
+const int TILE_COLUMNS = 64;
+const int FOURS_OF_A_TILE = 8;
+const int STEPS = 4 * FOURS_OF_A_TILE;
 
-// One more than a row needs, so that neighbouring lanes write to different banks.
-shared float left_tile[STEPS][TILE + 1];
-shared float weight_tile[STEPS][TILE + 1];
+// Each entry holds four steps. It lies at its row or column xor its first index, which spreads both the writes and the
+// reads over all banks.
+shared vec4 left_tile[FOURS_OF_A_TILE][TILE_ROWS];
+shared vec4 weight_tile[FOURS_OF_A_TILE][TILE_COLUMNS];
+
+// A lane carries the same four steps of every sixteenth row and column into the tiles.
+ivec3 carried_rows[OWN_ROWS / 2];
+uvec4 carried_left[OWN_ROWS / 2];
+bool is_in_image[OWN_ROWS / 2];
+uvec4 carried_weights[4];
+vec2 carried_scaling[4];
+
+void read_ahead(int batch, int first_of_lane, int at, int end) {
+  const ivec4 step = step_of(at < end ? at : 0);
+  [[unroll]] for (int index = 0; index < OWN_ROWS / 2; ++index) {
+    const int place = left_place(carried_rows[index], step);
+    is_in_image[index] = place >= 0;
+    carried_left[index] = IS_IN_FOURS ? left_four(max(place, 0)) : floatBitsToUint(gather_left(carried_rows[index], step, end - at));
+  }
+  [[unroll]] for (int index = 0; index < 4; ++index) {
+    const int column = min(first_of_lane + 16 * index, columns - 1);
+    carried_weights[index] = IS_IN_FOURS ? weight_four(weight_place(batch, column, step))
+                                         : floatBitsToUint(gather_weights(batch, column, step, end - at));
+    if (IS_IN_FOURS) carried_scaling[index] = scaling_of(column, step.x);
+  }
+}
+
+void fill_tiles(int four, int line, bool is_in_depth) {
+  [[unroll]] for (int index = 0; index < OWN_ROWS / 2; ++index) {
+    left_tile[four][(line ^ four) + 16 * index] = !IS_IN_FOURS ? uintBitsToFloat(carried_left[index])
+        : mix(vec4(0.0), floats_of(left_dtype, carried_left[index]), bvec4(is_in_depth && is_in_image[index]));
+  }
+  [[unroll]] for (int index = 0; index < 4; ++index) {
+    weight_tile[four][(line ^ four) + 16 * index] = !IS_IN_FOURS ? uintBitsToFloat(carried_weights[index])
+        : mix(vec4(0.0), scaled(floats_of(weight_dtype, carried_weights[index]), carried_scaling[index]), bvec4(is_in_depth));
+  }
+}
+
+vec4 sums[OWN_ROWS];
+
+void multiply_tiles(int down, int across) {
+  [[unroll]] for (int four = 0; four < FOURS_OF_A_TILE; ++four) {
+    const int column = across ^ four;
+    const mat4 weights = transpose(mat4(weight_tile[four][column], weight_tile[four][column + 16],
+                                        weight_tile[four][column + 32], weight_tile[four][column + 48]));
+    [[unroll]] for (int index = 0; index < OWN_ROWS; ++index) {
+      const vec4 x = left_tile[four][(down ^ four) + 8 * index];
+      sums[index] = fma(x.wwww, weights[3], fma(x.zzzz, weights[2], fma(x.yyyy, weights[1], fma(x.xxxx, weights[0], sums[index]))));
+    }
+  }
+}
 
 void work(int group, int lane) {
-  const int tiles_across = (columns + TILE - 1) / TILE;
-  const int tiles_down = (rows + TILE - 1) / TILE;
-  const int top = group / tiles_across % tiles_down * TILE;
-  const int first = group % tiles_across * TILE;
+  const int tiles_across = (columns + TILE_COLUMNS - 1) / TILE_COLUMNS;
+  const int tiles_down = (rows + TILE_ROWS - 1) / TILE_ROWS;
+  const int top = group / tiles_across % tiles_down * TILE_ROWS;
+  const int first = group % tiles_across * TILE_COLUMNS;
   const int batch = group / (tiles_across * tiles_down) % batches;
   const int split = group / (tiles_across * tiles_down * batches);
   const int end = min(depth, (split + 1) * split_depth);
-  // A lane loads one step of 8 rows, and computes those same rows.
-  const int across = lane % STEPS;
-  const int down = lane / STEPS;
+  const int four = lane & 7;
+  const int line = lane >> 3;
+  const int across = lane & 15;
+  const int down = lane >> 4;
 
-  ivec3 own_rows[8];
-  vec4 sums[8];
-  [[unroll]] for (int at = 0; at < 8; ++at) {
-    own_rows[at] = row_of(batch, min(top + down + 8 * at, rows - 1));
-    sums[at] = vec4(0.0);
-  }
-  for (int start = split * split_depth; start < end; start += STEPS) {
-    const bool is_inside = start + across < end;
-    const ivec4 step = step_of(min(start + across, end - 1));
-    [[unroll]] for (int at = 0; at < 8; ++at) {
-      left_tile[across][down + 8 * at] = is_inside ? left_at(own_rows[at], step) : 0.0;
-      const int own_step = ARE_COLUMNS_INNERMOST ? lane / TILE + 2 * at : across;
-      const int column = ARE_COLUMNS_INNERMOST ? lane % TILE : down + 8 * at;
-      weight_tile[own_step][column] = start + own_step < end && first + column < columns
-          ? weight_at(batch, first + column, ARE_COLUMNS_INNERMOST ? step_of(start + own_step) : step) : 0.0;
-    }
+  [[unroll]] for (int index = 0; index < OWN_ROWS / 2; ++index) carried_rows[index] = row_of(batch, min(top + line + 16 * index, rows - 1));
+  [[unroll]] for (int index = 0; index < OWN_ROWS; ++index) sums[index] = vec4(0.0);
+  // The first turn only reads, and the last only multiplies.
+  for (int start = split * split_depth; start < end + STEPS; start += STEPS) {
+    if (start < end) read_ahead(batch, first + line, start + 4 * four, end);
+    if (start > split * split_depth) multiply_tiles(down, across);
+    if (start >= end) break;
     barrier();
-    for (int inner = 0; inner < STEPS; ++inner) {
-      const vec4 weights = vec4(weight_tile[inner][across], weight_tile[inner][across + 16],
-                                weight_tile[inner][across + 32], weight_tile[inner][across + 48]);
-      [[unroll]] for (int at = 0; at < 8; ++at) sums[at] += left_tile[inner][down + 8 * at] * weights;
-    }
+    fill_tiles(four, line, start + 4 * four < end);
     barrier();
   }
-  // A loop, so that there is one copy of the activation. It reads each sum from the same place.
-  for (int at = 0; at < 32; ++at) {
-    const int row = top + down + 8 * (at / 4);
-    const int column = first + across + 16 * (at % 4);
-    const float sum = sums[0].x;
-    [[unroll]] for (int next = 0; next < 8; ++next) sums[next] = vec4(sums[next].yzw, sums[min(next + 1, 7)].x);
-    if (row >= rows || column >= columns) continue;
-    if (IS_SPLIT) {
-      store_float(partial_place(split, batch, row, column), sum);
-    } else {
-      finish(batch, row, column, sum);
+
+  const ivec4 own_columns = first + across + ivec4(0, 16, 32, 48);
+  // All reads come before the first write, so that they overlap.
+  [[unroll]] for (int index = 0; index < OWN_ROWS; ++index) {
+    [[unroll]] for (int part = 0; part < 4; ++part)
+      sums[index][part] = with_addends(batch, min(top + down + 8 * index, rows - 1), min(own_columns[part], columns - 1), sums[index][part]);
+  }
+  // A loop, so that there are few copies of the activation. It reads each row's sums from the same place.
+  for (int row = top + down; row < min(rows, top + TILE_ROWS); row += 8) {
+    [[unroll]] for (int part = 0; part < 4; ++part) {
+      if (own_columns[part] >= columns) continue;
+      if (IS_SPLIT) {
+        store_float(partial_place(split, batch, row, own_columns[part]), sums[0][part]);
+      } else {
+        store_activated(batch, row, own_columns[part], sums[0][part]);
+      }
     }
+    [[unroll]] for (int index = 1; index < OWN_ROWS; ++index) sums[index - 1] = sums[index];
   }
 }

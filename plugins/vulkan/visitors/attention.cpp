@@ -30,6 +30,9 @@ void add_matrices(Parameters& parameters, TensorView view, const TensorView& res
       .align(4);
 }
 
+/// For a dense view: true if each row starts at a multiple of 4, and has its features side by side.
+bool lies_in_fours(const TensorView& view) { return view.strides[view.rank - 1] == 1 && view.shape[view.rank - 1] % 4 == 0; }
+
 void add_attention(Step& step, const Node& node, const Masking& masking) {
   constexpr int64_t kMostDepth = 256;
   const Value result = node.output();
@@ -64,17 +67,17 @@ void add_attention(Step& step, const Node& node, const Masking& masking) {
       .ints({queries, keys, depth, result.size(-1)})
       .floats({node.number<float>("scale"), masking.fill.value_or(0)})
       .ints({is_safe ? 1 : 0});
+  const auto lanes_across = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(divide_up(result.size(-1), 4))));
   const int64_t together = queries == 1 ? 1 : 8;
-  const auto items =
-      static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(divide_up(together * result.size(-1), kLanes))));
+  const bool is_in_fours = lies_in_fours(inputs[1].view) && lies_in_fours(inputs[2].view);
   step.add({.shader = attention_shader,
-            .constants = {masking.fill ? 1U : 0U, static_cast<uint32_t>(together), static_cast<uint32_t>(items),
+            .constants = {masking.fill ? 1U : 0U, static_cast<uint32_t>(together), is_in_fours ? 1U : 0U,
                           masking.is_causal ? 1U : 0U, masking.skips_hidden_keys ? 1U : 0U},
             .inputs = inputs,
             .result = output,
-            .parameters = parameters,
+            .parameters = parameters.ints({lanes_across}),
             .groups = result.element_count() / (queries * result.size(-1)) * divide_up(queries, together),
-            .loop_turns = divide_up(keys, kLanes) * (depth + items * (kLanes + 1) + 64)});
+            .loop_turns = divide_up(keys, kLanes) * (depth + 4 * result.size(-1) + kLanes) + 16 * kLanes});
 }
 
 void visit_scaled_dot_product(Step& step, const Node& node) {

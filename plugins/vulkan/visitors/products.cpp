@@ -7,6 +7,7 @@
 #include "spirv/row_product_shader.hpp"
 #include "spirv/split_sums_shader.hpp"
 #include "spirv/tiled_product_shader.hpp"
+#include "tiling.hpp"
 #include "visitors.hpp"
 
 namespace ferrule::vulkan {
@@ -54,23 +55,24 @@ Parameters parameters_of(const Product& product, int64_t splits = 1, int64_t spl
       .ints({product.window_width, product.channels, product.group_size, product.first_column, splits, split_depth});
 }
 
-/// Few tiles would leave most of a GPU idle, so their depth is then split between several groups.
+/// True if each run of so many steps in depth lies side by side in both operands, is aligned, and has one scale.
+bool lies_in_runs_of(int64_t length, const Product& product) {
+  const int64_t innermost = product.kind == Product::kMatrix ? product.depth : product.channels;
+  const bool has_scales = product.scales.home != Operand::Home::kAbsent;
+  const auto [of_batch, of_column, of_tap, of_channel] = product.weight_strides;
+  return innermost % length == 0 && (!has_scales || product.group_size % length == 0) && of_channel == 1 &&
+         of_batch % length == 0 && of_column % length == 0 && of_tap % length == 0;
+}
+
 void add_tiles(Step& step, const Product& product) {
-  constexpr int64_t kTile = 64;
-  constexpr int64_t kSteps = 16;
-  constexpr int64_t kGroupsThatFillAGpu = 256;
-  constexpr int64_t kShortestSplit = 128;
-  constexpr int64_t kLongestSplit = 4096;  // which also keeps the digits of a long sum
-  const int64_t tiles = product.batches * divide_up(product.rows, kTile) * divide_up(product.columns, kTile);
-  const int64_t wanted = divide_up(product.depth, divide_up(kGroupsThatFillAGpu, tiles));
-  const int64_t split_depth = divide_up(std::clamp(wanted, kShortestSplit, kLongestSplit), kSteps) * kSteps;
-  const int64_t splits = std::max<int64_t>(divide_up(product.depth, split_depth), 1);
+  const auto [tile_rows, tiles, splits, split_depth] = tiling_of(product.batches, product.rows, product.columns, product.depth);
   const Parameters parameters = parameters_of(product, splits, split_depth);
-  const uint32_t are_columns_innermost = product.kind == Product::kMatrix && product.weight_strides[1] == 1 ? 1 : 0;
+  const auto own_rows = static_cast<uint32_t>(tile_rows / 8);
+  const uint32_t is_in_fours = lies_in_runs_of(4, product) ? 1 : 0;
   const std::vector<uint32_t> constants = product.constants();
   if (splits == 1) {
     return step.add({tiled_product_shader,
-                     {constants[0], constants[1], 0, are_columns_innermost},
+                     {constants[0], constants[1], 0, own_rows, is_in_fours},
                      product.inputs(),
                      product.result,
                      parameters,
@@ -78,7 +80,7 @@ void add_tiles(Step& step, const Product& product) {
   }
   const Operand sums = step.scratch(DType::kFloat32, {splits, product.batches, product.rows, product.columns});
   step.add({tiled_product_shader,
-            {constants[0], 0, 1, are_columns_innermost},
+            {constants[0], 0, 1, own_rows, is_in_fours},
             {product.left, product.weight, {}, {}, product.scales, product.zeros},
             sums,
             parameters,
@@ -97,10 +99,7 @@ void add_kernel(Step& step, const Product& product) {
   constexpr int64_t kFewColumns = 4;
   constexpr int64_t kTeam = 32;
   const int64_t results = product.batches * product.rows * product.columns;
-  const bool has_whole_eights =
-      product.depth % 8 == 0 && (product.scales.home == Operand::Home::kAbsent || product.group_size % 8 == 0);
-  if (product.kind == Product::kMatrix && product.rows <= kFewRows && has_whole_eights &&
-      product.weight_strides[3] == 1 && product.weight_strides[0] % 8 == 0 && product.weight_strides[1] % 8 == 0) {
+  if (product.kind == Product::kMatrix && product.rows <= kFewRows && lies_in_runs_of(8, product)) {
     step.add({row_product_shader, product.constants(), product.inputs(), product.result, parameters_of(product),
               divide_up(results * kTeam, kLanes), product.depth / (8 * kTeam)});
   } else if (product.columns <= kFewColumns && product.depth <= 1024) {
@@ -163,6 +162,11 @@ void visit_convolution(Step& step, const Node& node) {
     const std::vector<int64_t> pair = node.integers(name);
     require(std::ranges::max(pair) < (1 << 15), "its ", name, " is too large");
     product.geometry[index++] = {pair[0], pair[1]};
+  }
+  const auto& [image_size, result_size, stride, padding, dilation] = product.geometry;
+  if (product.depth == product.channels && image_size == result_size && stride == Pair{1, 1} && padding == Pair{}) {
+    product.kind = Product::kMatrix;  // Each pixel is a row.
+    product.left_strides = {product.channels, left.shape[1], 1};
   }
   add_product(step, product);
 }

@@ -14,7 +14,7 @@ namespace {
 
 /// How many lanes share a job of so many elements.
 int64_t team_for(int64_t elements) {
-  constexpr int64_t kElementsOfALane = 8;
+  constexpr int64_t kElementsOfALane = 4;
   return std::min(static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(divide_up(elements, kElementsOfALane)))),
                   kLanes);
 }
