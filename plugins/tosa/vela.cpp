@@ -1,6 +1,7 @@
 #include "vela.hpp"
 
 #include <algorithm>
+#include <array>
 #include <boost/algorithm/string.hpp>
 #include <boost/tokenizer.hpp>
 #include <cstdlib>
@@ -125,12 +126,13 @@ std::vector<int32_t> describe_side(const core::Zip& arrays, const std::string& s
   core::check(core::element_count(shapes.type.shape) == kRank * std::ssize(values),
               "Vela's network does not have the partition's {} {}s; it may have left operators for a CPU",
               values.size(), side);
+  const std::array fields{array_of(arrays, side + "_elem_size"), array_of(arrays, side + "_offset"),
+                          array_of(arrays, side + "_region")};
   std::vector<int32_t> numbers{static_cast<int32_t>(values.size())};
   for (int64_t index = 0; index < std::ssize(values); ++index) {
-    int64_t bytes = number_in(array_of(arrays, side + "_elem_size"), index);
+    int64_t bytes = number_in(fields.front(), index);
     for (int64_t dim = 0; dim < kRank; ++dim) bytes *= numbers.emplace_back(number_in(shapes, index * kRank + dim));
-    for (const char* field : {"_elem_size", "_offset", "_region"})
-      numbers.push_back(number_in(array_of(arrays, side + field), index));
+    for (const core::Array& field : fields) numbers.push_back(number_in(field, index));
     core::check(bytes == static_cast<int64_t>(values[index].byte_count()),
                 "Vela's {} {} is not {}; it may have left operators for a CPU", side, index, values[index].name());
   }

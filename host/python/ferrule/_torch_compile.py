@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy
@@ -93,6 +94,17 @@ class _Exported(torch.nn.Module):
         return self._call([arguments[place] for place in range(len(arguments))])
 
 
+@dataclass
+class _Version:
+    """The graph as compiled for one set of weights and floats."""
+
+    module: TorchModule
+    places: list[int]
+    """Of the graph's arguments that the module takes."""
+    floats: str
+    watcher: WeightWatcher
+
+
 class _CompiledGraph:
     """Compiles at the first call, when Dynamo's own tracing is over."""
 
@@ -115,7 +127,7 @@ class _CompiledGraph:
             if isinstance(example, torch.SymInt) and str(example) in holders
         }
         self._objection = _objection_to(graph.graph)
-        self._compiled: list[tuple[str, WeightWatcher, TorchModule, list[int]]] = []
+        self._versions: list[_Version] = []
         self._lock = threading.Lock()
 
     def _compile(self, arguments: Sequence[Any]) -> tuple[TorchModule, list[int]]:
@@ -130,24 +142,29 @@ class _CompiledGraph:
                 torch.export.export(module, inputs, dynamic_shapes=free_dims, strict=False), **self._options
             ).module(), places
 
-    def _module_for(self, arguments: Sequence[Any]) -> tuple[TorchModule, list[int]]:
+    def _version_with_constants(self, arguments: Sequence[Any]) -> _Version | None:
+        """None if the weights or floats that count as constants turn out not to be."""
         weights = [arguments[place] for place in self._weights]
-        floats = repr(
-            [arguments[place].item() for place in self._floats]
-        )  # As text, NaN equals itself and -0 is not 0.
-        for fixed_floats, watcher, module, places in reversed(self._compiled):
-            if floats == fixed_floats and watcher.matches(weights):
-                return module, places
-        if len(self._compiled) < MOST_COMPILATIONS:
-            module, places = self._compile(arguments)
-            # The buffers that a graph writes to must stay PyTorch's own.
-            if not weights or not module.model._program.has_state():
-                self._compiled.append((floats, WeightWatcher(weights), module, places))
-                return module, places
-        if len({entry[0] for entry in self._compiled}) > 1 or not weights:
-            self._floats = []
-        self._weights, self._compiled = [], []
-        return self._module_for(arguments)
+        # As text, NaN equals itself and -0 is not 0.
+        floats = repr([arguments[place].item() for place in self._floats])
+        for version in reversed(self._versions):
+            if floats == version.floats and version.watcher.matches(weights):
+                return version
+        if len(self._versions) == MOST_COMPILATIONS:
+            return None
+        module, places = self._compile(arguments)
+        if weights and module.model._program.has_state():
+            return None  # The buffers that a graph writes to must stay PyTorch's own.
+        self._versions.append(_Version(module, places, floats, WeightWatcher(weights)))
+        return self._versions[-1]
+
+    def _version_for(self, arguments: Sequence[Any]) -> _Version:
+        while not (version := self._version_with_constants(arguments)):
+            # The weights become inputs, and so do the floats if they are what changes.
+            if len({each.floats for each in self._versions}) > 1 or not self._weights:
+                self._floats = []
+            self._weights, self._versions = [], []
+        return version
 
     def _reason_to_decline(self, arguments: Sequence[Any]) -> str | None:
         if torch.is_grad_enabled() and any(getattr(argument, "requires_grad", False) for argument in arguments):
@@ -158,12 +175,12 @@ class _CompiledGraph:
         if not (reason := self._reason_to_decline(arguments)):
             try:
                 with self._lock:
-                    module, places = self._module_for(arguments)
+                    version = self._version_for(arguments)
             except Exception as error:  # The export raises many kinds.
                 reason = self._objection = f"it cannot be compiled: {error}"
             else:
                 try:
-                    return module.forward(*(arguments[place] for place in places))
+                    return version.module.forward(*[arguments[place] for place in version.places])
                 except (Error, TypeError) as error:
                     reason = f"Ferrule refuses this call: {error}"
         _warn(reason)

@@ -16,8 +16,10 @@ _markings = 0
 """How often a mark has been set. One that another watcher has set again may hide a change from this one."""
 
 
-def _place_of(tensor: torch.Tensor) -> tuple[object, ...]:
-    return torch._C._data_address(tensor), tensor.storage_offset(), tensor.stride()
+def _states_of(tensors: Sequence[torch.Tensor]) -> list[tuple[object, ...]]:
+    """Whether each has the mark, and where it lies. This runs in every call, so the loops are left to C."""
+    questions = (torch._C._is_cow_tensor, torch._C._data_address, torch.Tensor.storage_offset, torch.Tensor.stride)
+    return list(zip(*(map(question, tensors) for question in questions), strict=True))
 
 
 def _checksum_of(tensor: torch.Tensor) -> int:
@@ -71,22 +73,18 @@ class WeightWatcher:
     def _start(self, weights: Sequence[torch.Tensor]) -> None:
         for weight in weights:
             _mark(weight)
-        self._places = list(map(_place_of, weights))
+        self._marked_states = [(True, *place) for _, *place in _states_of(weights)]
         self._markings = _markings
 
     def matches(self, weights: Sequence[torch.Tensor]) -> bool:
         """True if they hold what the first ones did."""
-        if self._markings == _markings:
-            is_marked = torch._C._is_cow_tensor
-            suspects = [
-                index
-                for index, weight in enumerate(weights)
-                if not is_marked(weight) or _place_of(weight) != self._places[index]
-            ]
-        else:
-            suspects = list(range(len(weights)))
+        states, are_marks_mine = _states_of(weights), self._markings == _markings
+        if are_marks_mine and states == self._marked_states:
+            return True
+        suspects = [
+            index for index, state in enumerate(states) if not are_marks_mine or state != self._marked_states[index]
+        ]
         if any(_checksum_of(weights[index]) != self._checksums[index] for index in suspects):
             return False
-        if suspects:
-            self._start(weights)
+        self._start(weights)
         return True
