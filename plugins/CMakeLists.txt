@@ -158,6 +158,7 @@ if(VULKAN_INCLUDE_DIR AND GLSLANG)
     vulkan/visitors/movement.cpp
     vulkan/visitors/products.cpp
     vulkan/visitors/reduction.cpp
+    vulkan/visitors/tiling.cpp
     vulkan/waves.cpp)
   include(vulkan/shaders.cmake)
   target_include_directories(ferrule_vulkan PRIVATE vulkan)

@@ -46,7 +46,9 @@ def as_graph(function: Callable[..., torch.Tensor], *inputs: torch.Tensor) -> Ca
     """Replays the function on whatever those tensors then hold. On the CPU it only calls it."""
     if not inputs[0].is_cuda:
         return lambda: function(*inputs)
-    with torch.cuda.stream(torch.cuda.Stream()):  # Libraries choose their kernels before the capture, and apart from it.
+    with torch.cuda.stream(
+        torch.cuda.Stream()
+    ):  # Libraries choose their kernels before the capture, and apart from it.
         for _ in range(3):
             function(*inputs)
     torch.cuda.synchronize()

@@ -59,29 +59,38 @@ def test_other_families_match_and_get_the_same_fusions(family, ferrule):
     assert counts["aten.rms_norm.default"] + counts["aten.layer_norm.default"] >= 5
 
 
-def perplexity(logits, tokens):
-    return torch.nn.functional.cross_entropy(logits[:-1].float(), tokens[1:]).exp().item()
+def perplexity(passages, logits_of):
+    losses = [torch.nn.functional.cross_entropy(logits_of(tokens)[:-1].float(), tokens[1:]) for tokens in passages]
+    return torch.stack(losses).mean().exp().item()
 
 
 @pytest.mark.parametrize("form", decoders.FORMS)
 def test_the_chat_model_has_pytorchs_perplexity(form, ferrule, tmp_path):
-    page = (ROOT / "docs/architecture.md").read_text().partition("## A model's way")[2]
-    tokens = torch.tensor(transformers.AutoTokenizer.from_pretrained(decoders.CHAT_MODEL).encode(page)[:512])
+    # A text that never changes. Rounding activations is chaotic: noise of 1e-7 in PyTorch's own embeddings moves its
+    # perplexity on one passage by over 1%, so that form is judged on many.
+    text = "".join(path.read_text() for path in sorted((ROOT / "tests/abi/1.1").rglob("*.h*")))
+    count = 20 if form == "8da4w" else 1
+    encoded = transformers.AutoTokenizer.from_pretrained(decoders.CHAT_MODEL).encode(text)
+    passages = torch.tensor(encoded[: count * 512]).view(count, 512)
+    prompt = passages[0, :40].tolist()
     module = decoders.chat_model(form)
     with torch.no_grad():
-        expected = perplexity(module(tokens[None], use_cache=False).logits[0], tokens)
-    answer = greedy(module, tokens[:40].tolist(), 32) if form == "float32" else None
+        expected = perplexity(passages, lambda tokens: module(tokens[None], use_cache=False).logits[0])
+    answer = greedy(module, prompt, 32) if form == "float32" else None
     torch.export.save(decoders.exported(module, 1024), tmp_path / "model.pt2")
     model = ferrule.load(tmp_path / "model.pt2")
 
-    # Half as a prompt, and half token by token.
-    pieces = [np.arange(256), *np.arange(256, 512)[:, None]]
-    logits = np.concatenate([model(input_ids=tokens[None, at], cache_position=at)[0] for at in pieces])
-    actual = perplexity(torch.from_numpy(logits), tokens)
+    def logits_of(tokens):
+        """Half as a prompt, and half token by token."""
+        model.reset()
+        pieces = [np.arange(256), *np.arange(256, 512)[:, None]]
+        return torch.cat([torch.from_numpy(model(input_ids=tokens[None, at], cache_position=at)[0]) for at in pieces])
+
+    actual = perplexity(passages, logits_of)
     print(f"{form}: {actual:.3f} beside PyTorch's {expected:.3f}")
     assert actual == pytest.approx(expected, rel=0.01)
     if answer is not None:
-        assert list(model.generate(tokens[:40], max_new_tokens=32)) == answer
+        assert list(model.generate(prompt, max_new_tokens=32)) == answer
         assert_chat_remembers(tmp_path / "model.pt2")
 
 

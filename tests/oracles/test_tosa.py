@@ -1,7 +1,6 @@
 """Real models on the TOSA backend, judged by PyTorch, ExecuTorch, Arm's reference model and Vela."""
 
 import json
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +11,8 @@ import numpy as np
 import pytest
 from int8_models import decibels
 from support import arm
-from support.command import BUILD, ROOT, assert_model_matches, ferrule, ferrule_json, outputs_of
+from support.command import BUILD, assert_model_matches, ferrule, ferrule_json, outputs_of
+from support.manual import blocks
 
 NAMES = ["resnet18", "mobilenet_v2", "mobilenet_v3_small"]
 INT, FP = "TOSA-1.0+INT", "TOSA-1.0+FP"
@@ -119,9 +119,9 @@ def test_vela_leaves_nothing_on_the_cpu(name, npu, tmp_path):
 
 
 def test_the_manuals_recipe_from_pytorch_to_vela(tmp_path):
-    text = (ROOT / "docs/tosa.md").read_text().split("## From PyTorch to Vela")[1].split("\n## ")[0]
-    (script,), (commands,) = (re.findall(f"```{language}\n(.*?)```", text, re.DOTALL) for language in ("python", "sh"))
+    (script,), commands = blocks("docs/tosa.md", "python"), "".join(blocks("docs/tosa.md", "sh")[1:])
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     path = f"PATH={BUILD / 'bin'}:{Path(sys.executable).parent}:$PATH\n"
     result = subprocess.run(["sh", "-ec", path + commands], cwd=tmp_path, check=True, capture_output=True, text=True)
     assert "CPU operators = 0 " in result.stdout
+    assert b"EthosUBackend" in (tmp_path / "model.pte").read_bytes()

@@ -79,6 +79,24 @@ def test_calls_are_recorded_once_and_submitted_once_each(tmp_path):
     assert (recordings, submissions, pipelines) == (0, 5, 0)
 
 
+def test_kernels_that_do_not_depend_on_each_other_share_a_barrier():
+    result = ferrule("run", FILES / "llama.pt2", *ON_VULKAN, environment=VALIDATED | shim("count_waves"))
+    dispatches, waves = map(int, result.stderr.split("counts: ")[1].split())
+    assert 0 < waves < 0.8 * dispatches
+    assert "SYNC-HAZARD" not in result.stdout
+
+
+@pytest.mark.parametrize("side", [64, 90], ids=["tiles of 32 rows", "tiles of 64 rows"])
+def test_large_products_match_the_reference(side, tmp_path):
+    """Conformance's cases are so small that they get the smallest tiles."""
+    np.save(image := tmp_path / "image.npy", np.random.default_rng(0).standard_normal((1, 3, side, side), np.float32))
+    (output,), (expected,) = (
+        outputs_of(FILES / "convolutions_free.pt2", tmp_path, "-i", image, *placement)
+        for placement in (ON_VULKAN, ("--backends", "reference"))
+    )
+    assert_model_matches(output, expected)
+
+
 def test_half_precision_rounds_the_weights_and_no_more(tmp_path):
     expected = np.load(FILES / "network_output.npy")
     (output,) = outputs_of(NETWORK, tmp_path, "-i", FILES / "network_input.npy", *ON_VULKAN, *HALF)

@@ -4,7 +4,8 @@
  *   no_barriers    drops the pipeline barriers, which the validation layers must notice
  *   lost           loses the device in the first wait for a dispatch
  *   no_memory      refuses the allocations of 1 MiB or more
- *   count          prints at the end how often work was recorded and submitted, and how many pipelines there are */
+ *   count          prints at the end how often work was recorded and submitted, and how many pipelines there are
+ *   count_waves    prints at the end how many dispatches there were, and in how many runs between barriers */
 #define VK_NO_PROTOTYPES
 #include <dlfcn.h>
 #include <stdio.h>
@@ -14,7 +15,7 @@
 
 static PFN_vkGetInstanceProcAddr find_real;
 static VkInstance the_instance;
-static int recordings, submissions, pipelines, dispatches;
+static int recordings, submissions, pipelines, dispatches, dispatches_before_barrier, waves;
 
 #define REAL(name) ((PFN_##name)find_real(the_instance, #name))
 
@@ -48,7 +49,16 @@ static void dispatch(VkCommandBuffer commands, uint32_t width, uint32_t height, 
   REAL(vkCmdDispatch)(commands, width, height, depth);
 }
 
-static void drop_barrier(void) {}
+static void record_barrier(VkCommandBuffer commands, VkPipelineStageFlags before, VkPipelineStageFlags after,
+                           VkDependencyFlags flags, uint32_t count, const VkMemoryBarrier* of_memory,
+                           uint32_t buffer_count, const VkBufferMemoryBarrier* of_buffers, uint32_t image_count,
+                           const VkImageMemoryBarrier* of_images) {
+  if (is("no_barriers")) return;
+  waves += dispatches > dispatches_before_barrier;
+  dispatches_before_barrier = dispatches;
+  REAL(vkCmdPipelineBarrier)(commands, before, after, flags, count, of_memory, buffer_count, of_buffers, image_count,
+                             of_images);
+}
 
 static VkResult end_recording(VkCommandBuffer commands) {
   ++recordings;
@@ -76,6 +86,7 @@ static VkResult make_pipelines(VkDevice device, VkPipelineCache cache, uint32_t 
 
 __attribute__((destructor)) static void print_counts(void) {
   if (is("count")) (void)fprintf(stderr, "counts: %d %d %d\n", recordings, submissions, pipelines);
+  if (is("count_waves")) (void)fprintf(stderr, "counts: %d %d\n", dispatches, waves);
 }
 
 /* NOLINTNEXTLINE(readability-identifier-naming): Vulkan's name */
@@ -86,7 +97,7 @@ PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance, const char* name) 
   if (strcmp(name, "vkGetPhysicalDeviceProperties") == 0) return (PFN_vkVoidFunction)get_properties;
   if (strcmp(name, "vkUpdateDescriptorSets") == 0) return (PFN_vkVoidFunction)update_sets;
   if (strcmp(name, "vkCmdDispatch") == 0) return (PFN_vkVoidFunction)dispatch;
-  if (strcmp(name, "vkCmdPipelineBarrier") == 0 && is("no_barriers")) return drop_barrier;
+  if (strcmp(name, "vkCmdPipelineBarrier") == 0) return (PFN_vkVoidFunction)record_barrier;
   if (strcmp(name, "vkEndCommandBuffer") == 0) return (PFN_vkVoidFunction)end_recording;
   if (strcmp(name, "vkWaitForFences") == 0) return (PFN_vkVoidFunction)wait_for;
   if (strcmp(name, "vkAllocateMemory") == 0) return (PFN_vkVoidFunction)allocate;

@@ -77,8 +77,9 @@ void work(int group, int lane) {
   const int end = min(depth, (split + 1) * split_depth);
   const int four = lane & 7;
   const int line = lane >> 3;
-  const int across = lane & 15;
-  const int down = lane >> 4;
+  // Of four neighbouring lanes, two pairs share their rows and two their columns, so that each read of a tile is shared.
+  const int across = (lane >> 1) & 15;
+  const int down = (lane & 1) | (lane >> 5 << 1);
 
   [[unroll]] for (int index = 0; index < OWN_ROWS / 2; ++index) carried_rows[index] = row_of(batch, min(top + line + 16 * index, rows - 1));
   [[unroll]] for (int index = 0; index < OWN_ROWS; ++index) sums[index] = vec4(0.0);
