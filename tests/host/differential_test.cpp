@@ -12,10 +12,6 @@
 #include "host/runtime/runner.hpp"
 #include "support/graphs.hpp"
 
-/// Clang's OpenMP loses 23 kB of its own records, once, when threads that used it end.
-// NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming): LeakSanitizer's name
-extern "C" __attribute__((visibility("default"))) const char* __lsan_default_suppressions() { return "leak:libomp.so"; }
-
 namespace ferrule::host {
 namespace {
 
