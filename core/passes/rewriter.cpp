@@ -52,9 +52,10 @@ bool Rewriter::rewrite(size_t index, const Rule& rule) {
 }
 
 bool Rewriter::redirect(ValueId from, ValueId to) {
-  // A result of the model passes on its name, which an input or another result could not take.
+  // A result of the model passes on its name, which an input or another result could not take. It keeps its layout.
   const bool is_result = uses_.is_result(from);
   if (is_result && (!uses_.producer_of(to) || uses_.is_result(to))) return false;
+  if (is_result && !same_layout(graph_[from].type.shape, graph_[from].order, graph_[to].order)) return false;
   const auto replace = [&](ValueId& id) { id = id == from ? to : id; };
   const std::span<const uint32_t> listed = uses_.users_of(from);
   for (const uint32_t user : std::vector(listed.rbegin(), listed.rend())) {

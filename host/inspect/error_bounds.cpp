@@ -214,7 +214,10 @@ class BoundWriter {
         return distance(builder_.call(node.op->name, changed), unmoved);
       };
       const Traced x = builder_[std::get<ValueId>(arguments[position])];
-      const Traced up = change_at(x + *bound);
+      Traced up = change_at(x + *bound);
+      // The two ends of a wide range say nothing of a wave, which can take any of its values in between.
+      if (node.op->name == "aten.sin.default" || node.op->name == "aten.cos.default")
+        up = bound->call("aten.gt.Tensor", {1.0}).call("aten.where.self", {builder_.tensor_of(2.0, up.dtype()), up});
       // The last term is NaN where the operand has no bound.
       total = plus(up.call("aten.maximum.default", {change_at(x - *bound)}) + (*bound * 0.0).to(up.dtype()), total);
     }

@@ -99,8 +99,10 @@ VkResult Gpu::bind_memory(Buffer& buffer, Placing placing) {
   const VkMemoryPropertyFlags needed = placing == Placing::kOnDevice
                                            ? VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
                                            : VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
+  // A CPU writes to a GPU's memory faster than the GPU fetches the same bytes, but reads well only through its cache.
   const VkMemoryPropertyFlags wanted =
-      needed | (placing == Placing::kForDownloads ? VK_MEMORY_PROPERTY_HOST_CACHED_BIT : 0);
+      needed |
+      (placing == Placing::kForDownloads ? VK_MEMORY_PROPERTY_HOST_CACHED_BIT : VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT);
   VkMemoryRequirements requirements{};
   vk().GetBufferMemoryRequirements(device_, buffer.handle, &requirements);
   auto allocation = make<VkMemoryAllocateInfo>(VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO);

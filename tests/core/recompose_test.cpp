@@ -32,6 +32,15 @@ std::vector<std::string> recomposed_function(const Function& function) {
 Traced erf(Traced x) { return x.call("aten.erf.default"); }
 Traced softmax(Traced x) { return x.call("aten.softmax.int", {-1}); }
 
+TEST(Recomposing, AResultStaysInCOrderWhenTheViewsBeforeItCancel) {
+  TestGraph test;
+  const Traced reordered = test.input({2, 3}).call(kReorder, {Ints{1, 0}});
+  const auto transposed = [](Traced x) { return x.call("aten.permute.default", {Ints{1, 0}}); };
+  Model model = test.returning({transposed(transposed(reordered))});
+  merge_views(model.graph);
+  EXPECT_NO_THROW(validate(model.graph));
+}
+
 TEST(Recomposing, AnActivationIsFoundHoweverItsFactorsAreArranged) {
   const auto gelu = ElementsAre("mul", "gelu");
   EXPECT_THAT(recomposed_function([](Traced x) { return x * 0.5 * (erf(x / std::sqrt(2.0)) + 1); }), gelu);

@@ -82,6 +82,23 @@ TEST(Oracle, ANormMayLoseOnlyTheDigitsThatItsOwnMeanTakes) {
   EXPECT_EQ(rows.fit_of(3, 1.001), Fit::kOff);
 }
 
+TEST(Oracle, ASineMayHaveAnyOfItsValuesOnlyIfItsAngleIsUncertainByAWholeTurn) {
+  test::TestGraph graph;
+  const Traced x = graph.input({2});
+  const core::Model model = graph.returning({(x * 0.5).call("aten.sin.default")});
+  // The product may be off by a millionth, which for the first is 2 pi.
+  const std::array inputs{tensor_of(DType::kFloat32, {2}, {12566370, 1000})};
+  BackendSet backends(test::registry(), test::on({}));
+  const Oracle oracle(model.graph, inputs, 2, backends.get("reference").info(), backends);
+  const auto fit_of = [&](int64_t at, double given) {
+    return oracle.fit_of(0, tensor_of(DType::kFloat32, {2}, {given, given}), at);
+  };
+  EXPECT_EQ(fit_of(0, 1), Fit::kClose);
+  EXPECT_EQ(fit_of(0, -1), Fit::kClose);
+  EXPECT_EQ(fit_of(0, 4), Fit::kOff);
+  EXPECT_EQ(fit_of(1, std::sin(500) + 0.01), Fit::kOff);
+}
+
 TEST(Oracle, ASoftmaxOfLargeNumbersMayNotOverflow) {
   const Rows rows(DType::kFloat32, {1e30, 0, 0, -20}, "aten._softmax.default", {1, false});
   EXPECT_EQ(rows.fit_of(0, NAN), Fit::kOff);

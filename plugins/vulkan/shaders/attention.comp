@@ -18,7 +18,7 @@ FOURS(value, 2)
 // What a flag that is set does to its score.
 const uint SHOWS = 0, HIDES = 1;
 layout(constant_id = 8) const uint FLAG = SHOWS;
-layout(constant_id = 9) const int QUERIES = 8;  // of each group: 1 or 8
+layout(constant_id = 9) const int QUERIES = 4;  // of each group: 1 or 4
 layout(constant_id = 10) const bool IS_IN_FOURS = false;  // Keys and values have each four features side by side.
 layout(constant_id = 11) const bool IS_CAUSAL = false;
 layout(constant_id = 12) const bool SKIPS_HIDDEN_KEYS = false;

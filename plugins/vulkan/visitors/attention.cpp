@@ -31,7 +31,9 @@ void add_matrices(Parameters& parameters, TensorView view, const TensorView& res
 }
 
 /// For a dense view: true if each row starts at a multiple of 4, and has its features side by side.
-bool lies_in_fours(const TensorView& view) { return view.strides[view.rank - 1] == 1 && view.shape[view.rank - 1] % 4 == 0; }
+bool lies_in_fours(const TensorView& view) {
+  return view.strides[view.rank - 1] == 1 && view.shape[view.rank - 1] % 4 == 0;
+}
 
 void add_attention(Step& step, const Node& node, const Masking& masking) {
   constexpr int64_t kMostDepth = 256;
@@ -68,7 +70,7 @@ void add_attention(Step& step, const Node& node, const Masking& masking) {
       .floats({node.number<float>("scale"), masking.fill.value_or(0)})
       .ints({is_safe ? 1 : 0});
   const auto lanes_across = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(divide_up(result.size(-1), 4))));
-  const int64_t together = queries == 1 ? 1 : 8;
+  const int64_t together = queries == 1 ? 1 : 4;
   const bool is_in_fours = lies_in_fours(inputs[1].view) && lies_in_fours(inputs[2].view);
   step.add({.shader = attention_shader,
             .constants = {masking.fill ? 1U : 0U, static_cast<uint32_t>(together), is_in_fours ? 1U : 0U,

@@ -17,11 +17,10 @@ double time_of(const Tiling& tiling, int64_t results) {
   constexpr int64_t kComputeUnits = 132;
   const auto groups_of_a_unit =
       static_cast<double>(kernels::simd::divide_up(tiling.tiles * tiling.splits, kComputeUnits));
-  const double turns = static_cast<double>(tiling.split_depth) / kStepsOfATile + 0.5;
-  const double multiplying =
-      turns * (0.06 + groups_of_a_unit * (0.31 + 0.0154 * static_cast<double>(tiling.tile_rows)));
+  const double turns = static_cast<double>(tiling.split_depth) / kStepsOfATile + 0.8;
+  const double multiplying = turns * (0.11 + groups_of_a_unit * (0.19 + 0.015 * static_cast<double>(tiling.tile_rows)));
   if (tiling.splits == 1) return multiplying;
-  return multiplying + 4.1 + static_cast<double>(tiling.splits) * (0.011 + 2.1e-6 * static_cast<double>(results));
+  return multiplying + 4.2 + static_cast<double>(tiling.splits) * (0.003 + 2.2e-6 * static_cast<double>(results));
 }
 
 }  // namespace
