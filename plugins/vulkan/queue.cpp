@@ -130,7 +130,11 @@ void Queue::note_first_failure() {
 }
 
 void Queue::wait() {
-  run_commands();
+  try {
+    run_commands();
+  } catch (...) {
+    if (!error_) throw;
+  }
   if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
 }
 

@@ -34,7 +34,8 @@ Recording::Recording(Gpu& gpu, std::vector<Command> commands, const OwnBuffer& f
       if (command.dispatch == nullptr) {
         record_copy(command);
       } else {
-        record_dispatch(command, offsets[&command - commands_.data()], {failures->handle, place * kFailureBytes, kFailureBytes});
+        record_dispatch(command, offsets[&command - commands_.data()],
+                        {failures->handle, place * kFailureBytes, kFailureBytes});
       }
     }
   }
@@ -117,7 +118,8 @@ VkDescriptorBufferInfo Recording::resolve(const Range& range) {
   return {buffer->handle, range.start.offset, range.size};
 }
 
-void Recording::record_dispatch(const Command& command, size_t parameters_offset, const VkDescriptorBufferInfo& failure) {
+void Recording::record_dispatch(const Command& command, size_t parameters_offset,
+                                const VkDescriptorBufferInfo& failure) {
   const Dispatch& dispatch = *command.dispatch;
   VkDescriptorSetLayout layout = gpu_->set_layout();
   const VkDescriptorSetAllocateInfo allocation{VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO, nullptr,

@@ -7,11 +7,13 @@ namespace {
 
 bool overlap(const Range& first, const Range& second) {
   return first.size > 0 && second.size > 0 && first.start.buffer == second.start.buffer &&
-         first.start.offset < second.start.offset + second.size && second.start.offset < first.start.offset + first.size;
+         first.start.offset < second.start.offset + second.size &&
+         second.start.offset < first.start.offset + first.size;
 }
 
 bool touches_result_of(const Command& writer, const Command& other) {
-  return std::ranges::any_of(other.ranges, [&](const Range& range) { return overlap(range, writer.ranges[kResultSlot]); });
+  return std::ranges::any_of(other.ranges,
+                             [&](const Range& range) { return overlap(range, writer.ranges[kResultSlot]); });
 }
 
 }  // namespace

@@ -11,6 +11,7 @@ import suite
 from timing import header, json_from, markdown, peer
 
 ROUNDS = 7
+TINY_MODEL = Path(__file__).parents[2] / "docs/demo/digits.pt2"
 # A child starts with its parent's peak, so a small process has to stand between.
 MEASURE = """import os, resource, subprocess, sys, time
 start = time.perf_counter()
@@ -27,14 +28,14 @@ def one_round(ferrule: Path, folder: Path) -> list[float]:
     milliseconds, megabytes = measured(
         ferrule, "run", folder / "model.pt2", "-i", folder / "inputs.npz", "--threads", 2
     )
-    libraries, _ = measured(ferrule, "plugins")
+    floor, _ = measured(ferrule, "run", TINY_MODEL, "--threads", 2)
     with peer("ONNX Runtime", folder / "model.onnx", folder / "inputs.npz", 2) as theirs:
         figures = theirs.start_up
-    return [milliseconds, libraries, figures["first_result_ms"], megabytes, figures["peak_mb"], figures["idle_mb"]]
+    return [milliseconds, floor, figures["first_result_ms"], megabytes, figures["peak_mb"], figures["idle_mb"]]
 
 
 def main(ferrule: Path) -> None:
-    times = ("Ferrule, ms", "Of that, libraries", "ONNX Runtime, ms")
+    times = ("Ferrule, ms", "On a tiny model", "ONNX Runtime, ms")
     print(header("Model", *times, "Ferrule, MB", "ONNX Runtime, MB", "Of that, Python and libraries"))
     for name in suite.HEADLINE:
         rounds = [one_round(ferrule, suite.exported(name, 1)) for _ in range(ROUNDS)]

@@ -64,9 +64,10 @@ def test_each_integer_arithmetic_conforms(groups, extensions):
     assert ferrule_json("conformance", "cpu", *options, *PATIENT)["passed"] > 100
 
 
+@pytest.mark.parametrize("extensions", ["auto", "emulated"])
 @pytest.mark.parametrize("groups", ["convolution.default/float32", "aten.linear.default/"])
-def test_bfloat16_products_conform(groups):
-    options = ("--option", "cpu.extensions=emulated", "--option", "cpu.precision=bf16")
+def test_bfloat16_products_conform(groups, extensions):
+    options = ("--option", f"cpu.extensions={extensions}", "--option", "cpu.precision=bf16")
     assert ferrule_json("conformance", "cpu", "--filter", groups, "--cases", 100, *options, *PATIENT)["passed"] > 50
 
 

@@ -65,7 +65,8 @@ bool lies_in_runs_of(int64_t length, const Product& product) {
 }
 
 void add_tiles(Step& step, const Product& product) {
-  const auto [tile_rows, tiles, splits, split_depth] = tiling_of(product.batches, product.rows, product.columns, product.depth);
+  const auto [tile_rows, tiles, splits, split_depth] =
+      tiling_of(product.batches, product.rows, product.columns, product.depth);
   const Parameters parameters = parameters_of(product, splits, split_depth);
   const auto own_rows = static_cast<uint32_t>(tile_rows / 8);
   const uint32_t is_in_fours = lies_in_runs_of(4, product) ? 1 : 0;
