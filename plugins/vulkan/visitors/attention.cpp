@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstdint>
 
 #include "spirv/attention_shader.hpp"
 #include "spirv/rotary_shader.hpp"

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstdint>
 
 #include "spirv/pool_shader.hpp"
 #include "spirv/reduce_shader.hpp"
