@@ -121,7 +121,9 @@ void check_runners_at_once(const host::Plan& plan, const Case& test, const Tenso
   const auto is_steady = [&](size_t side) { return are_identical(runners[side].run(test.inputs[side]), alone[side]); };
 
   // One runner works without a break and the other in bursts. If the threads have to share a core, each waking of the
-  // second stops the first in the middle of a call.
+  // second stops the first in the middle of a call. Slow calls overlap for long enough in fewer bursts, and a
+  // simulator that spent its case's time on them would be reported as hanging.
+  const Clock::time_point enough = Clock::now() + std::chrono::seconds(1);
   std::atomic<bool> has_differed = false;
   std::future<void> bursts = std::async(std::launch::async, [&] {
     for (int burst = 0; burst < 8 && !has_differed; ++burst) {
@@ -130,6 +132,7 @@ void check_runners_at_once(const host::Plan& plan, const Case& test, const Tenso
       do {
         if (!is_steady(1)) has_differed = true;
       } while (Clock::now() < end);
+      if (Clock::now() > enough) break;
     }
   });
   while (bursts.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
