@@ -25,6 +25,7 @@ enum class Behaviour : uint8_t {
   kPicks,       ///< Each element is one of its operands'.
   kRounds,      ///< An element-wise function whose error is small beside its result.
   kHasFloor,    ///< One whose usual approximations have an error that is small only beside 1.
+  kWaves,       ///< One with such a floor, which swings between -1 and 1.
   kAddsUp,      ///< A sum or an average.
   kMultiplies,  ///< A sum of products of the first two arguments.
   kMixes,       ///< Each element may depend on all, so that its error is small only beside the largest.
@@ -46,9 +47,9 @@ Behaviour behaviour_of(const Node& node) {
           "aten.mul.Tensor", "aten.div.Tensor", "aten.fmod.Tensor", "aten.maximum.default", "aten.minimum.default",
           "aten.sqrt.default", "aten.exp.default", "aten.pow.Tensor_Tensor"}},
         {kHasFloor,
-         {"aten.cos.default", "aten.sin.default", "aten.erf.default", "aten.expm1.default", "aten.log.default",
-          "aten.log1p.default", "aten.sigmoid.default", "aten.tanh.default", "aten.atan2.default",
-          "ferrule.special.default"}},
+         {"aten.erf.default", "aten.expm1.default", "aten.log.default", "aten.log1p.default", "aten.sigmoid.default",
+          "aten.tanh.default", "aten.atan2.default", "ferrule.special.default"}},
+        {kWaves, {"aten.cos.default", "aten.sin.default"}},
         {kAddsUp,
          {"aten.sum.dim_IntList", "aten.cumsum.default", "aten.avg_pool2d.default", "aten._adaptive_avg_pool2d.default",
           "aten.index_reduce.default"}},
@@ -170,7 +171,8 @@ class BoundWriter {
     switch (behaviour_of(node)) {
       case Behaviour::kPicks: return picked(node);
       case Behaviour::kRounds: return plus(magnitude(result) * rounding_.step, passed_on(node));
-      case Behaviour::kHasFloor: return plus((magnitude(result) + 1.0) * rounding_.sum, passed_on(node));
+      case Behaviour::kHasFloor:
+      case Behaviour::kWaves: return plus((magnitude(result) + 1.0) * rounding_.sum, passed_on(node));
       case Behaviour::kAddsUp: return added_up(node);
       case Behaviour::kMultiplies: return multiplied(node);
       case Behaviour::kMixes:
@@ -216,7 +218,7 @@ class BoundWriter {
       const Traced x = builder_[std::get<ValueId>(arguments[position])];
       Traced up = change_at(x + *bound);
       // The two ends of a wide range say nothing of a wave, which can take any of its values in between.
-      if (node.op->name == "aten.sin.default" || node.op->name == "aten.cos.default")
+      if (behaviour_of(node) == Behaviour::kWaves)
         up = bound->call("aten.gt.Tensor", {1.0}).call("aten.where.self", {builder_.tensor_of(2.0, up.dtype()), up});
       // The last term is NaN where the operand has no bound.
       total = plus(up.call("aten.maximum.default", {change_at(x - *bound)}) + (*bound * 0.0).to(up.dtype()), total);
