@@ -11,7 +11,8 @@ namespace ferrule::vulkan {
 /// One run of a pipeline, apart from its buffers. It must outlive the wait for any command that names it.
 struct Dispatch {
   VkPipeline pipeline = VK_NULL_HANDLE;
-  Launch launch{};
+  int32_t group_count = 0;
+  uint32_t debug_handle = 0;
   std::vector<uint32_t> parameters;
 };
 

@@ -21,7 +21,7 @@ using Constants = std::array<uint32_t, 13>;
 struct Launch {
   int32_t group_count;
   uint32_t debug_handle;
-  uint32_t position = 0;  ///< in its list of commands
+  uint32_t position;  ///< in its list of commands
   int32_t two = 2;
 };
 

@@ -34,8 +34,8 @@ Recording::Recording(Gpu& gpu, std::vector<Command> commands, const OwnBuffer& f
       if (command.dispatch == nullptr) {
         record_copy(command);
       } else {
-        record_dispatch(command, offsets[&command - commands_.data()],
-                        {failures->handle, place * kFailureBytes, kFailureBytes});
+        const auto position = static_cast<size_t>(&command - commands_.data());
+        record_dispatch(position, offsets[position], {failures->handle, place * kFailureBytes, kFailureBytes});
       }
     }
   }
@@ -118,8 +118,8 @@ VkDescriptorBufferInfo Recording::resolve(const Range& range) {
   return {buffer->handle, range.start.offset, range.size};
 }
 
-void Recording::record_dispatch(const Command& command, size_t parameters_offset,
-                                const VkDescriptorBufferInfo& failure) {
+void Recording::record_dispatch(size_t position, size_t parameters_offset, const VkDescriptorBufferInfo& failure) {
+  const Command& command = commands_[position];
   const Dispatch& dispatch = *command.dispatch;
   VkDescriptorSetLayout layout = gpu_->set_layout();
   const VkDescriptorSetAllocateInfo allocation{VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO, nullptr,
@@ -151,12 +151,11 @@ void Recording::record_dispatch(const Command& command, size_t parameters_offset
   }
   vk().UpdateDescriptorSets(pools_.device, writes.size(), writes.data(), 0, nullptr);
 
-  const auto groups = static_cast<uint32_t>(dispatch.launch.group_count);
+  const auto groups = static_cast<uint32_t>(dispatch.group_count);
   const uint32_t height = (groups - 1) / gpu_->adapter().properties.limits.maxComputeWorkGroupCount[0] + 1;
   vk().CmdBindPipeline(handle_, VK_PIPELINE_BIND_POINT_COMPUTE, dispatch.pipeline);
   vk().CmdBindDescriptorSets(handle_, VK_PIPELINE_BIND_POINT_COMPUTE, gpu_->pipeline_layout(), 0, 1, &set, 0, nullptr);
-  Launch launch = dispatch.launch;
-  launch.position = static_cast<uint32_t>(&command - commands_.data());
+  const Launch launch{dispatch.group_count, dispatch.debug_handle, static_cast<uint32_t>(position)};
   vk().CmdPushConstants(handle_, gpu_->pipeline_layout(), VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof(Launch), &launch);
   vk().CmdDispatch(handle_, (groups - 1) / height + 1, height, 1);
 }

@@ -57,7 +57,7 @@ class Recording {
   std::vector<size_t> record_parameters();
   void record_barrier(bool covers_transfers);
   void record_copy(const Command& command);
-  void record_dispatch(const Command& command, size_t parameters_offset, const VkDescriptorBufferInfo& failure);
+  void record_dispatch(size_t position, size_t parameters_offset, const VkDescriptorBufferInfo& failure);
   VkDescriptorBufferInfo resolve(const Range& range);
 
   Gpu* gpu_;

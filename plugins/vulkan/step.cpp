@@ -161,9 +161,8 @@ void Step::add(const Kernel& kernel) {
   std::ranges::copy(kernel.constants, constants.begin() + kResultSlot + 2);
   static std::atomic<uint64_t> last_serial = 0;
   action.serial = ++last_serial;
-  action.dispatch = {settings_.gpu->pipeline_for(kernel.shader, constants),
-                     {static_cast<int32_t>(kernel.groups), debug_handle_},
-                     Parameters(kernel.parameters).align(4).words()};
+  action.dispatch = {settings_.gpu->pipeline_for(kernel.shader, constants), static_cast<int32_t>(kernel.groups),
+                     debug_handle_, Parameters(kernel.parameters).align(4).words()};
   actions_.push_back(std::move(action));
 }
 

@@ -1,6 +1,8 @@
 // What a visitor builds its step with: operands, and the kernels that run on them in turn.
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <optional>
 #include <set>
 #include <span>
@@ -19,6 +21,11 @@ using plugin::require;
 using plugin::Value;
 
 inline constexpr int64_t kLanes = 128;  ///< of a workgroup
+
+/// How many lanes share so many elements, four to a lane: a power of two, and at most a workgroup.
+inline int64_t team_for(int64_t elements) {
+  return std::min(static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(divide_up(elements, 4)))), kLanes);
+}
 
 struct Settings {
   Gpu* gpu;

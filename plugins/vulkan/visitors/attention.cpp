@@ -1,7 +1,6 @@
 // Attention and rotary embeddings, on their operands as they lie.
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstdint>
 
 #include "spirv/attention_shader.hpp"
@@ -70,7 +69,6 @@ void add_attention(Step& step, const Node& node, const Masking& masking) {
       .ints({queries, keys, depth, result.size(-1)})
       .floats({node.number<float>("scale"), masking.fill.value_or(0)})
       .ints({is_safe ? 1 : 0});
-  const auto lanes_across = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(divide_up(result.size(-1), 4))));
   const int64_t together = queries == 1 ? 1 : 4;
   const bool is_in_fours = lies_in_fours(inputs[1].view) && lies_in_fours(inputs[2].view);
   step.add({.shader = attention_shader,
@@ -78,7 +76,7 @@ void add_attention(Step& step, const Node& node, const Masking& masking) {
                           masking.is_causal ? 1U : 0U, masking.skips_hidden_keys ? 1U : 0U},
             .inputs = inputs,
             .result = output,
-            .parameters = parameters.ints({lanes_across}),
+            .parameters = parameters.ints({team_for(result.size(-1))}),
             .groups = result.element_count() / (queries * result.size(-1)) * divide_up(queries, together),
             .loop_turns = divide_up(keys, kLanes) * (depth + 4 * result.size(-1) + kLanes) + 16 * kLanes});
 }

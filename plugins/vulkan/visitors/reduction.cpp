@@ -1,7 +1,6 @@
 // Reductions, running sums, pooling, and what works on whole rows: softmax and the norms.
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstdint>
 
 #include "spirv/pool_shader.hpp"
@@ -12,13 +11,6 @@
 
 namespace ferrule::vulkan {
 namespace {
-
-/// How many lanes share a job of so many elements.
-int64_t team_for(int64_t elements) {
-  constexpr int64_t kElementsOfALane = 4;
-  return std::min(static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(divide_up(elements, kElementsOfALane)))),
-                  kLanes);
-}
 
 /// The sizes and strides of some dims of a dense view, with neighbours joined, from the innermost outwards.
 void add_dims(Parameters& parameters, const TensorView& view) {
