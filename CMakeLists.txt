@@ -63,6 +63,11 @@ function(ferrule_add_layer folder)
   target_link_libraries(${target} PUBLIC ${layer_ON})
 endfunction()
 
+# For code that leaves its vectors to the compiler. No result changes: it may only skip errno and floating-point traps.
+function(ferrule_vectorize target)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release,RelWithDebInfo>:-O3> -fno-math-errno -fno-trapping-math)
+endfunction()
+
 add_custom_target(ferrule_generated) # all that the lint needs built
 
 # Generates <name>_generated.h from a schema, for this target alone. Further arguments go to flatc.

@@ -15,6 +15,7 @@ ferrule_add_layer(core/data ON Ferrule::plugin_api fmt::fmt SOURCES
   machine.cpp
   mapped_file.cpp
   tensor.cpp)
+ferrule_vectorize(ferrule_core_data) # A call may convert its inputs and results.
 
 ferrule_add_layer(core/archives ON ferrule_core_data SOURCES
   npy.cpp

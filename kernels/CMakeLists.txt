@@ -7,11 +7,6 @@ add_library(ferrule_kernels STATIC
 ferrule_expose(ferrule_kernels kernels)
 target_link_libraries(ferrule_kernels PUBLIC Ferrule::plugin_api)
 
-# For code that leaves its vectors to the compiler. No result changes: it may only skip errno and floating-point traps.
-function(ferrule_vectorize target)
-  target_compile_options(${target} PRIVATE $<$<CONFIG:Release,RelWithDebInfo>:-O3> -fno-math-errno -fno-trapping-math)
-endfunction()
-
 add_library(ferrule_general_kernels STATIC
   general/bits.cpp
   general/detection.cpp

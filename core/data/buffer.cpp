@@ -81,7 +81,7 @@ bool Buffer::is_blank() const {
 
 Buffer Buffer::copy_of(std::span<const std::byte> bytes) {
   Buffer buffer = allocate(bytes.size());
-  std::ranges::copy(bytes, buffer.mutable_data());
+  std::copy_n(bytes.data(), bytes.size(), buffer.mutable_data());  // libstdc++ 12's ranges::copy goes byte by byte.
   return buffer;
 }
 

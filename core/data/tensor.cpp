@@ -82,13 +82,16 @@ Tensor Tensor::gather(const Buffer& storage, TensorType type, std::span<const in
 
 Tensor Tensor::to(DType dtype) const {
   Tensor result = allocate({dtype, type.shape});
-  for (int64_t index = 0, count = element_count(type.shape); index < count; ++index) {
-    if (is_float(type.dtype)) {
-      store_as(dtype, result.buffer.mutable_data(), index, load_as<double>(type.dtype, buffer.data(), index));
-    } else {
-      store_as(dtype, result.buffer.mutable_data(), index, load_as<int64_t>(type.dtype, buffer.data(), index));
-    }
-  }
+  const int64_t count = element_count(type.shape);
+  dispatch(type.dtype, [&]<class From>(From) {
+    // A byte from a file may hold any number, which a C++ bool must not.
+    using Raw = std::conditional_t<std::is_same_v<From, bool>, uint8_t, From>;
+    const auto* source = reinterpret_cast<const Raw*>(buffer.data());
+    dispatch(dtype, [&]<class To>(To) {
+      std::transform(source, source + count, reinterpret_cast<To*>(result.buffer.mutable_data()),
+                     [](Raw number) { return convert<To>(convert<From>(number)); });
+    });
+  });
   return result;
 }
 

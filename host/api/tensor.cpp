@@ -7,6 +7,23 @@
 #include "core/data/check.hpp"
 
 namespace ferrule {
+namespace {
+
+/// A float may have been rounded, but not to infinity. An integer must be the same number.
+bool keeps_values(const Tensor& given, const Tensor& converted) {
+  return dispatch(given.dtype(), [&]<class From>(From) {
+    return dispatch(converted.dtype(), [&]<class To>(To) {
+      const auto* first = static_cast<const From*>(given.data());
+      const auto is_kept = [](From before, To after) {
+        return std::is_integral_v<From> ? convert<int64_t>(before) == convert<int64_t>(after)
+                                        : !std::isinf(convert<double>(after)) || std::isinf(convert<double>(before));
+      };
+      return std::equal(first, first + given.element_count(), static_cast<const To*>(converted.data()), is_kept);
+    });
+  });
+}
+
+}  // namespace
 
 Tensor::Tensor(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 
@@ -82,15 +99,7 @@ Tensor Tensor::fitted_to(const TensorInfo& input) const {
   if (impl_->device) return to_host().fitted_to(input);
   Tensor converted = to(input.dtype);
   if (dtype() == DType::kBool) return converted;
-  const auto is_kept = [&](int64_t index) {
-    return is_float(dtype())
-               ? std::isinf(load_as<double>(dtype(), data(), index)) ==
-                     std::isinf(load_as<double>(input.dtype, converted.data(), index))
-               : load_as<int64_t>(dtype(), data(), index) == load_as<int64_t>(input.dtype, converted.data(), index);
-  };
-  for (int64_t index = 0, count = element_count(); index < count; ++index) {
-    if (!is_kept(index)) core::fail("the input {} has values that do not fit {}", input.name, input.dtype);
-  }
+  core::check(keeps_values(*this, converted), "the input {} has values that do not fit {}", input.name, input.dtype);
   return converted;
 }
 

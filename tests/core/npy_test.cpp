@@ -29,6 +29,25 @@ TEST(Npy, RefusesEveryTruncation) {
   for (size_t size = 0; size < whole.size(); ++size) EXPECT_THROW(read_npy(whole.slice(0, size)), Error) << size;
 }
 
+TEST(Tensor, ConvertsBetweenAnyDTypesAsSingleElementsDo) {
+  const std::vector<double> numbers{0,    -0.0,   1,     -1,  0.3,  -2.5, 200,      257,
+                                    2049, -40000, 65520, 3e9, 1e-7, 1e39, -INFINITY};
+  constexpr int64_t kCount = 67;  // whole vectors and a rest
+  for (const DTypeInfo& from : kDTypeTable) {
+    const Tensor source = Tensor::allocate({from.dtype, {kCount}});
+    for (int64_t index = 0; index < kCount; ++index)
+      store_as(from.dtype, source.buffer.mutable_data(), index, numbers[index % numbers.size()]);
+    for (const DTypeInfo& to : kDTypeTable) {
+      const Tensor expected = Tensor::allocate({to.dtype, {kCount}});
+      for (int64_t index = 0; index < kCount; ++index)
+        store_as(to.dtype, expected.buffer.mutable_data(), index,
+                 load_as<double>(from.dtype, source.buffer.data(), index));
+      EXPECT_EQ(source.to(to.dtype).buffer.text(), expected.buffer.text())
+          << name_of(from.dtype) << " to " << name_of(to.dtype);
+    }
+  }
+}
+
 TEST(Tensor, GatherNeverReadsOutsideItsStorage) {
   const Buffer storage = Buffer::allocate(24);
   const TensorType type{DType::kFloat32, {2, 3}};

@@ -2,6 +2,7 @@
 #include <sys/wait.h>
 
 #include <atomic>
+#include <cmath>
 #include <cstdlib>
 #include <new>
 #include <thread>
@@ -152,6 +153,21 @@ TEST_F(Api, RefusesTensorsThatDoNotFit) {
   EXPECT_REFUSAL(runner.run({input_.to(DType::kFloat64)}), "must be float32[1, 3, 8, 8], but is float64[1, 3, 8, 8]");
   EXPECT_REFUSAL(runner.run({&input_, 1}, {&wrong, 1}), "must be float32[1, 4], but is float32[4]");
   EXPECT_REFUSAL(wrong.values<int32_t>(), "float32");
+}
+
+TEST_F(Api, AnInputIsNarrowedOnlyIfItsValuesSurvive) {
+  const auto fitted = [](double last, DType given, DType wanted) {
+    const Tensor tensor(given, {40});
+    store_as(given, tensor.data(), 39, last);
+    return load_as<double>(wanted, tensor.fitted_to({"x", wanted, {40}}).data(), 39);
+  };
+  EXPECT_EQ(fitted(-128, DType::kInt64, DType::kInt8), -128);
+  EXPECT_EQ(fitted(2049, DType::kFloat64, DType::kFloat16), 2048);
+  EXPECT_EQ(fitted(-INFINITY, DType::kFloat64, DType::kFloat32), -INFINITY);
+  EXPECT_TRUE(std::isnan(fitted(NAN, DType::kFloat32, DType::kBFloat16)));
+  EXPECT_REFUSAL(fitted(-1, DType::kInt8, DType::kUInt8), "do not fit uint8");
+  EXPECT_REFUSAL(fitted(2, DType::kInt32, DType::kBool), "do not fit bool");
+  EXPECT_REFUSAL(fitted(1e5, DType::kBFloat16, DType::kFloat16), "do not fit float16");
 }
 
 TEST_F(Api, ACallAllocatesNothingOnceWarm) {
